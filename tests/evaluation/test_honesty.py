@@ -15,8 +15,8 @@ QUICK = {"workers": 1, "strangers": False}
 
 @pytest.fixture
 def seen(monkeypatch):
-    """The bursts that each call of `fit` and `decision_function` is given."""
-    calls = {"fit": [], "decision_function": []}
+    """The bursts that each call of `fit` and `log_likelihoods` is given."""
+    calls = {"fit": [], "log_likelihoods": []}
     for name, given in calls.items():
         real = getattr(Physical, name)
 
@@ -88,14 +88,14 @@ def test_training_sees_the_snr_asked_for_and_no_test_burst(fleet, seen, train_sn
     assert [np.median(each.snr_db) for each in seen["fit"]] == pytest.approx(expected_db, abs=1)
     assert {result.train_snr for result in found.results} == {train_snr}
     for train in seen["fit"]:
-        for test in seen["decision_function"]:
+        for test in seen["log_likelihoods"]:
             assert not set(train.time_s.round(-3)) & set(test.time_s.round(-3))
             assert set(test.device) == set(test.sender) == set(test.session) == {""}
 
 
 def test_noise_counts_what_is_there_and_the_carrier_is_estimated_again(fleet, seen):
     evaluate(fleet, snr_db=27, splits="session", rounds=1, **QUICK)
-    (noisy,), clean = seen["decision_function"], fleet[fleet.session == "day00"].compact()
+    (noisy,), clean = seen["log_likelihoods"], fleet[fleet.session == "day00"].compact()
     added = np.array(list(noisy.rows())) - np.array(list(clean.rows()))
     # Going from 30 to 27 dB takes as much noise again as there was.
     assert np.mean(np.mean(np.abs(added) ** 2, 1) / clean.noise_power) == pytest.approx(1, abs=0.2)
@@ -110,10 +110,10 @@ def test_an_snr_above_the_captures_own_is_reported_as_not_reached(fleet):
 
 
 def test_a_burst_without_a_verdict_counts_as_wrong(fleet, monkeypatch):
-    def every_other(self, bursts, real=Physical.decision_function):
+    def every_other(self, bursts, real=Physical.log_likelihoods):
         return real(self, bursts) + np.resize([0, np.nan], len(bursts))[:, None]
 
-    monkeypatch.setattr(Physical, "decision_function", every_other)
+    monkeypatch.setattr(Physical, "log_likelihoods", every_other)
     (result,) = evaluate(fleet, splits="time", **QUICK).results
     assert (result.accuracy, result.verdict_share, result.accuracy_of_verdicts) == (0.5, 0.5, 1)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_curve
 
-from rfprint.evaluation.statistics import accuracy_interval, equal_error_rate, roc
+from rfprint.evaluation.statistics import accuracy_interval, equal_error_rate
 
 
 @pytest.mark.parametrize("right", [0, 7, 39, 40])
@@ -33,13 +33,8 @@ def test_the_interval_covers_the_truth_when_sessions_pass_or_fail_whole(truth):
     assert covered >= 0.95
 
 
-def test_roc_agrees_with_scikit_learn_despite_ties(rng):
-    genuine, strangers = rng.integers(3, 12, 70), rng.integers(0, 8, 50)
-    expected = roc_curve(np.arange(120) < 70, np.r_[genuine, strangers], drop_intermediate=False)
-    np.testing.assert_allclose(roc(genuine, strangers), expected[:2], atol=1e-12)
-
-
 @pytest.mark.parametrize("distance", [0, 2, 20])
 def test_equal_error_of_two_normal_distributions(distance, rng):
-    curve = roc(rng.normal(distance, size=20_000), rng.normal(size=20_000))
+    genuine = np.arange(40_000) < 20_000
+    curve = roc_curve(genuine, rng.normal(distance * genuine))[:2]
     assert equal_error_rate(*curve) == pytest.approx(stats.norm.sf(distance / 2), abs=0.008)

@@ -8,7 +8,7 @@ from rfprint.features.tiles import RULES, cut_tiles, select_tiles  # noqa: E402
 from rfprint.methods import make_method  # noqa: E402
 from rfprint.methods.networks.examples import Examples, signal_power  # noqa: E402
 from rfprint.methods.networks.inference import vote  # noqa: E402
-from rfprint.methods.networks.splits import member_shares, validation_splits  # noqa: E402
+from rfprint.methods.networks.training import member_shares, validation_splits  # noqa: E402
 
 
 def tones(own_snr_db=np.inf, **changes):

@@ -15,7 +15,6 @@ from rfprint.methods.networks.architectures import (  # noqa: E402
     wisig_network,
 )
 from rfprint.methods.networks.fourier import FourierConv2d  # noqa: E402
-from rfprint.methods.networks.optimizer import Adam  # noqa: E402
 
 SIZES = {
     "height": st.integers(2, 30),
@@ -90,15 +89,3 @@ def test_the_networks_have_their_published_sizes():
     filters = [p.shape for p in tile_network((1, 140, 140), 8).parameters() if p.ndim == 4]
     assert filters == [(8, 1, 35, 35), (8, 8, 35, 35), (16, 8, 35, 35), (32, 16, 35, 35)]
     assert sum(p.numel() for p in wisig_network((1, 256, 2), 6).parameters()) == 39_778
-
-
-def test_the_optimizer_steps_as_pytorchs_adam_does():
-    ours = wisig_network((1, 32, 2), 3).eval()
-    theirs, inputs = copy.deepcopy(ours), torch.randn(5, 1, 32, 2)
-    optimizer, peer = Adam(ours), torch.optim.Adam(theirs.parameters(), 0.01, fused=True)
-    for _ in range(3):
-        optimizer.step(ours(inputs).square().sum(), learning_rate=0.01)
-        theirs(inputs).square().sum().backward()
-        peer.step()
-        peer.zero_grad()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

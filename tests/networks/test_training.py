@@ -135,7 +135,7 @@ def test_without_fallback_a_burst_with_no_tile_has_no_verdict(rng):
     method = make_method("gabor", fallback=False, **settings).fit(bursts)
     tiles = method.tiles(method.waveforms(bursts))[1]
     assert 0 < tiles.passed.mean() < 1
-    np.testing.assert_array_equal(np.isnan(method.decision_function(bursts)).all(1), ~tiles.passed)
+    np.testing.assert_array_equal(np.isnan(method.log_likelihoods(bursts)).all(1), ~tiles.passed)
     np.testing.assert_array_equal(method.predict(bursts) == "", ~tiles.passed)
     assert np.isnan(method.transform(bursts[~tiles.passed])).all()
     facts = method.summary()

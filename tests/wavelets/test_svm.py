@@ -4,8 +4,8 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 from rfprint.methods import svm as svm_module
+from rfprint.methods.folds import tuning_folds
 from rfprint.methods.svm import fit_svm
-from rfprint.methods.tuning_sets import make_folds
 from rfprint.support.errors import RfprintError
 
 
@@ -15,7 +15,9 @@ def clusters(rng, counts, *, distance):
 
 
 def fit(features, labels, rng, **settings):
-    folds = make_folds(labels, sessions=np.zeros(len(labels)), time_s=np.full(len(labels), np.nan))
+    folds = tuning_folds(
+        labels, sessions=np.zeros(len(labels)), time_s=np.full(len(labels), np.nan)
+    )
     return fit_svm(features, labels, folds=folds, rng=rng, **settings)
 
 
@@ -76,7 +78,7 @@ def test_folds_keep_sessions_whole_or_follow_time():
     labels = np.repeat([0, 1, 2], [4, 6, 1])
     sessions = np.array([*"abab", *"cccccc", "d"])
     time_s = np.array([0, 1, 2, 3, 5, 0, 4, 1, 3, 2, 0.0])
-    folds = make_folds(labels, sessions=sessions, time_s=time_s)
+    folds = tuning_folds(labels, sessions=sessions, time_s=time_s)
     assert folds.tolist() == [0, 1, 0, 1, 2, 0, 2, 0, 1, 1, -1]
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import math
-import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rfprint.support.json_values import json_value
 from rfprint.support.units import format_si
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def print_json(value: Any) -> None:
 
 def print_json_lines(values: Iterable[Any]) -> None:
     for value in values:
-        sys.stdout.write(json.dumps(_strict(value), allow_nan=False) + "\n")
+        sys.stdout.write(json.dumps(json_value(value), allow_nan=False) + "\n")
     sys.stdout.flush()
 
 
@@ -168,15 +168,3 @@ def _cell(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_cell, value))
     return "-" if value is None else plain(value)
-
-
-def _strict(value: Any) -> Any:
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, dict):
-        return {name: _strict(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(each) for each in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return _strict(value.tolist()) if hasattr(value, "tolist") else value

@@ -154,7 +154,7 @@ class _Trial:
             self.rows.setdefault(name, []).append(row)
 
     def _name(self, test: Bursts) -> dict[str, Any]:
-        scores = self.method.decision_function(test)
+        scores = self.method.log_likelihoods(test)
         named = np.searchsorted(self.devices, self.method.classes_)[scores.argmax(1)]
         return {"named": np.where(np.isnan(scores).any(1), NO_VERDICT, named).astype(np.int32)}
 

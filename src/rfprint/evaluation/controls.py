@@ -14,6 +14,7 @@ from rfprint.support.arrays import Array, commonest
 from rfprint.support.errors import RfprintError
 
 _IDLE_BANDS = 8
+_IDLE_SHARE = 0.6  # of the margin; the samples nearer the burst hold its turn-on
 _TINY = 1e-30
 
 
@@ -34,7 +35,7 @@ class _NearestSession(Method):
     def transform(self, bursts: Bursts) -> Array:
         return self._values(bursts)[:, None]
 
-    def decision_function(self, bursts: Bursts) -> Array:
+    def log_likelihoods(self, bursts: Bursts) -> Array:
         values = self._values(bursts)
         scores = np.full((len(bursts), len(self.classes_)), -np.inf)
         for label, median in self.medians_:
@@ -85,7 +86,7 @@ class _Forest(Method):
         trees = ExtraTreesClassifier(40, max_leaf_nodes=min(leaves, 1024), random_state=self.seed)
         self.trees_ = trees.fit(vectors, labels)
 
-    def decision_function(self, bursts: Bursts) -> Array:
+    def log_likelihoods(self, bursts: Bursts) -> Array:
         shares: Array = self.trees_.predict_proba(np.nan_to_num(self.transform(bursts)))
         return shares
 
@@ -99,8 +100,7 @@ class IdleNoise(_Forest):
     def transform(self, bursts: Bursts) -> Array:
         vectors = np.zeros((len(bursts), 3 + _IDLE_BANDS))
         for index, row in enumerate(bursts.rows()):
-            # The samples nearest the burst hold its turn-on.
-            frames = min(int(0.6 * bursts.start[index]), len(row)) // _IDLE_BANDS
+            frames = min(int(_IDLE_SHARE * bursts.start[index]), len(row)) // _IDLE_BANDS
             if frames > 0:
                 idle = row[: frames * _IDLE_BANDS].reshape(frames, _IDLE_BANDS)
                 offset = idle.mean()

@@ -18,7 +18,7 @@ from rfprint.evaluation.variants import Variant
 from rfprint.support.errors import RfprintError
 
 _MAX_TESTS = 1_000_000
-_STRANGER_TURNS = 12
+_MOST_STRANGER_GROUPS = 12  # each costs a training
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ def plan(
     series = []
     for division in divisions:
         folds = [_of_enrolled(bursts, fold) for fold in division.folds]
-        turns = [] if division.for_comparison else _stranger_turns(bursts, division.folds)
+        with_strangers = [] if division.for_comparison else _stranger_folds(bursts, division.folds)
         for train_snr in recipe.train_snr:
             noises = list(_noises(recipe, train_snr))
             for variant in (None, *variants):
@@ -61,7 +61,7 @@ def plan(
                 ]  # fmt: skip
                 stranger_cells = [
                     Cell(run, fold, train, tests, recipe.seed, False, recipe.false_rejection_rate)
-                    for fold in (turns if _meets_strangers(variant, recipe) else [])
+                    for fold in (with_strangers if _meets_strangers(variant, recipe) else [])
                     for train, tests in _noises(recipe.replace(noise_draws=1), train_snr)
                 ]
                 series.append(Series(division, train_snr, variant, cells, stranger_cells))
@@ -97,22 +97,22 @@ def _of_enrolled(bursts: Bursts, fold: Fold) -> Fold:
     return Fold(fold.train, fold.test[[name in enrolled for name in bursts.device[fold.test]]])
 
 
-def _stranger_turns(bursts: Bursts, folds: Sequence[Fold]) -> list[Fold]:
+def _stranger_folds(bursts: Bursts, folds: Sequence[Fold]) -> list[Fold]:
     """Folds whose tests hold devices that training lacks: real ones, or else each in turn."""
     if set(bursts.device[folds[0].test]) - set(bursts.device[folds[0].train]):
         return [folds[0]]
     tested = [np.unique(bursts.device[fold.test]) for fold in folds]
     devices = np.unique(np.concatenate(tested))
-    turns = []
-    for turn in range(min(len(devices), _STRANGER_TURNS)):
-        strangers = set(devices[turn::_STRANGER_TURNS])
-        fit = [
+    chosen = []
+    for group in range(min(len(devices), _MOST_STRANGER_GROUPS)):
+        strangers = set(devices[group::_MOST_STRANGER_GROUPS])
+        usable = [
             fold
             for fold, present in zip(folds, map(set, tested), strict=True)
             if present & strangers and present - strangers
         ]
-        if fit:
-            fold = fit[turn % len(fit)]
+        if usable:
+            fold = usable[group % len(usable)]
             enrolled = [name not in strangers for name in bursts.device[fold.train]]
-            turns.append(Fold(fold.train[enrolled], fold.test))
-    return turns
+            chosen.append(Fold(fold.train[enrolled], fold.test))
+    return chosen

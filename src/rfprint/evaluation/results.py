@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from rfprint.evaluation.recipe import Recipe
 from rfprint.support.arrays import Array
+from rfprint.support.json_values import json_value
 
 
 @dataclass(kw_only=True)
@@ -110,17 +108,9 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, with no NaN."""
         whole = {"simulated": self.simulated, **vars(self), "recipe": vars(self.recipe)}
-        plain: dict[str, Any] = _plain(whole)
+        for name in ("results", "same_session", "strangers"):
+            whole[name] = [
+                {k: v for k, v in vars(r).items() if k != "scatter"} for r in whole[name]
+            ]
+        plain: dict[str, Any] = json_value(whole)
         return plain
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Condition):
-        value = {name: item for name, item in vars(value).items() if name != "scatter"}
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if value.dtype.kind in "iub" else _plain(value.tolist())
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -5,7 +5,8 @@ import numpy as np
 from rfprint.bursts import Bursts
 from rfprint.evaluation.splits import codes
 from rfprint.methods.base import Method
-from rfprint.support.arrays import Array, group_members
+from rfprint.methods.discriminants import discriminant_axes
+from rfprint.support.arrays import Array
 
 _DEVICES = 8
 _BURSTS_PER_DEVICE = 25
@@ -21,13 +22,10 @@ def project_features(method: Method, train: Bursts, test: Bursts, *, devices: Ar
     train, test = _some(train, shown), _some(test, shown)
     vectors = np.ma.masked_invalid(np.r_[method.transform(train), method.transform(test)])
     vectors = (vectors - vectors[: len(train)].mean(0)).filled(0).astype(float)
-    device = codes(train.device)
-    means = np.array([vectors[own].mean(0) for own in group_members(device)])
-    spread = (vectors[: len(train)] - means[device]).std(0)
-    spread[spread <= 1e-6 * vectors[: len(train)].std(0)] = np.inf
-    axes = np.linalg.svd(means / spread, full_matrices=False)[2][:2]
+    vectors /= vectors[: len(train)].std(0) + 1e-12
+    axes = discriminant_axes(vectors[: len(train)], codes(train.device))[:, :2]
     points = np.zeros((len(vectors), 4))
-    points[:, : len(axes)] = vectors / spread @ axes.T
+    points[:, : axes.shape[1]] = vectors @ axes
     points[:, 2] = np.searchsorted(devices, np.r_[train.device, test.device])
     points[len(train) :, 3] = 1
     return points

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.methods.folds import random_folds
 from rfprint.support.arrays import Array, group_members
 from rfprint.support.errors import RfprintError
 
@@ -90,10 +91,7 @@ def by_time(bursts: Bursts) -> Fold:
 def at_random(bursts: Bursts, *, folds: int, rng: np.random.Generator) -> Iterator[Fold]:
     """Random k-fold, with each device's bursts spread evenly over the folds."""
     device = codes(bursts.device)
-    fold_of = np.empty(len(bursts), np.int64)
-    fold_of[np.concatenate(group_members(device, rng.permutation(len(bursts))))] = (
-        np.arange(len(bursts)) % folds
-    )
+    fold_of = random_folds(device, count=folds, rng=rng)
     for fold in range(min(folds, len(bursts))):
         yield _fold(_sparing_devices(fold_of == fold, device))
 

@@ -39,17 +39,6 @@ def _variance_between(correct: Array, group: Array) -> float:
     return float(len(residuals) / (len(residuals) - 1) * residuals @ residuals / len(correct) ** 2)
 
 
-def roc(genuine: Array, strangers: Array) -> tuple[Array, Array]:
-    """The shares of strangers and of genuine bursts accepted, as a threshold on scores falls."""
-    thresholds = np.unique(np.r_[genuine, strangers])[::-1]
-
-    def accepted(scores: Array) -> Array:
-        shares: Array = np.r_[0, 1 - np.searchsorted(np.sort(scores), thresholds) / len(scores)]
-        return shares
-
-    return accepted(strangers), accepted(genuine)
-
-
 def equal_error_rate(strangers_accepted: Array, genuine_accepted: Array) -> float:
-    """Where a :func:`roc` accepts the same share of strangers as it rejects of the genuine."""
+    """Where a ROC curve accepts the same share of strangers as it rejects of the genuine."""
     return float(np.interp(1, strangers_accepted + genuine_accepted, strangers_accepted))

@@ -13,7 +13,7 @@ from rfprint.evaluation.plan import Series
 from rfprint.evaluation.recipe import ORIGINAL
 from rfprint.evaluation.results import Result, StrangerResult
 from rfprint.evaluation.splits import SHARING_SESSIONS, codes
-from rfprint.evaluation.statistics import accuracy_interval, equal_error_rate, roc
+from rfprint.evaluation.statistics import accuracy_interval, equal_error_rate
 from rfprint.support.arrays import Array
 
 SNR_TOLERANCE_DB = 1.0  # about what one burst's estimate is good to
@@ -118,7 +118,9 @@ class Tally:
             name: share for name, share in caught.items() if share is not None
         }
         if genuine.any() and strange.any():
-            false, true = roc(score[genuine], score[strange])
+            from sklearn.metrics import roc_curve
+
+            false, true, _ = roc_curve(enrolled[fit], score[fit])
             result.equal_error_rate = equal_error_rate(false, true)
             result.area_under_roc = float(np.trapezoid(true, false))
             kept = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _ROC_POINTS)))

@@ -8,7 +8,7 @@ import types
 import typing
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,9 +17,15 @@ from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError, require_choice
 
 
+class NotFittedError(RfprintError, AttributeError):
+    """Learned state was asked of a method before ``fit``."""
+
+
 @dataclass(eq=False, kw_only=True)
 class Method(ABC):
     """An estimator over :class:`Bursts`. Fields are its parameters; learned state ends in ``_``.
+
+    A subclass gives ``_fit``, ``transform``, and ``log_likelihoods`` or ``decision_function``.
 
     ``equalize`` divides out each Wi-Fi preamble's channel, and ``random_channels`` passes
     training preambles through random ones.
@@ -36,8 +42,11 @@ class Method(ABC):
         self.set_params(**self.get_params())
         if self.seed < 0:
             raise RfprintError(f"the seed {self.seed} is negative; give 0 or more")
+        classes, labels = np.unique(bursts.device if y is None else y, return_inverse=True)
         if y is not None:
-            bursts = bursts.replace(device=y)
+            # Devices have names, which must sort as the labels do.
+            names = classes if classes.dtype.kind in "OU" else _numerals(len(classes))
+            bursts = bursts.replace(device=names[labels])
         if not len(bursts) or (bursts.device == "").any():
             raise RfprintError("training needs bursts that all have a device; use DEVICE/ folders")
         if (self.equalize or self.random_channels) and bursts.signal != "wifi":
@@ -45,35 +54,42 @@ class Method(ABC):
                 f"equalisation and random channels need Wi-Fi preambles, not {bursts.signal!r} "
                 "bursts; leave those options out"
             )
-        self.classes_, labels = np.unique(bursts.device, return_inverse=True)
+        self.classes_ = classes
         self._fit(bursts, labels)
+        self.classes_ = classes
         return self
 
     @abstractmethod
     def _fit(self, bursts: Bursts, labels: Array) -> None:
         """Learn from bursts and each one's index into ``classes_``."""
 
-    @abstractmethod
+    def assess(self, bursts: Bursts) -> tuple[Array, Array]:
+        """:meth:`log_likelihoods` and :meth:`transform`, in one pass where a method can."""
+        return self.log_likelihoods(bursts), self.transform(bursts)
+
+    def log_likelihoods(self, bursts: Bursts) -> Array:
+        """Up to a constant, so that they add over a pool: (bursts, classes_). NaN is no verdict."""
+        scores = self.decision_function(bursts)
+        return np.c_[-scores, scores] / 2 if scores.ndim == 1 else scores
+
     def decision_function(self, bursts: Bursts) -> Array:
-        """Log-likelihoods up to a constant, which add over a pool: (bursts, classes_)."""
+        """:meth:`log_likelihoods`; of two classes, their log ratio, as in scikit-learn."""
+        scores = self.log_likelihoods(bursts)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     @abstractmethod
     def transform(self, bursts: Bursts) -> Array:
         """One vector a burst, for scoring: (bursts, features)."""
 
-    def assess(self, bursts: Bursts) -> tuple[Array, Array]:
-        """:meth:`decision_function` and :meth:`transform`, in one pass where a method can."""
-        return self.decision_function(bursts), self.transform(bursts)
-
     def predict(self, bursts: Bursts) -> Array:
-        """The likeliest device of each burst."""
-        named: Array = self.classes_[self.decision_function(bursts).argmax(1)]
-        return named
+        """The likeliest device of each burst, or an empty name where there is no verdict."""
+        scores = self.log_likelihoods(bursts)
+        named, blank = self.classes_[scores.argmax(1)], np.isnan(scores).all(1)
+        return np.where(blank, "", named.astype(object)) if blank.any() else named
 
     def score(self, bursts: Bursts, y: Any = None) -> float:
-        """The share of bursts named rightly."""
-        truth = bursts.device if y is None else bursts.replace(device=y).device
-        return float(np.mean(self.predict(bursts) == truth))
+        """The accuracy: the share of bursts named rightly."""
+        return float(np.mean(self.predict(bursts) == (bursts.device if y is None else y)))
 
     def summary(self) -> dict[str, Any]:
         """Facts about the training that a user should see, as plain JSON values."""
@@ -100,10 +116,21 @@ class Method(ABC):
             setattr(self, name, value)
         return self
 
+    if not TYPE_CHECKING:  # which would take any misspelt attribute for a real one
+
+        def __getattr__(self, name):
+            if name.endswith("_") and not name.startswith("_") and "classes_" not in vars(self):
+                raise NotFittedError(f"this {self.name} method is not trained; call fit first")
+            return super().__getattribute__(name)
+
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, Tags, TargetTags
 
         return Tags("classifier", TargetTags(required=False), classifier_tags=ClassifierTags())
+
+
+def _numerals(count: int) -> Array:
+    return np.strings.zfill(np.arange(count).astype(str), len(str(count)))
 
 
 def _fits(value: Any, kind: Any) -> bool:

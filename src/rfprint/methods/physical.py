@@ -85,7 +85,7 @@ class Physical(Method):
         scaled: Array = (true_hz - nominal_hz) * scale
         return scaled
 
-    def decision_function(self, bursts: Bursts) -> Array:
+    def log_likelihoods(self, bursts: Bursts) -> Array:
         noise = self.scorer_.noise
         singles = noise.pool(noise.complete(self.estimates(bursts)), np.arange(len(bursts)))
         return self.scorer_.log_likelihoods(singles)

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from rfprint.methods.tuning_sets import subsample, tuning_sample
+from rfprint.methods.discriminants import class_means, inverse_root
+from rfprint.methods.folds import subsample, tuning_sample
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import log, track
@@ -20,12 +21,14 @@ from rfprint.support.threads import map_batches
 
 MAX_TRAINING = 20_000  # vectors; the solver's time grows as their square
 _MAX_TUNING = 1200
+_LEAST_CALIBRATION = 9  # vectors a class: three in each fold
 # Up to this many vectors the whole kernel matrix is held, in as much memory as the solver's own
 # cache takes. Beyond, the solver works it out for each class, several times more slowly.
 _MAX_KERNEL = 5000
 # The search's grid. Gamma is in units of one over the number of features.
 _PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)
 _GAMMAS = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1.0, 4.0, 16.0)
+_WORTH_A_STEP = 0.98  # of the loss; a smaller gain is within its noise
 _SHARPNESS = np.geomspace(0.05, 50, 61)
 
 
@@ -83,10 +86,8 @@ def fit_svm(
     if labels.max() < 1:
         raise RfprintError("an SVM needs two or more classes")
     for name, value in (("penalty", penalty), ("gamma", gamma)):
-        if value is not None and not (isinstance(value, int | float) and 0 < value <= 1e6):
+        if value is not None and not 0 < value <= 1e6:
             raise RfprintError(f"{name} must be a number above 0 and up to 1e6, not {value!r}")
-    if whiten not in (None, True, False):
-        raise RfprintError(f"whiten must be true or false, not {whiten!r}")
     mean, scale = features.mean(0), features.std(0)
     scale[scale <= 1e-9 * np.abs(mean) + 1e-12] = 1
     if len(labels) > MAX_TRAINING:
@@ -103,7 +104,7 @@ def fit_svm(
             for whitened in ((False, True) if whiten is None else (bool(whiten),))
         )
         if renumbered.max() < labels.max():  # calibration needs every class
-            few = subsample(labels, max(_MAX_TUNING, 9 * (labels.max() + 1)), rng)
+            few = subsample(labels, max(_MAX_TUNING, _LEAST_CALIBRATION * (labels.max() + 1)), rng)
             settings = (best.penalty,), (best.gamma,), best.whitened
             best = _search(standard[few], labels[few], folds[few], *settings)
     whitening = _whitening(standard, labels) if best.whitened else None
@@ -174,7 +175,7 @@ def _search(
         nearby = [(place[0] + down, place[1] + across) for down, across in steps]
         for other in nearby:
             inside = 0 <= other[0] < len(penalties) and 0 <= other[1] < len(gammas)
-            if inside and trial(other).loss < 0.98 * trial(place).loss:
+            if inside and trial(other).loss < _WORTH_A_STEP * trial(place).loss:
                 place = other
                 break
         else:
@@ -223,16 +224,13 @@ def _whitening(standard: Array, labels: Array) -> Array:
     """The inverse root of the shrunk scatter within classes, at a like scale."""
     from sklearn.covariance import ledoit_wolf_shrinkage
 
-    identity = np.eye(standard.shape[1])
-    centers = np.array([standard[labels == label].mean(0) for label in range(labels.max() + 1)])
-    residuals = standard - centers[labels]
+    residuals = standard - class_means(standard, labels)[labels]
     # Each feature is first set against its own scatter, which few vectors are enough to show.
     spread = np.sqrt(np.mean(residuals**2, 0) + 1e-3)
     residuals /= spread
     shrinkage = np.clip(ledoit_wolf_shrinkage(residuals, assume_centered=True), 1e-3, 1)
-    scatter = (1 - shrinkage) * residuals.T @ residuals / len(labels) + shrinkage * identity
-    variances, axes = np.linalg.eigh(scatter)
-    root = axes / np.sqrt(variances) / spread[:, None]
+    scatter = (1 - shrinkage) * residuals.T @ residuals / len(labels)
+    root = inverse_root(scatter, ridge=shrinkage) / spread[:, None]
     scaled: Array = root / np.sqrt(np.mean((standard @ root) ** 2) + 1e-12)
     return scaled
 

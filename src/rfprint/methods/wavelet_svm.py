@@ -13,8 +13,8 @@ from rfprint.features.dual_tree import dual_tree_features
 from rfprint.features.scattering import default_octaves, scattering_features
 from rfprint.features.segments import common_waveform, segment_length
 from rfprint.features.wavelet_statistics import PLANES, dwtws, feature_names
+from rfprint.methods.folds import tuning_folds, tuning_sample
 from rfprint.methods.svm import Svm, fit_svm
-from rfprint.methods.tuning_sets import make_folds, tuning_sample
 from rfprint.methods.waveforms import WaveformMethod
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
@@ -57,7 +57,7 @@ class WaveletSvm(WaveformMethod):
         self._fit_window(bursts)
         sample = rng.permutation(len(bursts))[: min(256, self._batch())]
         self.reference_ = common_waveform(self.waveforms(bursts[sample]), longest=self.segment)
-        folds = make_folds(labels, sessions=bursts.session, time_s=bursts.time_s)
+        folds = tuning_folds(labels, sessions=bursts.session, time_s=bursts.time_s)
         tune = partial(fit_svm, rng=rng, penalty=self.penalty, gamma=self.gamma, whiten=self.whiten)
         few, renumbered = tuning_sample(labels, _TRIAL_BURSTS, rng)
         self._choose(
@@ -91,10 +91,10 @@ class WaveletSvm(WaveformMethod):
         return self._features(bursts)
 
     def transform(self, bursts: Bursts) -> Array:
-        return Svm(**self.svm_).standardize(self.features(bursts))
+        return self.assess(bursts)[1]
 
-    def decision_function(self, bursts: Bursts) -> Array:
-        return Svm(**self.svm_).log_likelihoods(self.features(bursts))
+    def log_likelihoods(self, bursts: Bursts) -> Array:
+        return self.assess(bursts)[0]
 
     def assess(self, bursts: Bursts) -> tuple[Array, Array]:
         svm, features = Svm(**self.svm_), self.features(bursts)

@@ -1,11 +1,11 @@
 """A model's enrolled devices, for ``inspect``."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from rfprint.scoring import Scorer
+from rfprint.support.json_values import json_value
 
 # A pair is too alike when more than this share of single bursts would be swapped.
 _ALIKE_CONFUSION = 0.05
@@ -21,7 +21,7 @@ def describe(scorer: Scorer, senders: dict[str, str]) -> dict[str, Any]:
             "senders": [],
             "bursts": 0,
             "sessions": [],
-            "fingerprint": dict(zip(names, map(_number, mean), strict=True)),
+            "fingerprint": dict(zip(names, map(json_value, mean), strict=True)),
         }
         for device, mean in zip(profiles.devices, profiles.mean, strict=True)
     }
@@ -34,8 +34,8 @@ def describe(scorer: Scorer, senders: dict[str, str]) -> dict[str, Any]:
             {
                 "name": enrolment.session[row],
                 "bursts": count,
-                "snr_db": _number(enrolment.snr_db[row]),
-                "time_s": _number(enrolment.time_s[row]),
+                "snr_db": json_value(enrolment.snr_db[row]),
+                "time_s": json_value(enrolment.time_s[row]),
             }
         )
     confusions = np.triu(scorer.confusions(), 1)
@@ -49,7 +49,3 @@ def describe(scorer: Scorer, senders: dict[str, str]) -> dict[str, Any]:
             for pair in pairs
         ],
     }
-
-
-def _number(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None

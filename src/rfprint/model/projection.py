@@ -10,13 +10,18 @@ from rfprint.bursts import Bursts
 from rfprint.conditioning import degrade
 from rfprint.features.estimates import Estimates, Feature
 from rfprint.methods.base import Method
-from rfprint.scoring.groups import group_sums, number_pairs, ranks_within
+from rfprint.methods.discriminants import class_means, discriminant_axes
+from rfprint.scoring.groups import number_pairs, ranks_within
 from rfprint.signals import family
 from rfprint.support.arrays import Array
 
 _MOST_AXES = 16
+_SPARE_AXES = 3  # beyond one a device, on which a stranger may show
 _PROBE_BURSTS = 96
 _PROBE_DROPS_DB = (24.0, 17.0, 10.0, 4.0)
+# Drift between sessions, in units of the scatter within one: a floor, and a share of the spread.
+_LEAST_DRIFT, _DRIFT_SHARE = 0.3, 0.03
+_CLEAN_SNR_DB = 40.0  # above this, noise no longer moves the vectors
 _LEAST_AGREEMENT = 0.5  # with the names given without added noise, beyond chance
 
 
@@ -38,13 +43,13 @@ class Projection:
     @classmethod
     def fit(cls, method: Method, bursts: Bursts, vectors: Array) -> Projection:
         sessions = number_pairs(bursts.device, bursts.session)[1]
-        center, axes = _discriminant_axes(vectors, bursts.device, sessions)
+        center, axes = _axes_in_units_of_scatter(vectors, bursts.device, sessions)
         projected = (vectors - center) @ axes
         devices = np.unique(bursts.device, return_inverse=True)[1]
-        spread = (group_sums(projected, devices) / np.bincount(devices)[:, None]).std(0)
+        spread = class_means(projected, devices).std(0)
 
         probes = np.unique(np.linspace(0, len(bursts) - 1, _PROBE_BURSTS).astype(int))
-        usual_db = min(float(np.median(np.nan_to_num(bursts.snr_db, nan=40.0))), 40.0)
+        usual_db = np.median(np.fmin(bursts.snr_db, _CLEAN_SNR_DB))
         snr_db = usual_db - np.array([*_PROBE_DROPS_DB, 0.0])
         shift, variance = np.zeros((2, len(snr_db), axes.shape[1]))
         rng = np.random.default_rng(method.seed)
@@ -68,7 +73,7 @@ class Projection:
                 label=f"learned feature {number}",
                 unit="",
                 spread=spread,
-                drift=0.3 + 0.03 * spread,
+                drift=_LEAST_DRIFT + _DRIFT_SHARE * spread,
             )
             for number, spread in enumerate(self.spread.tolist(), 1)
         ]
@@ -84,26 +89,19 @@ class Projection:
         return Estimates(values, variance)
 
 
-def _discriminant_axes(vectors: Array, devices: Array, sessions: Array) -> tuple[Array, Array]:
+def _axes_in_units_of_scatter(
+    vectors: Array, devices: Array, sessions: Array
+) -> tuple[Array, Array]:
     # Axes come from every other burst, so that the rest show their honest scatter.
     fitted = ranks_within(sessions) % 2 == 0
     center, unit = vectors.mean(0), vectors.std(0) + 1e-12
     standard = ((vectors - center) / unit)[fitted]
     owners = np.unique(devices[fitted], return_inverse=True)[1]
-    means = group_sums(standard, owners) / np.bincount(owners)[:, None]
-    residuals = standard - means[owners]
-    within = residuals.T @ residuals / len(residuals)
-    ridge = (np.trace(within) / len(within) + 1e-6) * (0.02 + len(within) / len(residuals))
-    strengths, directions = np.linalg.eigh(within)
-    whitening = directions / np.sqrt(np.maximum(strengths, 0) + ridge)
-    # A stranger can differ where no enrolled devices do, so some main axes of all bursts follow.
-    between = means.T @ means / len(means) + 0.1 * within
-    axes = whitening @ np.linalg.eigh(whitening.T @ between @ whitening)[1][:, ::-1]
-    axes = axes[:, : min(len(means) + 3, _MOST_AXES)] / unit[:, None]
+    count = min(owners.max() + 1 + _SPARE_AXES, _MOST_AXES)
+    axes = discriminant_axes(standard, owners)[:, :count] / unit[:, None]
 
     projected = (vectors - center) @ axes
-    session_means = group_sums(projected[fitted], sessions[fitted])
-    session_means /= np.bincount(sessions[fitted])[:, None]
+    session_means = class_means(projected[fitted], sessions[fitted])
     held_out = (projected - session_means[sessions])[~fitted]
     scatter = np.sqrt(((held_out**2).sum(0) + 1) / (len(held_out) + 1))
     return center, axes / scatter

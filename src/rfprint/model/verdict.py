@@ -9,6 +9,7 @@ import numpy as np
 
 from rfprint.features.estimates import Feature
 from rfprint.support.arrays import Array
+from rfprint.support.json_values import json_value
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,7 @@ class Verdict:
     def to_dict(self) -> dict[str, Any]:
         """The line that ``--json`` prints. Unknown numbers are None."""
         hidden = {"verified", "members", "deviations"} | (set() if self.verified else {"claimed"})
-        return {
-            name: None if isinstance(value, float) and not math.isfinite(value) else value
-            for name, value in vars(self).items()
-            if name not in hidden
-        }
+        return {name: json_value(value) for name, value in vars(self).items() if name not in hidden}
 
 
 def explain(

@@ -66,9 +66,9 @@ def plot_gabor(
             x, y = origin + pixel * corners[index, :0:-1]
             axes.add_patch(Rectangle((x, y), *sides, fill=False, **style))
             # Near copies of a tile share the label of the highest.
-            cell = tuple(np.round(corners[index, 1:] / tiles.shape))
-            if cell not in labelled and len(grid) <= _MOST_LABELS:
-                labelled.add(cell)
+            place = tuple(np.round(corners[index, 1:] / tiles.shape))
+            if place not in labelled and len(grid) <= _MOST_LABELS:
+                labelled.add(place)
                 axes.text(
                     *(x + sides[0] / 2, y + sides[1] * (0.85 if kept else 0.7)),
                     f"{'kept ' * kept}{bits[index]:.2f}",

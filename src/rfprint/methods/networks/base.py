@@ -1,6 +1,5 @@
 """What the neural methods share: parameters, conditioning, training and verdicts."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,13 +21,14 @@ from rfprint.methods.networks.inference import (
     sharing_cores,
     vote,
 )
-from rfprint.methods.networks.training import ROUND_BURSTS, Job, best_fold, train
+from rfprint.methods.networks.training import ROUND_BURSTS, FoldResult, Job, best_fold, train
 from rfprint.methods.waveforms import WaveformMethod
 from rfprint.signals import family
 from rfprint.support.arrays import Array
 from rfprint.support.checks import require_between, whole_number
 from rfprint.support.errors import RfprintError, require_choice
 from rfprint.support.files import PathLike
+from rfprint.support.json_values import json_value
 from rfprint.support.progress import log, track
 from rfprint.support.threads import map_batches
 
@@ -118,7 +118,7 @@ class NetworkMethod(WaveformMethod):
             seed=self.seed,
         )
 
-    def decision_function(self, bursts: Bursts) -> Array:
+    def log_likelihoods(self, bursts: Bursts) -> Array:
         return self.assess(bursts)[0]
 
     def transform(self, bursts: Bursts) -> Array:
@@ -126,8 +126,6 @@ class NetworkMethod(WaveformMethod):
         return self.assess(bursts)[1]
 
     def assess(self, bursts: Bursts) -> tuple[Array, Array]:
-        if not hasattr(self, "weights_"):
-            raise RfprintError(f"this {self.name} method is not trained; call fit first")
         waveforms = self.waveforms(bursts)
         device = choose_device(self.accelerator)
         networks, where = [network.to(device) for network in self._networks], array_module(device)
@@ -153,17 +151,12 @@ class NetworkMethod(WaveformMethod):
         scores, vectors = (np.concatenate(part)[: len(bursts)] for part in zip(*parts, strict=True))
         return scores, vectors
 
-    def predict(self, bursts: Bursts) -> Array:
-        """The likeliest device of each burst, or an empty name where there is no verdict."""
-        scores = self.decision_function(bursts)
-        return np.where(np.isnan(scores[:, 0]), "", self.classes_[scores.argmax(1)])
-
     def summary(self) -> dict[str, Any]:
-        fold = best_fold(self.fold_results_)
-        errors = [None if math.isnan(e) else e for e in self.fold_results_[:, 0].tolist()]
+        results = [FoldResult(*row) for row in self.fold_results_.tolist()]
+        fold, errors = best_fold(results), json_value([each.error for each in results])
         facts = {
             "networks": len(self.weights_),
-            "epochs": int(self.fold_results_[fold, 2]),
+            "epochs": int(results[fold].epochs),
             "validation_error": errors[fold],
         }
         if len(errors) > 1:
@@ -197,22 +190,7 @@ class NetworkMethod(WaveformMethod):
 
         settings = self.get_params() | {"accelerator": None, "checkpoint": None, "name": self.name}
         key = job_key(settings, examples.waveforms, labels, examples.snr_db, examples.response)
-        job = Job(
-            name=self.name,
-            examples=examples,
-            build=self.build,
-            prepare=self.prepare,
-            device=device,
-            members=self.members,
-            epochs=self.epochs,
-            patience=self.patience,
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            validation_share=self.validation_share,
-            folds=self.folds,
-            noise_draws=self.noise_draws,
-            offline=self.augmentation == "offline",
-        )
+        job = Job(self, examples, device)
         weights, self.fold_results_ = train(job, Checkpoint(self.checkpoint, key))
         self._take_weights([{k: v.cpu().numpy() for k, v in one.items()} for one in weights])
 

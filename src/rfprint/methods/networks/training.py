@@ -1,24 +1,27 @@
 """The one training loop: folds, members side by side, early stopping and resuming."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rfprint.methods.folds import random_folds, shuffled_by_device
 from rfprint.methods.networks.checkpoint import Checkpoint, joined, section
 from rfprint.methods.networks.examples import Examples
 from rfprint.methods.networks.inference import Inputs, array_module, assess, sharing_cores, vote
-from rfprint.methods.networks.optimizer import Adam
-from rfprint.methods.networks.splits import member_shares, validation_splits
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import Advance, log, track
 from rfprint.support.threads import map_batches
+
+if TYPE_CHECKING:
+    from rfprint.methods.networks.base import NetworkMethod
 
 Weights = dict[str, Tensor]
 
@@ -28,31 +31,27 @@ _LEAST_EPOCH_BATCHES = 24
 _MOST_REPEATS = 4
 _MOST_VALIDATION_BURSTS = 2000  # of those checked after every epoch
 _LEAST_GAIN = 1e-3  # in validation loss; less does not renew patience
-_WARM_UP = 0.05
+_WARM_UP = 0.05  # the share of all steps over which the learning rate rises
+_LEAST_SHARE = 4  # a member learns little of a device from fewer bursts
 
 
-@dataclass(frozen=True, kw_only=True)
+class FoldResult(NamedTuple):
+    error: float  # this and the loss are on the validation bursts, and NaN without any
+    loss: float
+    epochs: float
+
+
+@dataclass(frozen=True)
 class Job:
-    """What to train, on what, and for how long."""
+    """What to train, on what, and where."""
 
-    name: str
+    method: NetworkMethod
     examples: Examples
-    build: Callable[[], nn.Sequential]
-    prepare: Callable[[Any, Any], Inputs]  # from waveforms and their array module
     device: torch.device
-    members: int
-    epochs: int
-    patience: int
-    batch_size: int
-    learning_rate: float
-    validation_share: float
-    folds: int
-    noise_draws: int
-    offline: bool
 
     def inputs(self, rows: Array, noise: np.random.Generator | int) -> Inputs:
         where = array_module(self.device)
-        return self.prepare(self.examples.batch(rows, noise, **where), where["xp"])
+        return self.method.prepare(self.examples.batch(rows, noise, **where), where["xp"])
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """Chance that depends on the seed and the purpose alone, so a resumed run repeats it."""
@@ -64,8 +63,8 @@ class Member:
 
     def __init__(self, job: Job, rows: Array) -> None:
         self.job, self.rows = job, rows
-        self.network = job.build().to(job.device)
-        self.optimizer = Adam(self.network)
+        self.network = job.method.build().to(job.device)
+        self.optimizer = torch.optim.Adam(self.network.parameters(), fused=True)
         # Every device weighs the same, so that scores are likelihoods and not head counts.
         counts = np.bincount(job.examples.labels[rows])
         self.balance = torch.tensor(counts.mean() / counts, dtype=torch.float32, device=job.device)
@@ -74,16 +73,18 @@ class Member:
 
     @property
     def active(self) -> bool:
-        return self.waited < self.job.patience
+        return self.waited < self.job.method.patience
 
     def learn(self, rows: Array, rng: np.random.Generator, epoch: int, done: float) -> list[Tensor]:
         """Take steps on ``rows``, with the share ``done`` of all epochs behind; give the losses."""
         job = self.job
-        inputs = job.inputs(rows, epoch % job.noise_draws if job.offline else rng)
+        inputs = job.inputs(
+            rows, epoch % job.method.noise_draws if job.method.augmentation == "offline" else rng
+        )
         labels = torch.as_tensor(job.examples.labels[rows], device=job.device)[inputs.owners]
         pace = min(1, 0.1 + done / _WARM_UP) * (1 + math.cos(math.pi * done)) / 2
         order = torch.as_tensor(rng.permutation(len(labels)), device=job.device)
-        steps = order.tensor_split(max(1, round(len(order) / job.batch_size)))
+        steps = order.tensor_split(max(1, round(len(order) / job.method.batch_size)))
         self.network.train()
         return [self.step(inputs.tensor(step), labels[step], pace) for step in steps if len(step)]
 
@@ -95,7 +96,10 @@ class Member:
             if isinstance(layer, nn.BatchNorm2d):
                 layer.momentum = max(0.1, 1 / self.steps)
         loss = functional.cross_entropy(self.network(inputs), labels, self.balance)
-        self.optimizer.step(loss, learning_rate=self.job.learning_rate * pace)
+        self.optimizer.param_groups[0]["lr"] = self.job.method.learning_rate * pace
+        loss.backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
         return loss.detach()
 
     def review(self, loss: float) -> None:
@@ -105,7 +109,7 @@ class Member:
             self.best, self.best_loss = self._copy(), loss
 
     def state(self) -> Weights:
-        moments = self.optimizer.state()
+        moments = joined(self.optimizer.state_dict()["state"])
         values = self.best_loss, self.steps, self.waited
         record = {"values": torch.tensor(values, dtype=torch.float64)}
         now = self.network.state_dict()
@@ -115,21 +119,23 @@ class Member:
         self.network.load_state_dict(section(saved, "now"))
         self.best = section(saved, "best")
         self.best_loss, self.steps, self.waited = saved["record/values"].tolist()
-        self.optimizer.restore(section(saved, "adam"))
+        optimizer = self.optimizer.state_dict()
+        numbers = optimizer["param_groups"][0]["params"]
+        moments = {number: section(saved, f"adam/{number}") for number in numbers}
+        self.optimizer.load_state_dict(optimizer | {"state": moments})
 
     def _copy(self) -> Weights:
         return {name: value.clone() for name, value in self.network.state_dict().items()}
 
 
 def train(job: Job, checkpoint: Checkpoint) -> tuple[list[Weights], Array]:
-    """The members' weights from the fold of least validation error, and each fold's results.
-
-    Those are (folds, 3): validation error, validation loss and epochs run.
-    """
+    """The members' weights from the best fold, and every fold's :class:`FoldResult`."""
     labels = job.examples.labels
-    splits = validation_splits(labels, folds=job.folds, share=job.validation_share, rng=job.rng(0))
+    splits = validation_splits(
+        labels, folds=job.method.folds, share=job.method.validation_share, rng=job.rng(0)
+    )
     saved = checkpoint.read()
-    results = saved.get("folds/results", torch.empty(0, 3)).tolist()
+    results = [FoldResult(*row) for row in saved.get("folds/results", torch.empty(0)).tolist()]
     chosen = section(saved, "chosen")
     if saved:
         log.info("Resuming fold %d after epoch %d", len(results) + 1, saved["folds/epochs"])
@@ -141,16 +147,16 @@ def train(job: Job, checkpoint: Checkpoint) -> tuple[list[Weights], Array]:
 
     with (
         torch.random.fork_rng([0] if job.device.type == "cuda" else []),
-        sharing_cores(job.members),
+        sharing_cores(job.method.members),
         checkpoint.announcing(),
-        track(f"Training {job.name}", job.folds * job.epochs) as advance,
+        track(f"Training {job.method.name}", job.method.folds * job.method.epochs) as advance,
     ):
-        advance(len(results) * job.epochs)
-        for fold in range(len(results), job.folds):
+        advance(len(results) * job.method.epochs)
+        for fold in range(len(results), job.method.folds):
             training, validation = splits[fold]
             rng = job.rng(1, fold)
             torch.manual_seed(rng.integers(2**63))
-            shares = member_shares(labels, training, members=job.members, rng=rng)
+            shares = member_shares(labels, training, members=job.method.members, rng=rng)
             members, epochs = [Member(job, share) for share in shares], 0
             if saved:
                 for index, member in enumerate(members):
@@ -158,22 +164,48 @@ def train(job: Job, checkpoint: Checkpoint) -> tuple[list[Weights], Array]:
                 epochs, saved = int(saved["folds/epochs"]), {}
                 advance(epochs)
             checked = rng.permutation(validation)[:_MOST_VALIDATION_BURSTS]
-            while epochs < job.epochs and any(member.active for member in members):
+            while epochs < job.method.epochs and any(member.active for member in members):
                 _run_epoch(job, members, checked, (fold, epochs), advance)
                 epochs += 1
                 if checkpoint.due:
                     save(members, epochs)
-            advance(job.epochs - epochs)
-            results.append([*_final_errors(job, members, validation), epochs])
-            if best_fold(np.array(results)) == fold:
+            advance(job.method.epochs - epochs)
+            results.append(FoldResult(*_final_errors(job, members, validation), epochs))
+            if best_fold(results) == fold:
                 chosen = joined(dict(enumerate(member.best for member in members)))
     checkpoint.discard()
-    return [section(chosen, str(index)) for index in range(job.members)], np.array(results)
+    return [section(chosen, str(index)) for index in range(job.method.members)], np.array(results)
 
 
-def best_fold(results: Array) -> int:
+def best_fold(results: list[FoldResult]) -> int:
     """The least validation error; of equals, the least loss."""
-    return int(np.lexsort((results[:, 1], results[:, 0]))[0])
+    return min(range(len(results)), key=lambda fold: (results[fold].error, results[fold].loss))
+
+
+def validation_splits(
+    labels: Array, *, folds: int, share: float, rng: np.random.Generator
+) -> list[tuple[Array, Array]]:
+    """(training, validation) rows for each fold. One fold sets ``share`` aside.
+
+    Every device keeps a burst to train on, and one fold takes none of a device with under five.
+    """
+    if folds > 1:
+        fold_of = random_folds(labels, count=folds, rng=rng)
+    else:
+        fold_of = np.ones(len(labels))
+        for own in shuffled_by_device(labels, rng):
+            if share > 0 and len(own) > _LEAST_SHARE:
+                fold_of[own[: np.clip(round(share * len(own)), 1, len(own) - 1)]] = 0
+    return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(folds)]
+
+
+def member_shares(
+    labels: Array, rows: Array, *, members: int, rng: np.random.Generator
+) -> list[Array]:
+    """Disjoint, equal shares of ``rows``. A device of few bursts goes whole to every member."""
+    dealt = rows[np.concatenate(shuffled_by_device(labels[rows], rng))]
+    scarce = np.bincount(labels[rows])[labels[dealt]] < _LEAST_SHARE * members
+    return [np.r_[dealt[~scarce][member::members], dealt[scarce]] for member in range(members)]
 
 
 def _run_epoch(
@@ -182,8 +214,8 @@ def _run_epoch(
     fold, epoch = when
     torch.manual_seed(job.rng(2, *when).integers(2**63))
     size = max(len(member.rows) for member in members)
-    size = max(size, min(_LEAST_EPOCH_BATCHES * job.batch_size, _MOST_REPEATS * size))
-    rounds = max(1, round(size / max(ROUND_BURSTS, job.batch_size)))
+    size = max(size, min(_LEAST_EPOCH_BATCHES * job.method.batch_size, _MOST_REPEATS * size))
+    rounds = max(1, round(size / max(ROUND_BURSTS, job.method.batch_size)))
     plans: list[tuple[Member, list[Array], np.random.Generator]] = []
     for index, member in enumerate(members):
         if member.active:
@@ -191,22 +223,22 @@ def _run_epoch(
             passes = [rng.permutation(member.rows) for _ in range(-(-size // len(member.rows)))]
             plans.append((member, np.array_split(np.concatenate(passes)[:size], rounds), rng))
 
-    def learn(turn: int) -> list[Tensor]:
+    def learn(number: int) -> list[Tensor]:
         def work(part: slice) -> list[Tensor]:
             member, rows, rng = plans[int(part.start)]
-            done = (epoch + turn / rounds) / job.epochs
-            return member.learn(rows[turn], rng, epoch, done)
+            done = (epoch + number / rounds) / job.method.epochs
+            return member.learn(rows[number], rng, epoch, done)
 
         return [loss for losses in map_batches(work, len(plans), batch=1) for loss in losses]
 
-    place = f"fold {fold + 1}, " * (job.folds > 1) + f"epoch {epoch + 1}"
+    place = f"fold {fold + 1}, " * (job.method.folds > 1) + f"epoch {epoch + 1}"
     best = np.mean([member.best_loss for member in members])
     checked = f", validation {best:.3f}" if np.isfinite(best) else ""
-    for turn in range(rounds):
-        losses = learn(turn)
+    for number in range(rounds):
+        losses = learn(number)
         loss = float(torch.stack(losses).mean()) if losses else 0.0
         if not math.isfinite(loss):
-            raise RfprintError(f"training {job.name} diverged; set a lower learning_rate")
+            raise RfprintError(f"training {job.method.name} diverged; set a lower learning_rate")
         advance(1 / rounds, f"{place}, loss {loss:.3f}{checked}")
     active = [member for member, _, _ in plans]
     for member, scores in zip(active, _scores(job, active, validation, draw=0), strict=True):
@@ -240,7 +272,7 @@ def _final_errors(job: Job, members: list[Member], rows: Array) -> tuple[float, 
         member.network.load_state_dict(member.best)
     if not len(rows):
         return math.nan, math.nan
-    draws = job.noise_draws if job.folds > 1 and job.examples.snr_range_db else 1
+    draws = job.method.noise_draws if job.method.folds > 1 and job.examples.snr_range_db else 1
     scores = np.concatenate([vote(_scores(job, members, rows, draw=d)) for d in range(draws)])
     labels = np.tile(job.examples.labels[rows], draws)
     wrong = (scores.argmax(1) != labels) | np.isnan(scores[:, 0])

@@ -1,0 +1,18 @@
+"""Values that strict JSON can hold."""
+
+import math
+import os
+from typing import Any
+
+
+def json_value(value: Any) -> Any:
+    """``value`` with arrays as lists, paths as text, and None for NaN and infinity."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {name: json_value(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_value(each) for each in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return json_value(value.tolist()) if hasattr(value, "tolist") else value
