@@ -3,7 +3,7 @@ import pytest
 
 from rfprint import Bursts
 from rfprint.bursts import Window
-from rfprint.conditioning import align, clipped_share, degrade, resample
+from rfprint.dsp import align, clipped_share, degrade, resample
 
 
 def tones(instants_s):

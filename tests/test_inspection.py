@@ -90,9 +90,9 @@ def test_a_wrong_type_or_rate_makes_a_capture_unfit(samples, tmp_path):
     assert "--format cs16" in problems(wrong_type)["type"]
     assert "--rate 40M" in problems(wrong_rate)["rate"]
     assert not (wrong_type.fit or wrong_rate.fit)
-    with pytest.raises(RfprintError, match=r"no sample rate.*--rate 40M"):
+    with pytest.raises(RfprintError, match=r"no sample rate.*rate='40M'"):
         inspect(path)
-    with pytest.raises(RfprintError, match="look like --format cs16"):
+    with pytest.raises(RfprintError, match="look like format='cs16'"):
         inspect(path, rate="40M", format="cf32")
 
 

@@ -7,7 +7,7 @@ from safetensors.numpy import save_file
 
 import rfprint
 from rfprint import Bursts, Model, RfprintError
-from rfprint.conditioning import degrade, remove_carrier
+from rfprint.dsp import degrade, remove_carrier
 from rfprint.signals import family
 from rfprint.simulation import Fleet, Hardware
 
@@ -139,7 +139,7 @@ def test_a_papers_method_rejects_strangers_and_says_when_it_needs_retraining():
 def test_bursts_that_the_model_cannot_judge_are_refused(model, later):
     with pytest.raises(RfprintError, match="record at 20 MS/s"):
         model.identify(later.replace(sample_rate=10e6))
-    with pytest.raises(RfprintError, match="--signal wifi"):
+    with pytest.raises(RfprintError, match="signal='wifi'"):
         model.identify(later.replace(front_end=rfprint.FrontEnd(signal="any")))
     with pytest.raises(RfprintError, match="'nobody' is not enrolled"):
         model.verify(later, claim="nobody")
@@ -169,7 +169,7 @@ def test_a_newer_model_asks_for_an_upgrade(model, tmp_path):
     with safe_open(path, "numpy") as file:
         metadata = file.metadata()
     assert json.loads(metadata["state"])["method"]["name"] == "physical"
-    save_file({}, path, metadata | {"rfprint_model": "2"})
+    save_file({}, path, metadata | {"rfprint_model": "99"})
     with pytest.raises(RfprintError, match="upgrade rfprint"):
         Model.load(path)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from rfprint import Bursts
-from rfprint.features.estimates import Estimates, Feature
+from rfprint.hardware.estimates import Estimates, Feature
 from rfprint.scoring import Scorer, form_pools
 from rfprint.scoring.groups import group_medians
 from rfprint.scoring.student import log_density, normal_squared, tail_probability

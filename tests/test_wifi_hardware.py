@@ -5,8 +5,8 @@ import pytest
 from scipy.signal import resample_poly
 
 from rfprint import Bursts
-from rfprint.features.wifi_hardware import measure_wifi, wifi_features
 from rfprint.signals.wifi import ideal_preamble
+from rfprint.signals.wifi.estimator import measure_wifi, wifi_features
 
 NAMES = [feature.name for feature in wifi_features(5e9)]
 IDEAL = ideal_preamble(80e6).astype(complex)

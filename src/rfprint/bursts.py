@@ -20,7 +20,7 @@ class FrontEnd:
     Bursts, burst files and models carry it, so that later captures are cut the same way.
     """
 
-    signal: str | None = None  # wifi, bpsk or any
+    signal: str | None = None  # a family's name
     detector: str | None = None  # Wi-Fi: correlation or magnitude
     threshold_db: float | None = None  # rise over the noise floor that starts a burst
     window_s: float | None = None  # each half of the double sliding window
@@ -140,6 +140,13 @@ class Bursts:
         signals = {part.signal for part in parts}
         if len(signals) > 1:
             raise RfprintError(f"cannot mix {' and '.join(sorted(signals))} bursts; set --signal")
+        if all(part.samples is parts[0].samples for part in parts):
+            # Slices of one table go on sharing its samples, which may fill much of memory.
+            merged = {
+                name: np.concatenate([getattr(part, name) for part in parts])
+                for name in ("offset", "size", *COLUMNS)
+            }
+            return cls(parts[0].samples, front_end=parts[0].front_end, **merged)
         return cls.from_flat(
             np.concatenate([piece for part in parts for piece in part._pieces()]),
             np.concatenate([part.size for part in parts]),
@@ -198,6 +205,10 @@ class Bursts:
     def with_samples(self, samples: Array) -> Bursts:
         """The same bursts with other samples: rows of the same sizes, end to end."""
         return Bursts.from_flat(samples, self.size, front_end=self.front_end, **self.columns)
+
+    def without_samples(self) -> Bursts:
+        rows = np.empty((len(self), 0), np.complex64)
+        return Bursts.from_rows(rows, front_end=self.front_end, **self.columns)
 
     def compact(self) -> Bursts:
         """The same bursts, holding only their own samples, in order."""

@@ -8,10 +8,10 @@ from scipy.signal import zoom_fft
 
 from rfprint import Bursts, Capture, FrontEnd
 from rfprint.bursts import Window
-from rfprint.conditioning import degrade
 from rfprint.dataset import find_bursts
+from rfprint.dsp import degrade
+from rfprint.dsp.lines import chirp_z
 from rfprint.signals import bpsk
-from rfprint.signals.bpsk.lines import chirp_z
 from rfprint.simulation import Fleet
 
 RATE = 1e6

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from rfprint import Model, dataset
-from rfprint.live import judging
+from rfprint.model import pooling
 
 CAPTURE = "radio01/day05/capture.sigmf-meta"
 FIELDS = {"file", "start", "length", "bursts", "best", "verdict", "score", "snr_db", "carrier_hz"}
@@ -22,10 +22,10 @@ def test_identify_gives_a_line_for_each_burst(rfprint, world):
 
 
 def test_pools_carry_across_the_parts_of_a_file(world, monkeypatch):
-    monkeypatch.setattr(judging, "_BATCH_BURSTS", 1)
+    monkeypatch.setattr(pooling, "_BATCH_BURSTS", 1)
     model, bursts = Model.load(world.model), dataset.load(world.later)
     parts = (bursts[first : first + 3] for first in range(0, len(bursts), 3))
-    streamed = [(v.file, v.start, v.bursts) for v in judging.identify_stream(model, parts, pool=5)]
+    streamed = [(v.file, v.start, v.bursts) for v in pooling.identify_stream(model, parts, pool=5)]
     assert streamed == [(v.file, v.start, v.bursts) for v in model.identify(bursts, pool=5)]
     assert [count for *_, count in streamed[:3]] == [5, 5, 2]
 

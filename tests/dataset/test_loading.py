@@ -76,7 +76,7 @@ def test_a_busy_channel_labels_itself_but_is_no_devices_folder(tmp_path, fleet):
     fleet.record_shared(fleet.turns(count=3)).write(tmp_path / "hall" / "busy")
     by_sender = dataset.grouping(dataset.load(tmp_path, label_by="sender"))
     assert by_sender == {radio.address: {"hall": 3} for radio in fleet}
-    with pytest.raises(RfprintError, match=r"hall.*3 senders.*--label-by sender") as refusal:
+    with pytest.raises(RfprintError, match=r"hall.*3 senders.*label_by='sender'") as refusal:
         dataset.load(tmp_path)
     assert all(radio.address in str(refusal.value) for radio in fleet)
 
@@ -134,13 +134,13 @@ def test_refusals_name_the_place_and_the_remedy(tmp_path, fleet, rng):
     with pytest.raises(RfprintError, match="holds no captures"):
         dataset.load(tmp_path)
     loose = record(fleet, tmp_path / "data" / "loud" / "x", 0)
-    with pytest.raises(RfprintError, match=r"x.sigmf-meta: names no device.*--device"):
+    with pytest.raises(RfprintError, match=r"x.sigmf-meta: names no device.*device="):
         dataset.load(loose)
     assert set(dataset.load(loose, device="mine").device) == {"mine"}
     noise = rng.normal(size=(20_000, 2)).astype(np.float32)
     (tmp_path / "data" / "silent").mkdir()
     noise.tofile(tmp_path / "data" / "silent" / "x.cf32")
-    with pytest.raises(RfprintError, match=r"x.cf32: states no sample rate.*--rate"):
+    with pytest.raises(RfprintError, match=r"x.cf32: states no sample rate.*rate="):
         dataset.load(tmp_path / "data")
     (tmp_path / "b.h5").write_text("earlier")
     with pytest.raises(RfprintError, match="silent: no bursts"):

@@ -122,8 +122,8 @@ def test_a_method_that_refuses_the_data_does_not_end_the_others(fleet):
     refusing = {"name": "dtcwt", "window": [0, 10**6]}
     found = evaluate(fleet, methods=["physical", refusing], splits="time", **QUICK)
     assert [result.accuracy for result in found.results] == [1, None]
-    assert "--window" in found.results[1].error
-    with pytest.raises(RfprintError, match="--window"):
+    assert "window=" in found.results[1].error
+    with pytest.raises(RfprintError, match="window="):
         evaluate(fleet, methods=[refusing], splits="time", **QUICK)
 
 

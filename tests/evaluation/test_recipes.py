@@ -64,7 +64,7 @@ def test_settings_survive_being_written_and_read(tmp_path, text):
         ("fleet = {colour = 'red'}", "colour"),
         ("fleet = {flaw_drift = 'much'}", "flaw_drift"),
         ("data = 'x'\ninput = {speed = 1}", "speed"),
-        ("seed = 1", "--data"),
+        ("seed = 1", "data="),
     ],
 )
 def test_a_bad_recipe_is_refused_by_name(tmp_path, text, named):

@@ -107,5 +107,5 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(
 
 def test_a_malformed_scheduler_address_is_refused(fleet):
     pytest.importorskip("distributed")
-    with pytest.raises(RfprintError, match="--scheduler"):
+    with pytest.raises(RfprintError, match="scheduler="):
         evaluate(fleet, scheduler="nonsense://127.0.0.1")

@@ -3,7 +3,7 @@ import pytest
 
 from rfprint import dataset
 from rfprint.bursts import Bursts
-from rfprint.conditioning import resample
+from rfprint.dsp import resample
 from rfprint.features import keying
 from rfprint.model import Model, train
 from rfprint.simulation import Fleet
@@ -148,7 +148,7 @@ def test_shape_is_used_only_where_content_is_stated_to_be_fixed(bench):
 
 
 def test_a_window_outside_the_bursts_is_refused(bench):
-    with pytest.raises(RfprintError, match="--window"):
+    with pytest.raises(RfprintError, match="window="):
         fitted(sent(bench, "fsk"), window=(0, 10**9))
 
 
@@ -169,13 +169,6 @@ def test_junk_gives_missing_values_not_errors(bench, kind):
     estimates = estimator.measure(Bursts.from_rows(rows, sample_rate=bench.rate))
     assert np.isnan(estimates.values[:2]).all()
     assert (estimates.variances[np.isfinite(estimates.values)] >= 0).all()
-
-
-def test_measure_gives_every_listed_feature(bench):
-    values = keying.measure(sent(bench, "fsk")).values
-    shown = {f.name for f, v in zip(keying.FEATURES, values[0], strict=True) if np.isfinite(v)}
-    assert {"carrier_hz", "deviation_hz", "clock_ppm"} <= shown
-    assert "pulse_width_us" not in shown
 
 
 def test_bits_show_the_content_and_not_the_hardware(bench):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rfprint
-from rfprint.conditioning import degrade
+from rfprint.dsp import degrade
 from rfprint.signals import family
 
 

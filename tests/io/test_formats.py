@@ -21,7 +21,7 @@ def test_real_files_give_their_known_answers(real_data):
     for entry in entries:
         path, options = folder / entry["file"], {}
         if entry["type"].startswith("r") or path.suffix == ".bin":
-            with pytest.raises(RfprintError, match=r"not IQ|give --format"):
+            with pytest.raises(RfprintError, match=r"not IQ|give format="):
                 io.read(path)
             if path.suffix != ".bin":
                 continue
@@ -87,7 +87,7 @@ def test_raw_types_by_name(name, dtype, samples, tmp_path):
 def test_no_type_is_assumed(name, samples, tmp_path):
     savers.stored(samples, "u1").tofile(tmp_path / name)
     assert io.classify(tmp_path / name) == "capture"
-    with pytest.raises(RfprintError, match="give --format"):
+    with pytest.raises(RfprintError, match="give format="):
         io.read(tmp_path / name)
     np.testing.assert_array_equal(io.read(tmp_path / name, format="cu8").samples, samples)
 
@@ -118,7 +118,7 @@ def test_names(stem, expected):
 def test_a_bare_count_in_an_arrays_name_is_no_rate(samples, tmp_path):
     np.save(tmp_path / "first_100k.npy", samples)
     capture = io.read(tmp_path / "first_100k.npy")
-    with pytest.raises(RfprintError, match=r"first_100k\.npy.*--rate"):
+    with pytest.raises(RfprintError, match=r"first_100k\.npy.*rate="):
         io.require_rate(capture)
 
 
@@ -152,7 +152,7 @@ def test_what_lies_beside_captures(tmp_path, rng):
     [
         (None, "no such file"),
         (b"", "is empty"),
-        (bytes(13), "truncated.*--format"),
+        (bytes(13), "truncated.*format="),
         (np.array([0, 1, np.nan], np.complex64).tobytes(), "sample 2 is not finite"),
         (np.array([0, 3e30j], np.complex64).tobytes(), "sample 1 is too large"),
         (b"version https://git-lfs.github.com/spec/v1\n".ljust(128), "git lfs pull"),

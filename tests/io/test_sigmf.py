@@ -55,7 +55,7 @@ def test_channels_are_chosen_and_never_assumed(samples, tmp_path):
     meta = sigmf_pair(tmp_path / "a", samples.tobytes(), num_channels=2)
     np.testing.assert_array_equal(io.read(meta, channel=1).samples, samples[1::2])
     for channel in (None, 2, -1):
-        with pytest.raises(RfprintError, match="--channel 0 to 1"):
+        with pytest.raises(RfprintError, match="channel=0 to 1"):
             io.read(meta, channel=channel)
 
 
@@ -81,7 +81,7 @@ def test_annotations_count_from_the_offset_and_stay_within_the_samples(samples, 
     [
         ({"sha512": "0" * 128}, "checksum"),
         ({"datatype": "rf32_le"}, "not IQ"),
-        ({"datatype": "cf16_le"}, "--format"),
+        ({"datatype": "cf16_le"}, "format="),
         ({"sample_rate": "fast"}, "core:sample_rate"),
         ({"captures": [{"core:sample_start": 0}, {"core:sample_start": 999}]}, "truncated"),
         ({"deep": json.loads("[" * 40 + "]" * 40)}, "limit of 32"),
@@ -121,7 +121,7 @@ def test_an_archive_writes_nothing_outside_and_may_hold_several(samples, tmp_pat
                 info = tarfile.TarInfo(stem + suffix)
                 info.size = len(data)
                 archive.addfile(info, BytesIO(data))
-    with pytest.raises(RfprintError, match="--variable: one, two"):
+    with pytest.raises(RfprintError, match=r"variable=.*: one, two"):
         io.read(path)
     np.testing.assert_array_equal(io.read(path, variable="two").samples, samples[30:])
     assert sorted(tmp_path.rglob("*")) == [path.parent, path]

@@ -41,7 +41,7 @@ def test_tables_in_each_container(rows, tmp_path):
     for name in ("b.npy", "c.npy", "d.mat"):
         table = io.open_input(tmp_path / name)
         assert_rows(table, rows)
-        with pytest.raises(RfprintError, match=f"{name}.*--rate"):
+        with pytest.raises(RfprintError, match=f"{name}.*rate="):
             io.require_rate(table)
 
 
@@ -55,7 +55,7 @@ def test_a_table_of_one_row_is_still_a_table(rows, tmp_path):
     [
         ({"device": ["a", "b"]}, "2 values of device for 6 bursts"),
         ({"device": np.array(["a"] * 6, object)}, "pickled objects"),
-        ({"sample_rate": -1}, "--rate"),
+        ({"sample_rate": -1}, "rate="),
         ({"iq": np.ones((6, 40))}, "no IQ samples"),
         ({"iq": np.ones((0, 40), complex)}, "no bursts"),
         ({"iq": np.ones((40, 3), complex)}, "transpose"),
@@ -71,7 +71,7 @@ def test_bad_tables(change, cause, rows, tmp_path):
 def test_choosing_among_variables_and_channels(rows, tmp_path):
     path = tmp_path / "a.mat"
     scipy.io.savemat(path, {"a": {"x": rows[0], "Fs": 5.0}, "b": rows[1:3].T, "gain": [1.0, 2.0]})
-    with pytest.raises(RfprintError, match=r"--variable: a\.x, b"):
+    with pytest.raises(RfprintError, match=r"variable=.*: a\.x, b"):
         io.read(path)
     with pytest.raises(RfprintError, match="no IQ array 'c'"):
         io.read(path, variable="c")
@@ -214,7 +214,7 @@ def test_altered_and_newer_burst_files_are_refused(bursts, tmp_path):
     with pytest.raises(RfprintError, match="damaged"):
         io.open_input(path)
     with h5py.File(path, "r+") as file:
-        file.attrs["rfprint_bursts_version"] = 2
+        file.attrs["rfprint_bursts_version"] = 99
     with pytest.raises(RfprintError, match="upgrade rfprint"):
         io.open_input(path)
 

@@ -1,7 +1,6 @@
 """Every server here is the test's own, on the loopback interface."""
 
 import json
-import math
 import os
 import signal
 import socket
@@ -15,7 +14,8 @@ import pytest
 import zmq
 
 from rfprint import RfprintError, dataset, io, live
-from rfprint.live import Event, feed
+from rfprint.io import feed
+from rfprint.live import Event
 from rfprint.model import Verdict
 
 PATIENCE_S = 240  # allows for a first compilation
@@ -157,7 +157,7 @@ def test_only_a_network_feed_drops_and_it_counts_whole_blocks(monkeypatch, lossy
             into.put_bytes(bytes(200), "cs8")
         sent.set()
 
-    source = feed.Feed(receive, lossy=lossy, center_frequency=math.nan)
+    source = feed.Feed(receive, lossy=lossy, sample_rate=1e6)
     source.start()
     assert sent.wait(PATIENCE_S if lossy else 0.1) == lossy
     items = [item for taken in iter(lambda: source.take(1), None) for item in taken]
@@ -169,7 +169,7 @@ def test_only_a_network_feed_drops_and_it_counts_whole_blocks(monkeypatch, lossy
 
 def test_samples_that_are_not_finite_do_not_end_a_stream():
     stored = np.array([1, np.nan, np.inf, 2j], np.complex64).tobytes()
-    source = feed.Feed(lambda into: None, lossy=False, center_frequency=math.nan)
+    source = feed.Feed(lambda into: None, lossy=False, sample_rate=1e6)
     source.put_bytes(stored, "cf32")
     event, block = source.take(0)
     assert (event.kind, block.samples.tolist()) == ("bad_samples", [1, 0, 0, 2j])

@@ -160,7 +160,7 @@ def test_a_long_window_gives_a_bounded_image():
     wide = make_method("gabor", **settings).fit(bursts)
     assert wide.window_[1] == 4096
     assert max(narrow.summary()["image_shape"] + wide.summary()["image_shape"]) == 320
-    with pytest.raises(RfprintError, match="--window"):
+    with pytest.raises(RfprintError, match="window="):
         make_method("gabor", window=(0, 10_000)).fit(bursts)
 
 
@@ -197,7 +197,7 @@ def test_bad_settings_are_refused(settings):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 def test_asking_for_a_missing_gpu_names_the_remedy():
-    with pytest.raises(RfprintError, match="--accelerator cpu"):
+    with pytest.raises(RfprintError, match="accelerator='cpu'"):
         make_method("gabor", accelerator="cuda").fit(table())
 
 

@@ -25,8 +25,40 @@ MODELS = [
 ]
 
 
-def main():
-    folder = Path(__file__).with_name(rfprint.__version__)
+ON_AIR = {
+    "wifi": {"sample_rate": 20e6},
+    "ook": {"unit_s": 100e-6, "payload_bits": 8, "gap_s": 4e-3},
+    "fsk": {"gap_s": 3e-3},
+    "bpsk": {"fixed_symbols": 40, "payload_symbols": 260, "gap_s": 5e-4},
+}
+
+
+def keep_captures(folder):
+    """For each signal a model of three radios, and a later capture with a stranger and a clone."""
+    folder.mkdir()
+    expected = {}
+    for signal, settings in ON_AIR.items():
+        fleet = Fleet(signal, devices=4, seed=3, **settings).with_clone(0)
+        model = rfprint.train(fleet.bursts(sessions=3, count=12, devices=range(3)))
+        model.save(folder / f"{signal}.model")
+        recording = fleet.record_shared(fleet.turns(count=2), session=5)
+        capture = recording.write(folder / f"{signal}.sigmf-meta", format="cs16")
+        bursts = rfprint.load(capture, front_end=model.front_end, labelled=False)
+        heard = model.identify(bursts), model.verify(bursts, claim="radio00")
+        expected[signal] = [
+            {
+                "sender": sent.device,
+                "start": named.start,
+                "best": named.best,
+                "identify": named.verdict,
+                "verify": checked.verdict,
+            }
+            for sent, named, checked in zip(recording.truth, *heard, strict=True)
+        ]
+    (folder / "verdicts.json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+def keep_models(folder):
     folder.mkdir()
     bursts = {signal: fleet.bursts(count=9) for signal, fleet in FLEETS.items()}
     for signal, own in bursts.items():
@@ -43,4 +75,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    keep_models(Path(__file__).with_name(rfprint.__version__))
+    keep_captures(Path(__file__).with_name(rfprint.__version__) / "captures")

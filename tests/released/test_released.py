@@ -25,3 +25,18 @@ def test_a_kept_model_judges_kept_bursts_as_it_did(path):
     for verdict, (best, word, score) in zip(verdicts, expected, strict=True):
         assert (verdict.best, verdict.verdict) == (best, word)
         assert verdict.score == pytest.approx(score, abs=0.1)
+
+
+CAPTURES = sorted(Path(__file__).parent.glob("*/captures/*.sigmf-meta"))
+
+
+@pytest.mark.parametrize("path", CAPTURES, ids=lambda path: f"{path.parents[1].name}/{path.stem}")
+def test_a_kept_capture_gives_its_names_and_rejections(path):
+    model = rfprint.Model.load(path.with_suffix(".model"))
+    expected = json.loads(path.with_name("verdicts.json").read_text())[path.stem]
+    heard = model.identify(path), model.verify(path, claim="radio00")
+    for then, named, checked in zip(expected, *heard, strict=True):
+        assert named.start == pytest.approx(then["start"], abs=4)
+        assert (named.verdict, checked.verdict) == (then["identify"], then["verify"])
+        if then["sender"] in model.devices:
+            assert named.best == then["best"]

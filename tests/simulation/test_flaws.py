@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import signal, special
 
+from rfprint.hardware.transmitter import phase_noise, ripple, transmit, unbalance
 from rfprint.simulation import PAPER_DEVICES, Fleet, Hardware
-from rfprint.simulation.transmitter import phase_noise, ripple, transmit, unbalance
 
 STILL = {
     "carrier_drift_ppm": 0,

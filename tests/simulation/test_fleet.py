@@ -197,7 +197,7 @@ def test_bursts_are_labelled(signal):
         (lambda: Fleet(preset="paper"), "choose from reference, harsh$"),
         (lambda: Fleet(devices=0), "devices is 0"),
         (lambda: Fleet(seed=-1), "seed"),
-        (lambda: Fleet(baud=9600), "unknown wifi setting 'baud'"),
+        (lambda: Fleet(baud=9600), "unknown setting 'baud'"),
         (lambda: Fleet(sample_rate=1e6), "sample_rate"),
         (lambda: Fleet(gap_s="long"), "gap_s"),
         (lambda: Fleet(octets=40.5), "whole number"),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rfprint.bursts import Bursts
-from rfprint.conditioning import resample
+from rfprint.dsp import resample
 from rfprint.signals import wifi
 from rfprint.signals.wifi import coding, frames, transmit, viterbi
 from tests.wifi.air import SENDER, data_frame, detect, noise, scene, sent

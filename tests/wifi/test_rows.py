@@ -4,7 +4,7 @@ import scipy.io
 import scipy.signal
 
 from rfprint.bursts import Bursts, Window
-from rfprint.conditioning import degrade, normalize_energy
+from rfprint.dsp import degrade, normalize_energy
 from rfprint.signals import wifi
 from rfprint.signals.wifi.low_pass import low_pass
 from rfprint.support.errors import RfprintError

@@ -8,6 +8,7 @@ import typer
 from rfprint.cli.options import Data, Inputs, Json, Seed, parse_settings, reads_samples
 from rfprint.cli.output import counted, number, print_grouping, print_json, print_table, say
 from rfprint.cli.running import check_output
+from rfprint.signals import FIRST
 from rfprint.support.errors import RfprintError
 
 
@@ -51,7 +52,7 @@ def extract(
 
 def simulate(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
-    signal: Annotated[str, typer.Option(metavar="NAME", help="wifi, bpsk, ook or fsk.")] = "wifi",
+    signal: Annotated[str, typer.Option(metavar="NAME", help="Such as wifi, ook or fsk.")] = FIRST,
     devices: Annotated[
         int | None, typer.Option(metavar="N", help="Radios.  [default: 8; the paper's 3]")
     ] = None,

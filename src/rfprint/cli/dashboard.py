@@ -13,9 +13,9 @@ from rich.live import Live
 from rich.text import Text
 
 from rfprint.cli.output import console, make_table, number, plain, quantity, say, verdict_cell
-from rfprint.live.events import Event
 from rfprint.live.monitor import Sighting
 from rfprint.live.watching import Watch
+from rfprint.support.events import Event
 
 _REFRESH_S = 0.25
 _EVENTS_SHOWN = 5

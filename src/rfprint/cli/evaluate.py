@@ -57,7 +57,7 @@ def evaluate(
     output: Annotated[Path, _option("DIR", "Folder for the report.", "--output", "-o")],
     inputs: Inputs,
     method: Annotated[
-        list[str] | None, _option("NAME...", f"{', '.join(METHODS)}.  [default: physical]")
+        list[str] | None, _option("NAME...", f"{', '.join(METHODS.own)}.  [default: physical]")
     ] = None,
     snr: Annotated[
         list[str] | None, _option("DB...", "Test SNRs, or original.  [default: original]")

@@ -42,7 +42,7 @@ def train(
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="File to write.")],
     inputs: Inputs,
-    method: Annotated[str, typer.Option(metavar="NAME", help=", ".join(METHODS))] = "physical",
+    method: Annotated[str, typer.Option(metavar="NAME", help=", ".join(METHODS.own))] = "physical",
     window: Window = None,
     equalize: Equalize = False,
     random_channels: RandomChannels = False,
@@ -88,7 +88,7 @@ def enroll(
 
     model = Model.load(model_path)
     _check_model_output(output or model_path, inputs=[*data, inputs["labels"]])
-    bursts = dataset.load(data, **for_model(inputs, model))
+    bursts = dataset.load(data, **model.input_options(inputs))
     say_signal(model)
     groups = dataset.grouping(bursts)
     print_grouping(groups, stderr=as_json)
@@ -110,16 +110,6 @@ def forget(
     for device in devices:
         model.forget(device)
     _save(model, output or model_path, {"forgotten": devices}, as_json=as_json)
-
-
-def for_model(inputs: Inputs, model: "Model") -> Inputs:
-    """The input options, with the model's front end wherever they are silent."""
-    signal = model.front_end.signal
-    if inputs["signal"] not in (None, signal):
-        raise RfprintError(
-            f"the model is for --signal {signal}, not {inputs['signal']}; leave that option out"
-        )
-    return inputs | {"front_end": model.front_end.overridden_by(inputs["front_end"])}
 
 
 def say_signal(model: "Model") -> None:

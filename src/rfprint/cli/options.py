@@ -58,7 +58,11 @@ _SAMPLES = {
     "rate": (str, "HZ", "Sample rate, such as 20M. Overrides what the file says."),
     "frequency": (str, "HZ", "Centre frequency, such as 433.92M."),
     "format": (str, "TYPE", "Sample type: cu8, cs8, cs16, cf32 or cf64."),
-    "signal": (str, "NAME", "wifi, bpsk or any.  [default: the model's, else what is found]"),
+    "signal": (
+        str,
+        "NAME",
+        "Such as wifi or any.  [default: the model's, else what is found]",
+    ),
     "channel": (int, "N", "Which of a file's channels, from 0."),
     "variable": (str, "NAME", "Which of a file's arrays."),
 }
@@ -100,10 +104,7 @@ def reads_samples(*, omit: Collection[str] = ()) -> Callable[[Command], Command]
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def wrapper(**arguments: Any) -> None:
-            from rfprint.bursts import FrontEnd
-
             inputs = {name: arguments.pop(name) for name in offered}
-            inputs["front_end"] = FrontEnd(**{name: inputs.pop(name) for name in _DETECTION})
             command(**arguments, inputs=inputs)
 
         own = inspect.signature(command, eval_str=True).parameters

@@ -29,6 +29,7 @@ def guarded(command: Command) -> Command:
 
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
+        RfprintError.on_command_line = True
         try:
             # A bar would tear lines of JSON that go to the same terminal.
             with showing_progress(bars=not (arguments.get("as_json") and sys.stdout.isatty())):
@@ -43,6 +44,8 @@ def guarded(command: Command) -> Command:
         except (RfprintError, OSError, MemoryError) as error:
             say(f"rfprint: {_explained(error)}", stderr=True)
             raise typer.Exit(BAD_INPUT) from None
+        finally:
+            RfprintError.on_command_line = False
 
     return wrapper
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rfprint.cli.models import for_model, say_signal
+from rfprint.cli.models import say_signal
 from rfprint.cli.options import NAMING, Claim, Inputs, Json, ListAll, ModelPath, Pool, reads_samples
 from rfprint.cli.output import counted, number, print_json_lines, print_table, say, verdict_cell
 
@@ -36,11 +36,10 @@ def identify(
 ) -> None:
     """Say who sent each burst."""
     from rfprint.dataset import scan
-    from rfprint.live.judging import identify_stream
-    from rfprint.model import Model
+    from rfprint.model import Model, identify_stream
 
     model = Model.load(model_path)
-    verdicts = identify_stream(model, scan(captures, **for_model(inputs, model)), pool=pool)
+    verdicts = identify_stream(model, scan(captures, **model.input_options(inputs)), pool=pool)
     show_verdicts(verdicts, list_all=list_all, as_json=as_json)
     say_signal(model)
 
@@ -61,11 +60,10 @@ def verify(
     match and none mismatch, 1 on any mismatch, 3 when nothing could be verified.
     """
     from rfprint.dataset import scan
-    from rfprint.live.judging import verify_stream
-    from rfprint.model import Model
+    from rfprint.model import Model, verify_stream
 
     model = Model.load(model_path)
-    parts = scan(captures, **for_model(inputs, model))
+    parts = scan(captures, **model.input_options(inputs))
     verdicts = verify_stream(model, parts, claim=claim, pool=pool)
     totals = show_verdicts(verdicts, list_all=list_all, as_json=as_json)
     say_signal(model)

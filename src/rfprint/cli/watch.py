@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rfprint.cli.models import for_model, say_signal
+from rfprint.cli.models import say_signal
 from rfprint.cli.options import NAMING, Claim, Inputs, Json, ModelPath, Pool, reads_samples
 from rfprint.cli.output import print_json_lines
 from rfprint.cli.running import check_output, discard_output
@@ -72,7 +72,7 @@ def watch(
         false_alarms_per_day=false_alarms_per_day,
         save=save,
         save_limit_bytes=save_limit * 1e6,
-        **for_model(inputs, model),
+        **inputs,
     )
     say_signal(model)
     try:

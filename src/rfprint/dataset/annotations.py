@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
-from rfprint.dataset.detection import located, naming
 from rfprint.io import Annotation, Capture, require_rate, write_sigmf
+from rfprint.io.blocks import segment_place
 from rfprint.io.guards import parsing
 from rfprint.io.sigmf_writer import GENERATOR
 from rfprint.signals import family
 from rfprint.support.arrays import Array, commonest
-from rfprint.support.errors import RfprintError
+from rfprint.support.errors import RfprintError, naming
 from rfprint.support.files import PathLike
 
 MAX_BURST_SAMPLES = 2**24
@@ -67,9 +67,9 @@ def annotated_bursts(capture: Capture, front_end: FrontEnd) -> Iterator[Bursts]:
             position=starts[part],
             device=[_label(note) for note in notes[part]],
         )
-        with naming(capture):
+        with naming(capture.path):
             rows = family(rows.signal).synchronize(rows)
-        yield located(rows, capture)
+        yield _located(rows, capture)
 
 
 def annotation_labels(bursts: Bursts, capture: Capture) -> tuple[Array, float]:
@@ -134,7 +134,20 @@ def read_excerpts(capture: Capture) -> Bursts | None:
     bursts = Bursts.from_rows(
         rows, front_end=front_end, sample_rate=require_rate(capture), **columns
     )
-    return located(bursts, capture)
+    return _located(bursts, capture)
+
+
+def _located(bursts: Bursts, capture: Capture) -> Bursts:
+    """Fill in the file, tuning and time of bursts, from their positions in a capture."""
+    starts, rate = [segment.start for segment in capture.segments], require_rate(capture)
+    which = np.maximum(np.searchsorted(starts, bursts.position, "right") - 1, 0)
+    origin_s, tuned_hz = np.array([segment_place(each, rate) for each in capture.segments])[which].T
+    return bursts.replace(
+        file=str(capture.path),
+        center_frequency=tuned_hz,
+        time_s=origin_s + bursts.position / rate,
+        simulated=capture.simulated,
+    )
 
 
 def _label(note: Annotation) -> str:

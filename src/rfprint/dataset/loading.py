@@ -10,7 +10,6 @@ from typing import Unpack
 from rfprint import io
 from rfprint.bursts import Bursts
 from rfprint.dataset.annotations import annotated_bursts, annotation_labels, labelled_annotations
-from rfprint.dataset.detection import columns_only, joined
 from rfprint.dataset.devices import Naming, no_bursts
 from rfprint.dataset.marking import META, marked_paths, write_marks
 from rfprint.dataset.reader import InputOptions, Reader
@@ -40,7 +39,7 @@ def load(
     naming = Naming.chosen(label_by, device, has_labels=bool(options.get("labels")))
     reader = Reader(paths, options)
     parts = list(_named_parts(reader, naming, required=labelled))
-    return assign_sessions(joined(parts, reader.front_end))
+    return assign_sessions(reader.joined(parts))
 
 
 def extract(
@@ -71,7 +70,7 @@ def extract(
 
     def parts() -> Iterator[Bursts]:
         for part in _named_parts(reader, naming, required=required):
-            written.append(columns_only(part))
+            written.append(part.without_samples())
             yield part
         if not any(map(len, written)):
             raise no_bursts(reader.entries[0].path, reader.front_end)
@@ -81,7 +80,7 @@ def extract(
         marks.append([Path(output)])
     else:
         io.write_bursts(parts(), output)
-    found = assign_sessions(joined(written, reader.front_end))
+    found = assign_sessions(reader.joined(written))
     for targets in marks:
         write_marks(reader, found, targets)
     return found
@@ -117,7 +116,7 @@ def _named_parts(reader: Reader, naming: Naming, *, required: bool) -> Iterator[
                 and not source.device
                 and not reader.options.get("annotations")
             ):
-                found = joined(list(parts), reader.front_end)
+                found = reader.joined(parts)
                 parts = [_labelled_by_annotations(found, source, required=required)]
             columns = []
             for part in parts:
@@ -125,9 +124,9 @@ def _named_parts(reader: Reader, naming: Naming, *, required: bool) -> Iterator[
                     part = part.replace(device=source.device, session=source.session)
                 stated = isinstance(source, Bursts) or bool(source.device)
                 named = naming.applied(part, entry, has_own_labels=stated)
-                columns.append(columns_only(named))
+                columns.append(named.without_samples())
                 yield named[named.device != ""] if required else named
-            seen.append(joined(columns, reader.front_end))
+            seen.append(reader.joined(columns))
     if required:
         naming.check(seen, reader.entries)
 
@@ -138,4 +137,4 @@ def _labelled_by_annotations(found: Bursts, capture: io.Capture, *, required: bo
     if occupied >= 0.5 or not required:
         return found.replace(device=labels)
     log.info("%s: taking its annotations as the bursts, as --annotations does.", capture.path)
-    return joined(list(annotated_bursts(capture, found.front_end)), found.front_end)
+    return Bursts.concatenate(list(annotated_bursts(capture, found.front_end)))

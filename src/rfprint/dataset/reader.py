@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import TypedDict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypedDict
 
 import numpy as np
 
 from rfprint import io
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset.annotations import annotated_bursts, read_excerpts
-from rfprint.dataset.detection import naming, settle_front_end, stream_bursts, synchronized
 from rfprint.dataset.folders import Entry, list_entries
 from rfprint.dataset.labels import Labels
-from rfprint.support.errors import require_choice
+from rfprint.receiver import settle_front_end, stream_bursts, synchronized
+from rfprint.signals import family
+from rfprint.support.errors import naming, require_choice
 from rfprint.support.files import PathLike
 from rfprint.support.progress import Advance
 
@@ -31,27 +31,48 @@ class InputOptions(TypedDict, total=False):
     format: str | None
     channel: int | None
     variable: str | None
-    signal: str | None  # by default wifi where preambles are found, else any
+    signal: str | None  # a family; by default the one that is recognised
     front_end: FrontEnd | None  # such as a model's; what it leaves open is measured
+    detector: str | None  # these six are the fields of FrontEnd, and outrank it
+    threshold_db: float | None
+    window_s: float | None
+    gap_s: float | None
+    min_length_s: float | None
+    segment_s: float | None
     annotations: bool  # take SigMF annotations as the bursts, in place of detection
     labels: PathLike | None  # rtl_433's JSON output, which names the senders
+
+
+def check_options(options: InputOptions) -> None:
+    for name in options:
+        require_choice("input option", name, InputOptions.__annotations__)
+
+
+def stated_front_end(options: Mapping[str, Any]) -> FrontEnd:
+    """The settings that input options state."""
+    given: dict[str, Any] = {name: options.get(name) for name in vars(FrontEnd())}
+    given["signal"] = given["signal"] and family(given["signal"]).name
+    return (options.get("front_end") or FrontEnd()).overridden_by(FrontEnd(**given))
+
+
+def file_options(options: InputOptions) -> dict[str, Any]:
+    """The options that say how a file's samples are stored."""
+    return {
+        name: options.get(name) for name in ("rate", "frequency", "format", "channel", "variable")
+    }
 
 
 class Reader:
     """The inputs, and the one front end that serves them all."""
 
     def __init__(self, paths: PathLike | Sequence[PathLike], options: InputOptions) -> None:
-        for name in options:
-            require_choice("input option", name, InputOptions.__annotations__)
-        self.options = options
+        check_options(options)
+        self.options, front_end = options, stated_front_end(options)
         self.entries = list_entries(paths)
         labels = options.get("labels")
         self._labels = Labels(labels) if labels else None
         if self._labels:
             self._labels.require_unambiguous([entry.path for entry in self.entries])
-        front_end = options.get("front_end") or FrontEnd()
-        if signal := options.get("signal"):
-            front_end = dataclasses.replace(front_end, signal=signal)
         self._opened: dict[Entry, io.Capture | Bursts] = {}
         self._survey()
         self.front_end = settle_front_end(list(self._opened.values()), front_end)
@@ -69,14 +90,7 @@ class Reader:
     def open(self, entry: Entry) -> io.Capture | Bursts:
         if entry in self._opened:
             return self._opened.pop(entry)
-        source = io.open_input(
-            entry.path,
-            rate=self.options.get("rate"),
-            frequency=self.options.get("frequency"),
-            format=self.options.get("format"),
-            channel=self.options.get("channel"),
-            variable=self.options.get("variable"),
-        )
+        source = io.open_input(entry.path, **file_options(self.options))
         io.require_rate(source)
         saved = read_excerpts(source) if isinstance(source, io.Capture) else None
         return source if saved is None else saved
@@ -92,6 +106,10 @@ class Reader:
         else:
             parts = stream_bursts(source, self.front_end, advance)
         return map(self._labels.apply, parts) if self._labels else parts
+
+    def joined(self, parts: Iterable[Bursts]) -> Bursts:
+        """Bursts end to end, which keep the front end even if there are none."""
+        return Bursts.concatenate(list(parts)).replace(front_end=self.front_end)
 
     def _table(self, entry: Entry, table: Bursts, advance: Advance) -> Iterator[Bursts]:
         for first in range(0, len(table), _TABLE_BATCH):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.conditioning import degrade
+from rfprint.dsp import degrade
 from rfprint.evaluation.controls import CONTROLS
 from rfprint.evaluation.recipe import ORIGINAL
 from rfprint.evaluation.resources import alone_on_one_thread, watching_memory

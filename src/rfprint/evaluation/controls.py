@@ -10,6 +10,7 @@ import numpy as np
 from rfprint.bursts import Bursts
 from rfprint.evaluation.splits import sittings
 from rfprint.methods.base import Method
+from rfprint.signals import family
 from rfprint.support.arrays import Array, commonest
 from rfprint.support.errors import RfprintError
 
@@ -52,10 +53,10 @@ class Carrier(_NearestSession):
         super()._fit(bursts, labels)
 
     def _values(self, bursts: Bursts) -> Array:
-        retuned_hz = np.nan_to_num(bursts.center_frequency - self.center_frequency_)
-        # On another Wi-Fi channel the radio has moved with the receiver.
-        carrier_hz: Array = bursts.carrier_hz + (0 if bursts.signal == "wifi" else retuned_hz)
-        return carrier_hz
+        if np.isnan(self.center_frequency_):
+            return bursts.carrier_hz
+        tuning = bursts.center_frequency, self.center_frequency_
+        return family(bursts.signal).carrier_offsets(bursts.carrier_hz, *tuning)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -117,9 +118,7 @@ class Bits(_Forest):
     name = "bits"
 
     def transform(self, bursts: Bursts) -> Array:
-        from rfprint.features.keying import bits
-
-        return bits(bursts)
+        return np.asarray(family(bursts.signal).bits(bursts))
 
 
 CONTROLS: dict[str, type[Method]] = {
@@ -129,4 +128,5 @@ CONTROLS: dict[str, type[Method]] = {
 
 def control_names(signal: str) -> list[str]:
     """The controls that apply to a signal family."""
-    return [name for name in CONTROLS if name != Bits.name or signal == "any"]
+    readable = family(signal).bits(Bursts.from_rows([])) is not None
+    return [name for name in CONTROLS if name != Bits.name or readable]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rfprint.bursts import Bursts
-from rfprint.conditioning import normalize_energy
+from rfprint.dsp import normalize_energy
 from rfprint.support.arrays import Array
 
 _PROBES = 256

@@ -10,6 +10,7 @@ from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset import InputOptions, load
 from rfprint.evaluation.recipe import Recipe
 from rfprint.evaluation.splits import sittings
+from rfprint.receiver import synchronized
 from rfprint.support.arrays import Array
 from rfprint.support.checks import whole_number
 from rfprint.support.errors import RfprintError, require_choice
@@ -25,7 +26,7 @@ def gather(recipe: Recipe, data: Bursts | None, test: Bursts | None) -> tuple[Bu
         data = _read(recipe.data, recipe) if recipe.data else _simulate(recipe)
     if test is None and recipe.test:
         test = _read(recipe.test, recipe, like=data)
-    parts = [_prepare(part, recipe) for part in (data, test) if part is not None]
+    parts = [_prepare(synchronized(part), recipe) for part in (data, test) if part is not None]
     if len(set(parts[0].device)) < 2:
         raise RfprintError(
             f"the data holds only the device {parts[0].device[0]!r}; evaluation needs two or more"

@@ -1,15 +1,5 @@
-"""Bursts to arrays: Gabor images, tiles, wavelets and hardware estimates."""
+"""Bursts to arrays: Gabor images, tiles and wavelets."""
 
-from rfprint.support.lazy import lazy_exports
+import lazy_loader
 
-__getattr__, __dir__ = lazy_exports(
-    __name__,
-    {
-        "gabor_transform": "gabor",
-        "gabor_image": "gabor",
-        "entropy_map": "entropy",
-        "select_tiles": "tiles",
-        "cwt": "wavelets",
-        "dwtws": "wavelet_statistics",
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

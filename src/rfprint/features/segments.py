@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rfprint.conditioning import normalize_peak
+from rfprint.dsp import normalize_peak
 from rfprint.support.arrays import Array
 from rfprint.support.checks import whole_number
 from rfprint.support.errors import RfprintError

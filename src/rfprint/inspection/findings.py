@@ -29,10 +29,10 @@ def on_type(stated: str | None, likelier: str) -> Finding:
     return Finding("type", "bad", message)
 
 
-def on_rate(stated: float, wifi_rate: float) -> Finding:
+def on_rate(stated: float, signal: str, likelier: float) -> Finding:
     message = (
-        f"Wi-Fi preambles appear at {format_si(wifi_rate, 'S/s')}, "
-        f"not at {format_si(stated, 'S/s')}; try --rate {wifi_rate / 1e6:g}M."
+        f"Packets of {signal} appear at {format_si(likelier, 'S/s')}, "
+        f"not at {format_si(stated, 'S/s')}; try --rate {likelier / 1e6:g}M."
     )
     return Finding("rate", "bad", message)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,19 +13,14 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from rfprint import io
-from rfprint.bursts import Bursts, FrontEnd
-from rfprint.dataset import InputOptions, Labels, settle_front_end
-from rfprint.dataset.annotations import annotated_bursts
-from rfprint.dataset.detection import columns_only, naming, stream_bursts, synchronized
+from rfprint.bursts import Bursts
+from rfprint.dataset.reader import InputOptions, Reader, file_options, stated_front_end
 from rfprint.inspection import findings, suspects
 from rfprint.inspection.findings import Finding
 from rfprint.inspection.levels import Levels, measure_levels
-from rfprint.support.errors import RfprintError, require_choice
+from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
-from rfprint.support.progress import Advance, track
-
-_LOWEST_MISTAKEN_RATE = 1e6  # nobody takes a Wi-Fi capture for one slower than this
-_TABLE_BATCH = 4096
+from rfprint.support.progress import track
 
 
 class BurstSummary(NamedTuple):
@@ -95,28 +90,20 @@ class Inspection:
 
 def inspect(path: PathLike, **options: Unpack[InputOptions]) -> Inspection:
     """Find the bursts in a capture, table or burst file, and judge whether it is fit to use."""
-    for name in options:
-        require_choice("input option", name, InputOptions.__annotations__)
-    source = io.open_input(
-        path,
-        rate=options.get("rate"),
-        frequency=options.get("frequency"),
-        format=options.get("format"),
-        channel=options.get("channel"),
-        variable=options.get("variable"),
-    )
+    signal = stated_front_end(options).signal
+    source = io.open_input(path, **file_options(options))
     capture = source if isinstance(source, io.Capture) else _end_to_end(source, path)
     likelier_type = suspects.likelier_type(capture)
     with _suggesting(likelier_type and f"the bytes look like --format {likelier_type}"):
         levels = measure_levels(capture)
-    wifi_rate = None
-    if _may_be_missed_wifi(capture, options) and not likelier_type:
-        wifi_rate = suspects.likelier_wifi_rate(capture, levels)
-    with _suggesting(wifi_rate and f"Wi-Fi preambles appear at --rate {wifi_rate / 1e6:g}M"):
+    better = None
+    if not likelier_type and capture.format != "bursts":
+        better = suspects.likelier_rate(capture, levels, signal)
+    with _suggesting(better and f"{better[0]} packets appear at --rate {better[1] / 1e6:g}M"):
         rate = io.require_rate(source)
-        columns, example = _bursts(source, path, options)
+        columns, example = _bursts(path, options)
     found = [findings.on_type(capture.sample_type, likelier_type)] if likelier_type else []
-    found += [findings.on_rate(rate, wifi_rate)] if wifi_rate else []
+    found += [findings.on_rate(rate, *better)] if better else []
     found += [
         findings.on_bursts(columns),
         findings.on_clipping(levels, columns),
@@ -146,7 +133,7 @@ def _suggesting(hint: object) -> Iterator[None]:
     try:
         yield
     except RfprintError as error:
-        raise (RfprintError(f"{error} ({hint})") if hint else error) from None
+        raise (RfprintError(f"{error.args[0]} ({hint})") if hint else error) from None
 
 
 def _end_to_end(table: Bursts, path: PathLike) -> io.Capture:
@@ -162,38 +149,17 @@ def _end_to_end(table: Bursts, path: PathLike) -> io.Capture:
     return dataclasses.replace(capture, format="table" if table.tabular.all() else "bursts")
 
 
-def _bursts(
-    source: io.Capture | Bursts, path: PathLike, options: InputOptions
-) -> tuple[Bursts, Bursts | None]:
-    stated = options.get("front_end") or FrontEnd()
-    front_end = settle_front_end([source], stated.overridden_by(FrontEnd(options.get("signal"))))
-    labels = Labels(file) if (file := options.get("labels")) else None
+def _bursts(path: PathLike, options: InputOptions) -> tuple[Bursts, Bursts | None]:
+    reader = Reader(path, options)
+    [entry] = reader.entries
     parts, example, best_db = [], None, -math.inf
-    with track("Finding bursts", 1) as advance, naming(path):
-        for part in _stream(source, front_end, bool(options.get("annotations")), advance):
-            part = labels.apply(part) if labels else part
+    with track("Finding bursts", 1) as advance:
+        for part in reader.stream(entry, reader.open(entry), advance):
             snr_db = np.nan_to_num(part.snr_db, nan=-1e3)
             if len(part) and snr_db.max() > best_db:
                 example, best_db = part[int(snr_db.argmax())].compact(), snr_db.max()
-            parts.append(columns_only(part))
-    return Bursts.concatenate(parts).replace(front_end=front_end), example
-
-
-def _stream(
-    source: io.Capture | Bursts, front_end: FrontEnd, annotated: bool, advance: Advance
-) -> Iterable[Bursts]:
-    if isinstance(source, Bursts):
-        firsts = range(0, len(source), _TABLE_BATCH)
-        return (synchronized(source[first : first + _TABLE_BATCH], front_end) for first in firsts)
-    if annotated:
-        return annotated_bursts(source, front_end)
-    return stream_bursts(source, front_end, advance)
-
-
-def _may_be_missed_wifi(capture: io.Capture, options: InputOptions) -> bool:
-    if options.get("signal") not in (None, "wifi") or capture.format == "bursts":
-        return False
-    return (capture.sample_rate or math.inf) >= _LOWEST_MISTAKEN_RATE
+            parts.append(part.without_samples())
+    return reader.joined(parts), example
 
 
 def _known(value: float, digits: int) -> float | None:

@@ -1,15 +1,14 @@
-"""Second opinions on what a file was said to be: its sample type, and a Wi-Fi capture's rate."""
+"""Second opinions on what a file was said to be: its sample type, and its rate."""
 
 import math
 
 import numpy as np
 
 from rfprint import io
-from rfprint.bursts import FrontEnd
 from rfprint.inspection.levels import BLOCK, Levels
 from rfprint.io.guards import MAX_SAMPLE_VALUE
 from rfprint.io.sample_types import component_type
-from rfprint.signals import family
+from rfprint.signals import families
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
@@ -18,7 +17,6 @@ _PROBE_BYTES = 2048
 _WINDOW_BYTES = 256
 _CLEARLY_SHORTER = 0.4  # bits a byte
 
-_WIFI_RATES = (20e6, 25e6, 30e6, 30.72e6, 32e6, 40e6, 50e6, 56e6, 61.44e6, 80e6, 100e6)
 _LOUDEST_BLOCKS = 2
 
 
@@ -73,16 +71,13 @@ def _bits_a_byte(windows: Array, format: str) -> float:
     return float(np.median(bits)) / stored.dtype.itemsize
 
 
-def likelier_wifi_rate(capture: io.Capture, levels: Levels) -> float | None:
-    """A common rate that suits the 802.11 preambles clearly better than the stated one."""
+def likelier_rate(
+    capture: io.Capture, levels: Levels, signal: str | None
+) -> tuple[str, float] | None:
+    """A family, and a rate that suits its packets clearly better than the stated one."""
     loudest = np.sort(np.argsort(levels.block_power)[-_LOUDEST_BLOCKS:])
     probe = np.concatenate([capture.read(index * BLOCK, BLOCK) for index in loudest])
-    merit = {}
-    stated = capture.sample_rate or 0.0
-    for rate in {*_WIFI_RATES, max(stated, _WIFI_RATES[0])}:
-        detector = family("wifi").detector(rate, FrontEnd(signal="wifi"))
-        found = [detector.push(probe), detector.flush()]
-        # A nearly right rate finds them too, but fits them worse.
-        merit[rate] = sum(np.clip(np.nan_to_num(part.snr_db), 1, 60).sum() for part in found)
-    best = max(merit, key=lambda rate: merit[rate])
-    return best if merit[best] > 1.5 * merit.get(stated, 0) else None
+    for each in families():
+        if signal in (None, each.name) and (rate := each.likelier_rate(probe, capture.sample_rate)):
+            return each.name, rate
+    return None

@@ -1,7 +1,6 @@
 """rfprint's own HDF5 file of bursts, which keeps every column and so each burst's origin.
 
-``samples`` holds the rows end to end, ``size`` their lengths, and ``columns/NAME`` one value a
-burst. A text column holds indices into ``names/NAME``. Data and structure carry checksums.
+docs/files.md has the schema. A column that a file lacks takes its default.
 """
 
 from __future__ import annotations
@@ -20,7 +19,7 @@ from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_ATTRIBUTE = "rfprint_bursts_version"
 
 _TEXT_COLUMNS = [name for name, (dtype, _) in COLUMNS.items() if dtype is object]
@@ -45,15 +44,16 @@ def write_bursts(bursts: Bursts | Iterable[Bursts], path: PathLike) -> int:
 def read_bursts(path: Path, attributes: Any, arrays: dict[str, Any]) -> Bursts:
     """The bursts of an open file, given its attributes and its data sets by path."""
     version = int(attributes[VERSION_ATTRIBUTE])
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise RfprintError(
-            f"{path}: is a burst file of version {version}, and this rfprint reads version "
+            f"{path}: is a burst file of version {version}, and this rfprint reads up to "
             f"{FORMAT_VERSION}; upgrade rfprint, or extract the bursts again"
         )
     if sum(array.nbytes for array in arrays.values()) > path.stat().st_size:
         raise ValueError("it claims more data than it holds")
-    columns = {name: arrays[f"columns/{name}"][()] for name in COLUMNS}
-    for name in _TEXT_COLUMNS:
+    # Version 2 only added columns, so version 1 needs no step of its own.
+    columns = {name: arrays[key][()] for name in COLUMNS if (key := f"columns/{name}") in arrays}
+    for name in columns.keys() & _TEXT_COLUMNS:
         names = [text.decode(errors="surrogateescape") for text in arrays[f"names/{name}"][()]]
         columns[name] = np.array(names, object)[columns[name]]
     front_end = FrontEnd(**json.loads(attributes["front_end"]))
@@ -82,7 +82,7 @@ class _Writer:
             self.front_end = part.front_end
         if not len(part):
             return
-        if part.signal != (self.front_end.signal or "any"):
+        if part.front_end.signal != self.front_end.signal:
             raise RfprintError("a burst file holds one kind of signal; set --signal")
         self.pending.append(part.compact())
         self.pending_samples += int(part.size.sum())

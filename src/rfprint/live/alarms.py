@@ -16,11 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.live.events import Event, health
 from rfprint.live.evidence import LEAST_TRANSMISSIONS, Heard, Track, as_bursts
 from rfprint.model import Model, Verdict
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
+from rfprint.support.events import Event, health
 
 DAY_S = 86_400.0
 CLEAR_AFTER_S = 600.0

@@ -6,17 +6,18 @@ import dataclasses
 import math
 from collections import OrderedDict
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.live.alarms import Alarms
-from rfprint.live.events import Event, health
 from rfprint.live.evidence import Heard, heard_in
-from rfprint.live.judging import unfinished
 from rfprint.live.transmissions import Transmissions
 from rfprint.model import Model, Verdict
-from rfprint.support.arrays import Array
+from rfprint.model.pooling import Pools
+from rfprint.model.verdict import CLAIM_WORDS
+from rfprint.support.events import Event, health
 
 _LONGEST_POOL_S = 60.0
 _LISTED_NEIGHBOURS = 256
@@ -50,7 +51,6 @@ class Monitor:
         pool: int = 1,
         false_alarms_per_day: float = 0.1,
     ) -> None:
-        model.verify(Bursts.from_rows([]), claim=claim, pool=pool)  # refuses bad options at once
         self.alarms = Alarms(model, false_alarms_per_day=false_alarms_per_day)
         self.devices: dict[str | None, Sighting] = {}  # None: unknown, and without an address
         self.neighbours: OrderedDict[str, Sighting] = OrderedDict()
@@ -59,7 +59,8 @@ class Monitor:
         self._model, self._claim, self._pool = model, claim, pool
         self._verify = verify or claim is not None
         self._transmissions = Transmissions(model)
-        self._waiting = Bursts.from_rows([])
+        self._judge = partial(model.verify, claim=claim) if self._verify else model.identify
+        self._pools = Pools(self._judge, pool)
         self._poor_reported = False
 
     def push(self, bursts: Bursts) -> list[Verdict | Event]:
@@ -68,10 +69,7 @@ class Monitor:
             return []
         self.bursts += len(bursts)
         singles = self._judge(bursts, pool=1)
-        reports: list[Verdict | Event] = []
-        if self._pool > 1:
-            gathered = Bursts.concatenate([self._waiting, bursts])
-            reports += self._release(gathered, unfinished(gathered, self._pool))
+        reports: list[Verdict | Event] = [*self._pools.push(bursts)] if self._pool > 1 else []
         ends_s = ((bursts.position + bursts.length) / bursts.sample_rate).tolist()
         heard = heard_in(bursts, self._against_addresses(bursts, singles))
         for single, one, end_s in zip(singles, heard, ends_s, strict=True):
@@ -85,10 +83,10 @@ class Monitor:
     def advance(self, stream_s: float) -> list[Verdict | Event]:
         """Say that no burst is still to come that starts before this time."""
         reports: list[Verdict | Event] = []
-        if len(waiting := self._waiting):
+        if len(waiting := self._pools.waiting):
             late = waiting.position / waiting.sample_rate < stream_s - _LONGEST_POOL_S
             if late.any():
-                reports += self._release(waiting, ~np.isin(waiting.sender, waiting.sender[late]))
+                reports += self._pools.release(np.isin(waiting.sender, waiting.sender[late]))
         for transmission in self._transmissions.close_before(stream_s):
             reports += self._weigh(transmission)
         return reports + ([] if math.isinf(stream_s) else [*self.alarms.advance(stream_s)])
@@ -96,15 +94,6 @@ class Monitor:
     def flush(self) -> list[Verdict | Event]:
         """Report the short pools and open transmissions, as at the end of the stream."""
         return self.advance(math.inf)
-
-    def _judge(self, bursts: Bursts, *, pool: int) -> list[Verdict]:
-        if self._verify:
-            return self._model.verify(bursts, claim=self._claim, pool=pool)
-        return self._model.identify(bursts, pool=pool)
-
-    def _release(self, gathered: Bursts, waiting: Array) -> list[Verdict]:
-        self._waiting = gathered[waiting].compact()
-        return self._judge(gathered[~waiting], pool=self._pool)
 
     def _against_addresses(self, bursts: Bursts, singles: list[Verdict]) -> list[Verdict]:
         """Each burst's verdict as ``verify`` gives it, or as ``identify`` if it has no address."""
@@ -117,7 +106,7 @@ class Monitor:
             if self._verify:
                 again += [] if verdict.sender else [index]
             elif owner == verdict.best:  # the same test, so only the words differ
-                word = {"known": "match", "unknown": "mismatch"}.get(verdict.verdict, "poor")
+                word = CLAIM_WORDS.get(verdict.verdict, verdict.verdict)
                 held[index] = dataclasses.replace(verdict, verdict=word, claimed=owner)
             elif owner:
                 again.append(index)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rfprint.bursts import Bursts
 from rfprint.dataset.annotations import write_excerpts
-from rfprint.live.events import Event
 from rfprint.support.errors import RfprintError
+from rfprint.support.events import Event
 
 _BYTES_A_BURST = 1000  # of metadata
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from rfprint.dataset.labels import PACKAGE_GAP_S
 from rfprint.live.evidence import Heard, as_bursts
 from rfprint.model import Model
+from rfprint.signals import family
 
 _LONGEST_S = 5.0
 _KEPT_REPEATS = 16
@@ -14,7 +15,7 @@ _LEAST_SHARE = 0.25
 class Transmissions:
     """Gives one burst to stand for each run of repeats by one radio.
 
-    Wi-Fi frames and BPSK bursts are not repeated, so each stands for itself.
+    In a family that does not repeat its packets, each stands for itself.
     """
 
     def __init__(self, model: Model) -> None:
@@ -22,7 +23,7 @@ class Transmissions:
         self._open: dict[str | None, _Run] = {}
 
     def add(self, heard: Heard, *, end_s: float) -> list[Heard]:
-        if self._model.front_end.signal != "any":
+        if not family(self._model.front_end.signal).repeats:
             return [heard]
         closed = self.close_before(heard.stream_s)
         self._open.setdefault(heard.verdict.sender, _Run(heard.stream_s)).add(heard, end_s)

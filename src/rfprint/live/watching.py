@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -16,16 +15,17 @@ import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset import InputOptions, Labels, settle_front_end
-from rfprint.dataset.detection import naming
+from rfprint.dataset.reader import check_options, file_options, stated_front_end
 from rfprint.io import Capture
-from rfprint.live.events import Event, health
+from rfprint.io.sources import Source, open_source
 from rfprint.live.finding import Finder, Turn
 from rfprint.live.monitor import Monitor
 from rfprint.live.saving import save_alarm
-from rfprint.live.sources import Source, open_source
 from rfprint.model import Model, Verdict
+from rfprint.receiver import stream_bursts
 from rfprint.signals import family
-from rfprint.support.errors import RfprintError, require_choice
+from rfprint.support.errors import RfprintError
+from rfprint.support.events import Event, health
 from rfprint.support.files import PathLike
 from rfprint.support.threads import one_blas_thread
 
@@ -55,13 +55,13 @@ def watch(
     ``zmq://HOST:PORT``. ``labels`` may still be growing, and implies ``verify``. Each alarm's
     bursts are kept in the folder ``save``. The rest is as for :class:`Monitor`.
     """
-    for name in options:
-        require_choice("input option", name, InputOptions.__annotations__)
-    opened = open_source(source, model, gain_db=gain_db, options=options)
+    check_options(options)
+    front_end = stated_front_end(model.input_options(options))
+    if options.get("annotations"):
+        raise RfprintError("a watch detects its bursts; leave out --annotations")
+    tuning = model.capture_rate, model.center_frequency
+    opened = open_source(source, gain_db=gain_db, tuning=tuning, **file_options(options))
     model.check_rate(opened.sample_rate, source=opened.name)
-    front_end = model.front_end.overridden_by(options.get("front_end") or FrontEnd())
-    if options.get("signal") not in (None, model.front_end.signal) or options.get("annotations"):
-        raise RfprintError("a watch detects the model's signal; leave out signal and annotations")
     front_end = settle_front_end([opened.capture] if opened.capture else [], front_end)
     file = options.get("labels")
     labels = Labels(file, growing=opened.capture is None) if file else None
@@ -72,7 +72,8 @@ def watch(
         pool=pool,
         false_alarms_per_day=false_alarms_per_day,
     )
-    _warm_up(model, front_end, opened)
+    if not opened.capture:
+        _warm_up(model, front_end, opened)
     return Watch(opened, front_end, monitor, labels, Path(save) if save else None, save_limit_bytes)
 
 
@@ -194,18 +195,8 @@ class Watch:
 
 def _warm_up(model: Model, front_end: FrontEnd, source: Source) -> None:
     """Run the detector and the model once, so that no live sample waits for compiled code."""
-    rate = source.sample_rate
-    with naming(source.name):
-        detector = family(front_end.signal or "any").detector(rate, front_end)
-    if source.capture:
-        return
-    if front_end.signal == "wifi":
-        from rfprint.signals.wifi import ideal_preamble
-
-        burst = ideal_preamble(rate=rate)
-    else:
-        longest_s = max(front_end.min_length_s or 0, front_end.segment_s or 0)
-        burst = np.exp(0.1j * np.arange(min(2048 + math.ceil(4 * longest_s * rate), 2**20)))
+    burst = family(front_end.signal).example(source.sample_rate, front_end)
     samples = np.pad(burst, 2 * len(burst) + 2**14).astype(np.complex64)
     samples += np.random.default_rng(0).normal(0, 0.01, 2 * len(samples)).view(complex)
-    model.identify(Bursts.concatenate([detector.push(samples), detector.flush()]))
+    capture = Capture.from_samples(samples, sample_rate=source.sample_rate, path=source.name)
+    model.identify(Bursts.concatenate(list(stream_bursts(capture, front_end))))

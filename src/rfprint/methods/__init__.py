@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rfprint.support.errors import require_choice, require_extra
-from rfprint.support.lazy import lazy_exports
+from rfprint.support.errors import require_extra
+from rfprint.support.registry import Registry
 
 if TYPE_CHECKING:
     from rfprint.methods.base import Method
 
-METHODS = {
-    "physical": ("physical", "Physical"),
-    "gabor": ("networks.gabor", "Gabor"),
-    "dwtws": ("wavelet_svm", "Dwtws"),
-    "dtcwt": ("wavelet_svm", "Dtcwt"),
-    "scattering": ("wavelet_svm", "Scattering"),
-    "cwt-cnn": ("networks.rivals", "CwtCnn"),
-    "iq-cnn": ("networks.rivals", "IqCnn"),
-    "wisig-cnn": ("networks.rivals", "WisigCnn"),
-}
-
-__getattr__, __dir__ = lazy_exports(__name__, {name: module for module, name in METHODS.values()})
+METHODS = Registry(
+    "method",
+    "rfprint.methods",
+    {
+        "physical": "rfprint.methods.physical:Physical",
+        "gabor": "rfprint.methods.networks.gabor:Gabor",
+        "dwtws": "rfprint.methods.wavelet_svm:Dwtws",
+        "dtcwt": "rfprint.methods.wavelet_svm:Dtcwt",
+        "scattering": "rfprint.methods.wavelet_svm:Scattering",
+        "cwt-cnn": "rfprint.methods.networks.rivals:CwtCnn",
+        "iq-cnn": "rfprint.methods.networks.rivals:IqCnn",
+        "wisig-cnn": "rfprint.methods.networks.rivals:WisigCnn",
+    },
+)
 
 
 def make_method(name: str, /, **parameters: Any) -> Method:
     """An unfitted method, by the name that ``--method`` takes."""
-    require_choice("method", name, METHODS)
-    module, class_name = METHODS[name]
-    if module.startswith("networks."):
+    if ".networks." in METHODS.own.get(name, ""):
         require_extra("torch", extra="cnn", purpose=f"the {name} method")
-    method: Method = getattr(import_module(f"{__name__}.{module}"), class_name)()
+    method: Method = METHODS.load(name)()
     return method.set_params(**parameters)

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.receiver import synchronized
+from rfprint.signals import family
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError, require_choice
 
@@ -42,6 +44,7 @@ class Method(ABC):
         self.set_params(**self.get_params())
         if self.seed < 0:
             raise RfprintError(f"the seed {self.seed} is negative; give 0 or more")
+        bursts = synchronized(bursts)
         classes, labels = np.unique(bursts.device if y is None else y, return_inverse=True)
         if y is not None:
             # Devices have names, which must sort as the labels do.
@@ -49,7 +52,7 @@ class Method(ABC):
             bursts = bursts.replace(device=names[labels])
         if not len(bursts) or (bursts.device == "").any():
             raise RfprintError("training needs bursts that all have a device; use DEVICE/ folders")
-        if (self.equalize or self.random_channels) and bursts.signal != "wifi":
+        if (self.equalize or self.random_channels) and not family(bursts.signal).equalizes:
             raise RfprintError(
                 f"equalisation and random channels need Wi-Fi preambles, not {bursts.signal!r} "
                 "bursts; leave those options out"

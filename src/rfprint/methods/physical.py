@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from rfprint.bursts import Bursts
-from rfprint.features.estimates import Estimates, Feature
+from rfprint.bursts import Bursts, FrontEnd
+from rfprint.hardware.estimates import Estimates, Feature
 from rfprint.methods.base import Method
+from rfprint.receiver import synchronized
 from rfprint.scoring import Scorer
+from rfprint.signals import family
 from rfprint.support.arrays import Array, commonest
-from rfprint.support.errors import RfprintError
 from rfprint.support.progress import log
-
-if TYPE_CHECKING:
-    from rfprint.features.keying import KeyingEstimator
-
-# Where a capture does not say, the band in which a ppm is the most hertz.
-_ASSUMED_WIFI_HZ = 5.18e9
-_WIFI_CHANNEL_RASTER_HZ = 1e6
 
 
 @dataclass(eq=False, kw_only=True)
@@ -39,18 +33,9 @@ class Physical(Method):
         if self.equalize or self.random_channels:
             log.info("The physical method projects the channel out, so it needs no help with it.")
         self.center_frequency_ = commonest(bursts.center_frequency)
-        self.keying_: KeyingEstimator | None = None
-        features: tuple[Feature, ...]
-        if bursts.signal == "wifi":
-            from rfprint.features.wifi_hardware import wifi_features
-
-            if self.window is not None:
-                raise RfprintError("on Wi-Fi the physical method uses the preamble; drop --window")
-            features = wifi_features(self.center_frequency_ or _ASSUMED_WIFI_HZ)
-        else:
-            self.keying_ = self._new_keying()
-            self.keying_.fit(bursts)
-            features = self.keying_.features
+        self.front_end_ = bursts.front_end
+        self.estimator_ = family(bursts.signal).estimator(self.window).fit(bursts)
+        features = self.estimator_.features
         self.take_scorer(Scorer.fit(bursts, self._measure(bursts, features), features))
 
     def take_scorer(self, scorer: Scorer) -> None:
@@ -60,30 +45,20 @@ class Physical(Method):
 
     def estimates(self, bursts: Bursts) -> Estimates:
         """Each burst's flaws and their variances. The carrier counts from the enrolled centre."""
-        return self._measure(bursts, self.scorer_.features)
+        return self._measure(synchronized(bursts, self.front_end_), self.scorer_.features)
 
     def _measure(self, bursts: Bursts, features: tuple[Feature, ...]) -> Estimates:
-        if self.keying_ is None:
-            from rfprint.features.wifi_hardware import measure_wifi
-
-            estimates = measure_wifi(bursts)
-        else:
-            estimates = self.keying_.measure(bursts)
+        measured = self.estimator_.measure(bursts)
+        columns = {feature.name: at for at, feature in enumerate(self.estimator_.features)}
         if self.center_frequency_:
-            column = [feature.name for feature in features].index("carrier_hz")
-            carriers = estimates.values[:, column]
-            carriers[:] = self._true_carrier(carriers, bursts, self.center_frequency_)
-        return estimates
-
-    def _true_carrier(self, offsets_hz: Array, bursts: Bursts, enrolled_hz: float) -> Array:
-        true_hz: Array = np.nan_to_num(bursts.center_frequency, nan=enrolled_hz) + offsets_hz
-        if self.keying_ is not None:
-            return true_hz - enrolled_hz
-        # One crystal is off by the same ppm on every Wi-Fi channel.
-        nominal_hz = np.round(true_hz / _WIFI_CHANNEL_RASTER_HZ) * _WIFI_CHANNEL_RASTER_HZ
-        scale = np.where(nominal_hz > 0, enrolled_hz / np.maximum(nominal_hz, 1), 1)
-        scaled: Array = (true_hz - nominal_hz) * scale
-        return scaled
+            carriers = measured.values[:, columns["carrier_hz"]]
+            carriers[:] = family(bursts.signal).carrier_offsets(
+                carriers, bursts.center_frequency, self.center_frequency_
+            )
+        # What is no longer measured under a stored name is missing from every burst.
+        chosen = [columns.get(feature.name, -1) for feature in features]
+        values = np.where(np.less(chosen, 0), np.nan, measured.values[:, chosen])
+        return Estimates(values, measured.variances[:, chosen])
 
     def log_likelihoods(self, bursts: Bursts) -> Array:
         noise = self.scorer_.noise
@@ -102,21 +77,15 @@ class Physical(Method):
         return {"features": self.get_feature_names_out()[self.scorer_.profiles.shown].tolist()}
 
     def state(self) -> dict[str, Any]:
+        """The scorer is the model's to keep."""
         return {
             "center_frequency": self.center_frequency_,
-            "keying": self.keying_ and self.keying_.state(),
-            "scorer": self.scorer_.state(),
+            "front_end": vars(self.front_end_),
+            "estimator": self.estimator_.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.center_frequency_ = state["center_frequency"]
-        self.keying_ = None
-        if state["keying"] is not None:
-            self.keying_ = self._new_keying()
-            self.keying_.restore(state["keying"])
-        self.take_scorer(Scorer.from_state(state["scorer"]))
-
-    def _new_keying(self) -> KeyingEstimator:
-        from rfprint.features.keying import KeyingEstimator
-
-        return KeyingEstimator(window=self.window)
+        self.front_end_ = FrontEnd(**state["front_end"])
+        self.estimator_ = family(self.front_end_.signal).estimator(self.window)
+        self.estimator_.restore(state["estimator"])

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rfprint.bursts import Bursts, Window
+from rfprint.bursts import Bursts, FrontEnd, Window
 from rfprint.methods.base import Method
+from rfprint.receiver import synchronized
 from rfprint.signals import family
-from rfprint.signals.generic.waveforms import checked_window
+from rfprint.signals.keyed.waveforms import checked_window
 from rfprint.support.arrays import Array
 from rfprint.support.progress import log
 from rfprint.support.units import format_si
@@ -36,10 +37,9 @@ class WaveformMethod(Method):
     def waveforms(self, bursts: Bursts) -> Array:
         """The conditioned window of each burst: complex64 (bursts, length)."""
         window = Window(*self.window_)
+        bursts = synchronized(bursts, bursts.front_end.overridden_by(FrontEnd(self.signal_)))
         if self.equalize:
-            from rfprint.signals.wifi import equalized
-
-            return equalized(bursts, window=window)
+            return family(self.signal_).equalized(bursts, window=window)
         return family(self.signal_).condition(bursts, rate=self.rate_, window=window)
 
     def summary(self) -> dict[str, Any]:

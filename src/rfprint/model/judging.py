@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from rfprint.bursts import Bursts
-from rfprint.features.estimates import Estimates
+from rfprint.hardware.estimates import Estimates
 from rfprint.model.verdict import Verdict, explain
 from rfprint.scoring import Evidence, Scorer, form_pools
 from rfprint.scoring.groups import group_medians, group_sums

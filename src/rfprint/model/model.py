@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
+import copy
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
-from rfprint.features.estimates import Estimates
+from rfprint.dataset import load
+from rfprint.dataset.reader import stated_front_end
+from rfprint.hardware.estimates import Estimates
+from rfprint.io import Capture
 from rfprint.methods import make_method
 from rfprint.methods.base import Method
 from rfprint.methods.physical import Physical
+from rfprint.model import schema
 from rfprint.model.description import describe
 from rfprint.model.judging import judge
 from rfprint.model.projection import Projection
 from rfprint.model.storage import damaged, read_state, write_state
 from rfprint.model.verdict import Verdict
+from rfprint.receiver import find_bursts, synchronized
 from rfprint.scoring import Scorer, require_measured
 from rfprint.signals import family
 from rfprint.support.arrays import Array, commonest
-from rfprint.support.errors import RfprintError
+from rfprint.support.errors import RfprintError, naming
 from rfprint.support.files import PathLike
 from rfprint.support.progress import log
 from rfprint.support.units import format_si
+
+# Bursts, or a capture or path that is then cut with the model's own front end.
+Heard: TypeAlias = Bursts | Capture | PathLike
 
 # Parameters that say where and how one run worked, and nothing of the model.
 _RUN_PARAMETERS = ("accelerator", "checkpoint")
@@ -32,7 +43,7 @@ _BANDWIDTHS_NEEDED = 8
 
 
 def train(
-    bursts: Bursts,
+    bursts: Bursts | PathLike,
     method: str | Method = "physical",
     *,
     false_rejection_rate: float = 0.01,
@@ -41,14 +52,15 @@ def train(
     """Fit a method to labelled bursts and enrol their devices.
 
     ``false_rejection_rate`` is the share of a real device's bursts, or pools, that may be turned
-    away. Other keywords are the method's parameters.
+    away. Other keywords are the method's parameters. An estimator is copied, not changed.
     """
     if not 0 < false_rejection_rate < 1:
         raise RfprintError(
             f"a false-rejection rate of {false_rejection_rate} is not between 0 and 1; "
             "write 1% as 0.01"
         )
-    fitted = make_method(method) if isinstance(method, str) else method
+    bursts = synchronized(bursts if isinstance(bursts, Bursts) else load(bursts))
+    fitted = make_method(method) if isinstance(method, str) else copy.deepcopy(method)
     fitted.set_params(**parameters).fit(bursts)
     projection = None
     if isinstance(fitted, Physical):
@@ -71,7 +83,7 @@ def train(
         method=fitted,
         scorer=scorer,
         projection=projection,
-        front_end=bursts.front_end.overridden_by(FrontEnd(signal=bursts.signal)),
+        front_end=bursts.front_end,
         sample_rate=rate,
         capture_rate=commonest(bursts.sample_rate) or rate,
         lowest_rate=min(rate, float(bursts.sample_rate.min()), _BANDWIDTHS_NEEDED * bandwidth),
@@ -98,6 +110,9 @@ class Model:
     senders: dict[str, str]  # the device that each enrolled address belongs to
     simulated: bool
 
+    def __post_init__(self) -> None:
+        self._take_scorer(self.scorer)
+
     @property
     def devices(self) -> list[str]:
         names: list[str] = self.scorer.profiles.devices.tolist()
@@ -106,12 +121,13 @@ class Model:
     def __repr__(self) -> str:
         return f"<{self.method.name} model of {len(self.devices)} {self.front_end.signal} devices>"
 
-    def identify(self, bursts: Bursts, *, pool: int = 1) -> list[Verdict]:
+    def identify(self, bursts: Heard, *, pool: int = 1) -> list[Verdict]:
         """Name the sender of each burst, or of each pool of up to ``pool``."""
-        return self._judge(bursts, pool, claims=None)
+        return self._judge(self._cut(bursts), pool, claims=None)
 
-    def verify(self, bursts: Bursts, *, claim: str | None = None, pool: int = 1) -> list[Verdict]:
+    def verify(self, bursts: Heard, *, claim: str | None = None, pool: int = 1) -> list[Verdict]:
         """Check bursts against the device ``claim``, or else against the address each bears."""
+        bursts = self._cut(bursts)
         if claim is not None:
             return self._judge(bursts, pool, claims=[self._enrolled_name(claim)] * len(bursts))
         return self._judge(bursts, pool, claims=self._as_enrolled(bursts.sender))
@@ -122,8 +138,9 @@ class Model:
             return name
         return self.senders.get(name, self.senders.get(name.lower()))
 
-    def enroll(self, bursts: Bursts) -> None:
+    def enroll(self, bursts: Bursts | PathLike) -> None:
         """Add the devices and sessions of labelled bursts."""
+        bursts = self._cut(bursts, labelled=True)
         if not len(bursts) or (bursts.device == "").any():
             raise RfprintError("enrolling needs bursts that all have a device; use DEVICE/ folders")
         # Bursts labelled by an enrolled address are more of its owner, not a second device.
@@ -151,13 +168,35 @@ class Model:
         self._take_scorer(self.scorer.without(device))
         self.senders = {sender: name for sender, name in self.senders.items() if name != device}
 
-    def estimates(self, bursts: Bursts) -> Estimates:
+    def estimates(self, bursts: Heard) -> Estimates:
         """Each burst's value of each of ``scorer.features``."""
-        return self._assess(bursts)[0]
+        bursts, nothing = self._cut(bursts), np.empty((0, len(self.scorer.features)))
+        return self._assess(bursts)[0] if len(bursts) else Estimates(nothing, nothing)
+
+    def input_options(self, options: Mapping[str, Any]) -> Any:
+        """Options for reading inputs, with the model's front end wherever they are silent."""
+        stated, signal = stated_front_end(options), self.front_end.signal
+        if stated.signal not in (None, signal):
+            raise RfprintError(
+                f"the model is for --signal {signal}, not {stated.signal}; leave that option out"
+            )
+        return {**options, "front_end": self.front_end.overridden_by(stated)}
+
+    def _cut(self, heard: Heard, *, labelled: bool = False) -> Bursts:
+        """Synchronised bursts of the model's signal, at a rate that holds what it learned."""
+        if isinstance(heard, str | os.PathLike):
+            heard = load(heard, front_end=self.front_end, labelled=labelled)
+        bursts = find_bursts(heard, self.front_end) if isinstance(heard, Capture) else heard
+        if len(bursts):
+            slowest = np.argmin(bursts.sample_rate)
+            source = bursts.file[slowest] or "the bursts"
+            with naming(source):
+                bursts = synchronized(bursts, self.front_end)
+            self.check_rate(bursts.sample_rate[slowest], source=source)
+        return bursts
 
     def _assess(self, bursts: Bursts) -> tuple[Estimates, Array | None]:
         """The estimates and, where a classifier does the naming, its scores of each device."""
-        self._check(bursts)
         if isinstance(self.method, Physical):
             return self.method.estimates(bursts), None
         assert self.projection is not None
@@ -192,10 +231,9 @@ class Model:
             "method": method,
             "front_end": vars(self.front_end),
             "projection": self.projection and vars(self.projection),
-            # The physical method's own state holds its scorer.
-            "scorer": self.projection and self.scorer.state(),
+            "scorer": self.scorer.state(),
         }
-        write_state(vars(self) | parts, path)
+        write_state(schema.stored(schema.MODEL, self) | parts, path)
 
     @classmethod
     def load(cls, path: PathLike) -> Model:
@@ -204,13 +242,13 @@ class Model:
         try:
             method = make_method(state["method"]["name"], **state["method"]["parameters"])
             method.restore(state["method"]["state"])
-            parts = {"method": method, "front_end": FrontEnd(**state["front_end"])}
-            if isinstance(method, Physical):
-                parts |= {"projection": None, "scorer": method.scorer_}
-            else:
-                parts["projection"] = Projection(**state["projection"])
-                parts["scorer"] = Scorer.from_state(state["scorer"])
-            return cls(**state | parts)
+            return cls(
+                method=method,
+                scorer=Scorer.from_state(state["scorer"]),
+                projection=state["projection"] and Projection(**state["projection"]),
+                front_end=FrontEnd(**state["front_end"]),
+                **schema.restored(schema.MODEL, state),
+            )
         except RfprintError as error:
             raise RfprintError(f"{path}: {error}") from error
         except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -223,16 +261,6 @@ class Model:
                 f"{source}: {format_si(sample_rate, 'S/s')} lacks part of the band that the model "
                 f"learned; record at {format_si(self.lowest_rate, 'S/s')} or more, or retrain"
             )
-
-    def _check(self, bursts: Bursts) -> None:
-        slowest = np.argmin(bursts.sample_rate)
-        source = bursts.file[slowest] or "the bursts"
-        if bursts.signal != self.front_end.signal:
-            raise RfprintError(
-                f"{source}: holds {bursts.signal!r} bursts but the model is for "
-                f"{self.front_end.signal!r}; use --signal {self.front_end.signal} or another model"
-            )
-        self.check_rate(bursts.sample_rate[slowest], source=source)
 
     def _judge(self, bursts: Bursts, pool: int, claims: list[str] | None) -> list[Verdict]:
         if pool < 1:

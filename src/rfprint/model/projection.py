@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.conditioning import degrade
-from rfprint.features.estimates import Estimates, Feature
+from rfprint.dsp import degrade
+from rfprint.hardware.estimates import Estimates, Feature
 from rfprint.methods.base import Method
 from rfprint.methods.discriminants import class_means, discriminant_axes
 from rfprint.scoring.groups import number_pairs, ranks_within

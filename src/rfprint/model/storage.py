@@ -9,11 +9,11 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from rfprint.model.schema import FORMAT_VERSION, migrated
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike, replacing
 
-FORMAT_VERSION = 1
 _MARK = "rfprint_model"
 _ARRAY, _NAMES = "$array", "$names"
 
@@ -51,14 +51,14 @@ def write_state(state: dict[str, Any], path: PathLike) -> None:
 
 
 def read_state(path: PathLike) -> Any:
-    """Load what :func:`write_state` saved."""
+    """Load what :func:`write_state` saved, in this version or an earlier one."""
     if not Path(path).is_file():
         raise RfprintError(f"{path}: no such model file; make one with 'rfprint train'")
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
             version = int(metadata[_MARK])
-            keys = file.keys() if version == FORMAT_VERSION else []
+            keys = file.keys() if version <= FORMAT_VERSION else []
             tensors = {key: file.get_tensor(key) for key in keys}
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise damaged(path) from error
@@ -67,7 +67,7 @@ def read_state(path: PathLike) -> Any:
             f"{path}: has model format {version}, newer than this rfprint's {FORMAT_VERSION}; "
             "upgrade rfprint"
         )
-    if metadata.get("sha256") != _checksum(metadata.get("state", ""), tensors):
+    if version < 1 or metadata.get("sha256") != _checksum(metadata.get("state", ""), tensors):
         raise damaged(path)
 
     def take_up(fields: dict[str, Any]) -> Any:
@@ -79,7 +79,7 @@ def read_state(path: PathLike) -> Any:
         return fields
 
     try:
-        return json.loads(metadata["state"], object_hook=take_up)
+        return migrated(json.loads(metadata["state"], object_hook=take_up), version)
     except (LookupError, TypeError, ValueError, RecursionError) as error:
         raise damaged(path) from error
 

@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from rfprint.features.estimates import Feature
+from rfprint.hardware.estimates import Feature
 from rfprint.support.arrays import Array
 from rfprint.support.json_values import json_value
+
+# What `verify` says in the place of `identify`'s words.
+CLAIM_WORDS = {"known": "match", "unknown": "mismatch"}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfprint.bursts import SESSION_GAP_S, Bursts
-from rfprint.features.estimates import Estimates
+from rfprint.hardware.estimates import Estimates
 from rfprint.scoring.groups import group_medians, group_sums, number_pairs, ranks_within
 from rfprint.scoring.noise import NoiseModel
 from rfprint.support.arrays import Array

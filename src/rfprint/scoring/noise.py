@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfprint.features.estimates import Estimates, Feature
+from rfprint.hardware.estimates import Estimates, Feature
 from rfprint.scoring.groups import group_medians, group_sums
 from rfprint.scoring.student import log_density
 from rfprint.support.arrays import Array

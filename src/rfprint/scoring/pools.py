@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.features.estimates import Estimates
+from rfprint.hardware.estimates import Estimates
 from rfprint.scoring.groups import number_pairs, ranks_within
 from rfprint.scoring.scorer import Scorer
 from rfprint.scoring.student import normal_squared, tail_probability

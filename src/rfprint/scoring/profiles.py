@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfprint.features.estimates import Feature
+from rfprint.hardware.estimates import Feature
 from rfprint.scoring.enrolment import Enrolment
 from rfprint.scoring.groups import group_medians, group_sums
 from rfprint.support.arrays import Array

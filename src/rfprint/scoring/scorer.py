@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from rfprint.bursts import Bursts
-from rfprint.features.estimates import Estimates, Feature
+from rfprint.hardware.estimates import Estimates, Feature
 from rfprint.scoring.enrolment import Enrolment
 from rfprint.scoring.groups import number_pairs
 from rfprint.scoring.noise import NoiseModel, Pooled

@@ -1,19 +1,33 @@
-"""Signal families: each finds, synchronises and conditions its own kind of burst."""
+"""Signal families. Each folder holds all that is known of one, behind a :class:`Family`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from importlib import import_module
-from typing import TYPE_CHECKING, Protocol, cast
+from functools import cache
+from typing import TYPE_CHECKING, Protocol
+
+import lazy_loader
 
 from rfprint.support.errors import require_choice
+from rfprint.support.registry import Registry
 
 if TYPE_CHECKING:
-    from rfprint.bursts import Bursts, FrontEnd, Window
-    from rfprint.io import Capture
+    from rfprint.bursts import Bursts
+    from rfprint.signals.base import Family as Family
     from rfprint.support.arrays import Array
 
-FAMILIES = {"wifi": "wifi", "bpsk": "bpsk", "any": "generic"}
+FAMILIES = Registry(
+    "signal",
+    "rfprint.signals",
+    {
+        "wifi": "rfprint.signals.wifi.family:Wifi",
+        "bpsk": "rfprint.signals.bpsk.family:Bpsk",
+        "any": "rfprint.signals.keyed.family:Keyed",
+    },
+)
+FALLBACK = "any"  # takes what no family recognises
+FIRST = "wifi"  # is simulated where none is named
+
+__getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs={"base": ["Family"]})
 
 
 class Detector(Protocol):
@@ -30,35 +44,20 @@ class Detector(Protocol):
         """End the stream, and return what was still open."""
 
 
-class Family(Protocol):
-    """The functions that a family's module offers."""
-
-    def calibrate(self, captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
-        """Fill the settings that ``front_end`` leaves open, from a bounded look at captures."""
-
-    def detector(self, sample_rate: float, front_end: FrontEnd) -> Detector:
-        """A fresh detector with calibrated settings."""
-
-    def synchronize(self, bursts: Bursts) -> Bursts:
-        """Estimate start and carrier from the rows alone, and fill unknown signal columns.
-
-        It serves a table's rows and bursts with added noise, and keeps every burst.
-        """
-
-    def working_rate(self, bursts: Bursts) -> float:
-        """The rate at which waveforms of these training bursts are compared."""
-
-    def default_window(self, bursts: Bursts, *, rate: float) -> tuple[Window, str]:
-        """The samples that do not depend on the payload, and words that say which they are."""
-
-    def condition(self, bursts: Bursts, *, rate: float, window: Window) -> Array:
-        """Aligned, normalised waveforms with no carrier: complex64 (bursts, window.length)."""
-
-    def noise_response(self, bursts: Bursts, *, rate: float, length: int) -> Array:
-        """The gain at each FFT bin that makes white noise like that in conditioned waveforms."""
+def family(name: str | None) -> Family:
+    """The family that has this name, or that simulates a signal of this name."""
+    if name is None or name in FAMILIES:
+        return _instance(name or FALLBACK)
+    senders = {signal: each for each in families() for signal in each.waveforms}
+    require_choice("signal", name, dict.fromkeys([*FAMILIES, *senders]))
+    return senders[name]
 
 
-def family(name: str) -> Family:
-    """Load a signal family by the name that ``--signal`` takes."""
-    require_choice("signal", name, FAMILIES)
-    return cast(Family, import_module(f"rfprint.signals.{FAMILIES[name]}"))
+def families() -> list[Family]:
+    return [_instance(name) for name in FAMILIES]
+
+
+@cache
+def _instance(name: str) -> Family:
+    made: Family = FAMILIES.load(name)(name)
+    return made

@@ -1,15 +1,14 @@
 """Fleets of same-model radios: transmitter flaws, channel and receiver."""
 
+from rfprint.hardware.flaws import Hardware
+from rfprint.signals.bpsk.sending import PAPER_DEVICES, PaperDevice
 from rfprint.simulation.channel import Conditions
 from rfprint.simulation.fleet import Fleet
 from rfprint.simulation.folders import simulate, write_fleet
-from rfprint.simulation.hardware import Hardware
-from rfprint.simulation.presets import PAPER_DEVICES, SIGNALS, PaperDevice
 from rfprint.simulation.recording import Recording, Transmission
 
 __all__ = [
     "PAPER_DEVICES",
-    "SIGNALS",
     "Conditions",
     "Fleet",
     "Hardware",

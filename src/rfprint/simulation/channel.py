@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import scipy.fft
 
-from rfprint.conditioning.phasors import rotation
+from rfprint.dsp.phasors import rotation
 from rfprint.support.arrays import Array
 from rfprint.support.checks import require_between
 

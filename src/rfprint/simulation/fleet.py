@@ -11,16 +11,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
-from rfprint.dataset.detection import joined, stream_bursts
-from rfprint.signals import family
-from rfprint.simulation.hardware import Hardware
+from rfprint.hardware.flaws import Hardware
+from rfprint.receiver import settle_front_end, stream_bursts
+from rfprint.signals import FIRST
 from rfprint.simulation.link import NOMINAL_LEVEL, Link, Radio, Stream, seeded
-from rfprint.simulation.presets import PAPER_DEVICES, SIGNALS, draw_hardware
 from rfprint.simulation.recorded import Recorded
 from rfprint.simulation.recording import Recording
-from rfprint.simulation.settings import configure
+from rfprint.simulation.settings import configure, waveform_class
 from rfprint.support.checks import require_between, whole_number
-from rfprint.support.errors import RfprintError, require_choice
+from rfprint.support.errors import RfprintError
 from rfprint.support.progress import track
 
 Device: TypeAlias = int | str  # a place in the fleet, or a name
@@ -46,7 +45,7 @@ class Fleet:
 
     def __init__(
         self,
-        signal: str = "wifi",
+        signal: str = FIRST,
         *,
         devices: int | None = None,
         seed: int = 0,
@@ -56,10 +55,11 @@ class Fleet:
         source: Bursts | None = None,
         **settings: Any,
     ) -> None:
-        require_choice("simulated signal", signal, SIGNALS)
+        self._usual = waveform_class(signal)
         self.signal, self.preset = signal, preset
         self.seed = whole_number("seed", seed, 0, 2**64)
-        self.waveform, self.conditions = configure(signal, preset, source, settings)
+        self.waveform, self.conditions = configure(self._usual, preset, source, settings)
+        self._listed = self._usual.listed_hardware(preset, self.waveform.chain_rate)
 
         _require_each("hardware", hardware, Hardware)
         _require_each("addresses", addresses, str)
@@ -67,7 +67,7 @@ class Fleet:
         counts |= set() if devices is None else {whole_number("devices", devices, 1, MAX_DEVICES)}
         if len(counts) > 1:
             raise RfprintError("devices, hardware and addresses disagree; give one for each device")
-        count = counts.pop() if counts else len(PAPER_DEVICES) if preset == "paper" else 8
+        count = counts.pop() if counts else len(self._listed) or 8
         self.radios = tuple(
             Radio(
                 f"radio{index:02d}",
@@ -82,13 +82,11 @@ class Fleet:
         self._named = {radio.name: radio for radio in self.radios}
 
     def _draw_hardware(self, index: int, generation: int) -> Hardware:
-        listed = self.preset == "paper" and index < len(PAPER_DEVICES) and not generation
-        return draw_hardware(
-            self.signal,
-            seeded(self.seed, Stream.HARDWARE, index, generation),
-            rate=self.waveform.chain_rate,
-            like=PAPER_DEVICES[index] if listed else None,
-        )
+        rng = seeded(self.seed, Stream.HARDWARE, index, generation)
+        drawn = self._usual.draw_hardware(rng, self.waveform.chain_rate)
+        if index < len(self._listed) and not generation:
+            return self._listed[index].replace(carrier_ppm=drawn.carrier_ppm)
+        return drawn
 
     def _draw_address(self, index: int) -> str:
         # An odd step visits every value of the low bits, so no two addresses are alike.
@@ -241,22 +239,22 @@ class Fleet:
         names = self.names if devices is None else [self[device].name for device in devices]
         pairs = [(name, session) for name in names for session in session_numbers(sessions)]
         count = self.burst_count(count)
-        front_end = FrontEnd(signal=SIGNALS[self.signal].family).overridden_by(
-            front_end or FrontEnd()
-        )
+        front_end = FrontEnd(signal=self.signal).overridden_by(front_end or FrontEnd())
         few = min(count, _CALIBRATION_BURSTS)
         looks = [
             self.record(name, session=session, count=few, snr_db=snr_db).capture
             for name, session in pairs[:: math.ceil(len(pairs) / 4) or 1]
         ]
-        front_end = family(str(front_end.signal)).calibrate(looks, front_end)
+        front_end = settle_front_end(looks, front_end)
         parts = []
         with track("Simulating", len(pairs)) as advance:
             for name, session in pairs:
                 capture = self.record(name, session=session, count=count, snr_db=snr_db).capture
-                found = joined(list(stream_bursts(capture, front_end, advance)), front_end)
-                parts.append(found.replace(device=name, session=session_name(session)))
-        return joined(parts, front_end)
+                found = stream_bursts(capture, front_end, advance)
+                parts += [
+                    each.replace(device=name, session=session_name(session)) for each in found
+                ]
+        return Bursts.concatenate(parts).replace(front_end=front_end)
 
     def burst_count(self, count: int | None) -> int:
         """``count``, checked; by default one that suits the signal, or each source burst once."""

@@ -9,10 +9,10 @@ from typing import Any
 
 from rfprint.bursts import Bursts
 from rfprint.dataset import load
+from rfprint.signals import FIRST
 from rfprint.simulation.fleet import Device, Fleet, session_name, session_numbers
-from rfprint.simulation.presets import SIGNALS
 from rfprint.simulation.recording import Recording
-from rfprint.support.errors import RfprintError, require_choice
+from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
 from rfprint.support.progress import log, track
 from rfprint.support.units import format_si, parse_hz
@@ -24,7 +24,7 @@ _ANNOTATION_BYTES = 400
 def simulate(
     directory: PathLike,
     *,
-    signal: str = "wifi",
+    signal: str = FIRST,
     devices: int | None = None,
     sessions: int | Iterable[int] = 2,
     bursts: int | None = None,
@@ -47,15 +47,14 @@ def simulate(
     say how to read it. Without, ``rate`` and ``frequency`` are the captures'. The rest is as for
     :class:`Fleet` and :func:`write_fleet`.
     """
-    require_choice("simulated signal", signal, SIGNALS)
     _require_empty(Path(directory))
     if isinstance(source, str | os.PathLike):
-        path, family = source, SIGNALS[signal].family
+        path = source
         source = load(
-            path, labelled=False, signal=family, rate=rate, frequency=frequency, format=format
+            path, labelled=False, signal=signal, rate=rate, frequency=frequency, format=format
         )
         if not len(source):
-            raise RfprintError(f"{path}: holds no {family} bursts; check --signal and --rate")
+            raise RfprintError(f"{path}: holds no {signal} bursts; check --signal and --rate")
     elif format is not None:
         raise RfprintError("--format describes the capture given to --from; leave it out")
     else:

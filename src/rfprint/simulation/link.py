@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
-from rfprint.conditioning.phasors import rotation
+from rfprint.dsp.phasors import rotation
+from rfprint.hardware.flaws import SETTLING, Hardware
+from rfprint.hardware.transmitter import transmit
+from rfprint.signals.sending import Ideal, Sender, Waveform
 from rfprint.simulation.channel import PATHS, Conditions, complex_normal
-from rfprint.simulation.hardware import SETTLING, Hardware
-from rfprint.simulation.transmitter import transmit
-from rfprint.simulation.waveforms import Ideal, Sender, Waveform
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from rfprint.bursts import Bursts, Window
-from rfprint.conditioning import align
-from rfprint.simulation.waveforms import Ideal, Sender, Waveform, faded_gate
+from rfprint.dsp import align
+from rfprint.signals.sending import Ideal, Sender, Waveform, faded_gate
 from rfprint.support.checks import require_between
 
 _BANDS_A_SAMPLE = 4  # so that the amplifier's regrowth does not alias

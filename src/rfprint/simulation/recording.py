@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfprint.conditioning.phasors import rotation
+from rfprint.dsp.phasors import rotation
 from rfprint.io import Annotation, Capture, Segment, write_sigmf
 from rfprint.io.capture import BLOCK_SAMPLES
 from rfprint.simulation.channel import complex_normal

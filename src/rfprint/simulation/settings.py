@@ -7,31 +7,40 @@ from typing import Any
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.signals import family
+from rfprint.signals.sending import Waveform
 from rfprint.simulation.channel import Conditions
-from rfprint.simulation.presets import SIGNALS, preset_conditions
 from rfprint.simulation.recorded import Recorded
-from rfprint.simulation.waveforms import Waveform
 from rfprint.support.errors import RfprintError, require_choice
 
 _LEAST_GAP = 256  # samples between recorded bursts
 
 
+def waveform_class(signal: str) -> type[Waveform]:
+    """What a simulated radio sends, by its own name or, for the first, by its family's."""
+    waveforms = family(signal).waveforms
+    if not waveforms:
+        raise RfprintError(f"the {signal} family cannot be simulated; choose another signal")
+    return waveforms.get(signal, next(iter(waveforms.values())))
+
+
 def configure(
-    signal: str, preset: str, source: Bursts | None, settings: Mapping[str, Any]
+    usual: type[Waveform], preset: str, source: Bursts | None, settings: Mapping[str, Any]
 ) -> tuple[Waveform, Conditions]:
     """Share ``settings`` out between the signal's class and the preset's conditions."""
-    kind = SIGNALS[signal] if source is None else Recorded
-    usual = preset_conditions(signal, preset)
+    kind = usual if source is None else Recorded
+    require_choice("preset", preset, usual.presets)
+    conditions = Conditions(carrier_drift_ppm=usual.carrier_drift_ppm, **usual.presets[preset])
     own = [field.name for field in dataclasses.fields(kind) if field.name != "source"]
     for name in settings:
-        require_choice(f"{signal} setting", name, [*own, *vars(usual)])
+        require_choice("setting", name, [*own, *vars(conditions)])
     stated = {name: value for name, value in settings.items() if name in own}
     varied = {name: value for name, value in settings.items() if name not in own}
-    defaults = {} if source is None else _like_source(signal, source)
-    return kind(**(defaults | stated)), dataclasses.replace(usual, **varied)
+    defaults = {} if source is None else _like_source(usual(), source)  # type: ignore[call-arg]
+    return kind(**(defaults | stated)), dataclasses.replace(conditions, **varied)
 
 
-def _like_source(signal: str, source: Bursts) -> dict[str, Any]:
+def _like_source(usual: Waveform, source: Bursts) -> dict[str, Any]:
     if not isinstance(source, Bursts) or not len(source):
         raise RfprintError("the source holds no bursts; find some with rfprint.load")
     if not np.isfinite(source.sample_rate + source.signal_power).all():
@@ -39,7 +48,6 @@ def _like_source(signal: str, source: Bursts) -> dict[str, Any]:
             f"{source.file[0] or 'the source'}: has bursts that are silent or of unknown rate; "
             "give another capture, or --rate"
         )
-    usual = SIGNALS[signal]()  # type: ignore[call-arg]
     tuned_hz, rate = float(source.center_frequency[0]), float(source.sample_rate[0])
     longest_s = float(np.max(source.length / source.sample_rate))
     return {

@@ -109,7 +109,7 @@ class NetworkMethod(WaveformMethod):
             waveforms=waveforms,
             labels=labels,
             snr_db=snr_db,
-            signal_power=signal_power(waveforms, snr_db, keyed=self.signal_ == "any"),
+            signal_power=signal_power(waveforms, snr_db, keyed=family(self.signal_).has_gaps),
             response=central_bins(response, self.length_),
             snr_range_db=None
             if self.augmentation == "none"

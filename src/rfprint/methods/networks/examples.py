@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rfprint.conditioning.noise import add_noise
+from rfprint.dsp.noise import add_noise
 from rfprint.support.arrays import Array
 
 AUGMENTATIONS = ("online", "offline", "none")

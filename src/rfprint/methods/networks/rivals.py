@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import nn
 
-from rfprint.conditioning.levels import normalize_energy
+from rfprint.dsp.levels import normalize_energy
 from rfprint.features.tiles import IMAGE_SIZE
 from rfprint.features.wavelets import cwt, morse_bank
 from rfprint.methods.networks.architectures import oracle_network, scalogram_network, wisig_network

@@ -5,7 +5,6 @@ Without that knowledge, the dips at phase reversals can pass for on-off keying.
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -13,13 +12,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rfprint.bursts import FrontEnd
-from rfprint.signals import generic
+from rfprint.dsp.baseband import crossings, decimation, downconvert, smoothed
+from rfprint.dsp.spectra import density, frames_of, occupied_band, power_of
+from rfprint.signals import keyed
 from rfprint.signals.bpsk.waveforms import low_pass
-from rfprint.signals.generic.baseband import crossings, decimation, downconvert, smoothed
-from rfprint.signals.generic.calibration import coarse_power, idle_threshold
-from rfprint.signals.generic.detection import MIN_WINDOW
-from rfprint.signals.generic.sliding import noise_ceiling
-from rfprint.signals.generic.spectra import density, frames_of, occupied_band, power_of
+from rfprint.signals.keyed.calibration import coarse_power, idle_threshold
+from rfprint.signals.keyed.detection import MIN_WINDOW
+from rfprint.signals.keyed.sliding import noise_ceiling
 from rfprint.support.arrays import Array
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ def calibrate(captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
 
     Where they show no bursts, or are continuous, they are treated as any signal is.
     """
-    front_end = dataclasses.replace(front_end, signal="bpsk")
+    front_end = FrontEnd(signal="bpsk").overridden_by(front_end)
     if front_end.segment_s is None and None in (front_end.window_s, front_end.threshold_db):
         looks = [
             _settings(capture.read(0, _LOOK_SAMPLES), capture.sample_rate)
@@ -55,7 +54,7 @@ def calibrate(captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
                 gap_s=2 * window_s,
                 min_length_s=length_s / 4,
             ).overridden_by(front_end)
-    return generic.calibrate(captures, front_end)
+    return keyed.calibrate(captures, front_end)
 
 
 def _settings(samples: Array, rate: float) -> tuple[float, float, float] | None:

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from rfprint.bursts import Bursts, Window
-from rfprint.signals import generic
+from rfprint.dsp.baseband import smoothed
+from rfprint.signals import keyed
 from rfprint.signals.bpsk.waveforms import band_widths, condition
-from rfprint.signals.generic.baseband import smoothed
-from rfprint.signals.generic.waveforms import MIN_WINDOW_SAMPLES
+from rfprint.signals.keyed.waveforms import MIN_WINDOW_SAMPLES
 from rfprint.support.arrays import Array, group_members
 
 MAX_WINDOW_SAMPLES = 2**14
@@ -24,7 +24,7 @@ _MAX_SLIP = 12
 def default_window(bursts: Bursts, *, rate: float) -> tuple[Window, str]:
     """The start that all bursts of all devices share, up to 16,384 samples."""
     if bursts.front_end.segment_s:
-        return generic.default_window(bursts, rate=rate)
+        return keyed.default_window(bursts, rate=rate)
     lengths = bursts.length * rate / bursts.sample_rate
     longest = max(int(min(np.quantile(lengths, 0.1), MAX_WINDOW_SAMPLES)), 1)
     shared = _shared_length(bursts[lengths >= min(longest, lengths.max())], rate, longest)

@@ -8,11 +8,7 @@ import math
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
-from rfprint.conditioning.phasors import phasor, rotation
-from rfprint.signals import Detector, generic
-from rfprint.signals.bpsk.lines import refine_line
-from rfprint.signals.bpsk.waveforms import low_pass
-from rfprint.signals.generic.baseband import (
+from rfprint.dsp.baseband import (
     crossings,
     decimation,
     downconvert,
@@ -20,7 +16,11 @@ from rfprint.signals.generic.baseband import (
     smoothed,
     strongest_line,
 )
-from rfprint.signals.generic.spectra import wrapped
+from rfprint.dsp.lines import refine_line
+from rfprint.dsp.phasors import phasor, rotation
+from rfprint.dsp.spectra import wrapped
+from rfprint.signals import Detector, keyed
+from rfprint.signals.bpsk.waveforms import low_pass
 from rfprint.support.arrays import Array
 
 _HEAD = 8000  # baseband samples that are analysed: about 2,000 symbols
@@ -31,7 +31,8 @@ _EDGE_SYMBOLS = 32  # either side of the rough start, among which the first is s
 
 def detector(sample_rate: float, front_end: FrontEnd) -> Detector:
     """The double sliding window, with each burst then synchronised as BPSK."""
-    return _Detector(generic.detector(sample_rate, dataclasses.replace(front_end, signal="bpsk")))
+    named = FrontEnd(signal="bpsk").overridden_by(front_end)
+    return _Detector(keyed.detector(sample_rate, named))
 
 
 @dataclasses.dataclass
@@ -57,7 +58,7 @@ def synchronize(bursts: Bursts) -> Bursts:
     was cut off by its row, or whose symbols show no clock, starts where its power does.
     """
     # Even a table's rows are timed anew, as whoever cut them knew nothing of their symbols.
-    rough = generic.synchronize(bursts.replace(tabular=False)).replace(tabular=bursts.tabular)
+    rough = keyed.synchronize(bursts.replace(tabular=False)).replace(tabular=bursts.tabular)
     if bursts.front_end.segment_s:
         rough = rough.replace(start=bursts.start, length=bursts.length)
     return _refined(rough)

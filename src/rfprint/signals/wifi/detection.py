@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd, Window
-from rfprint.conditioning import align, clipped_share
+from rfprint.dsp import align, clipped_share
+from rfprint.dsp.history import History
 from rfprint.signals.wifi import frames, search
 from rfprint.signals.wifi.fit import REACH, SEGMENT, fit_preambles
-from rfprint.signals.wifi.history import History
 from rfprint.signals.wifi.idle import EPOCH, IdleTracker
 from rfprint.signals.wifi.preamble import LENGTH, RATE, holds_channel, require_channel
 from rfprint.signals.wifi.synchronization import rows_hold_preambles
@@ -47,9 +47,9 @@ _FOUND = np.dtype(
 
 def calibrate(captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
     """Name the detector. The standard fixes all else, so the captures are not read."""
-    settled = FrontEnd(detector=DETECTORS[0]).overridden_by(front_end)
+    settled = FrontEnd(signal="wifi", detector=DETECTORS[0]).overridden_by(front_end)
     require_choice("detector", str(settled.detector), DETECTORS)
-    return settled.overridden_by(FrontEnd(signal="wifi"))
+    return settled
 
 
 def detector(sample_rate: float, front_end: FrontEnd | None = None) -> PreambleDetector:

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from rfprint.bursts import Bursts, Window
-from rfprint.conditioning import align
+from rfprint.dsp import align
 from rfprint.signals.wifi import coding
 from rfprint.signals.wifi.coding import FFT_SIZE, Mode
 from rfprint.signals.wifi.preamble import LONG_TRAINING, RATE, SUBCARRIERS

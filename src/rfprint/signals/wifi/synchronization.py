@@ -3,7 +3,7 @@
 import numpy as np
 
 from rfprint.bursts import Bursts, Window
-from rfprint.conditioning import align, clipped_share
+from rfprint.dsp import align, clipped_share
 from rfprint.signals.wifi.fit import REACH, SEGMENT, Fit, fit_preambles
 from rfprint.signals.wifi.frames import HEADER_END, read_senders
 from rfprint.signals.wifi.preamble import (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rfprint.bursts import Bursts, Window
-from rfprint.conditioning import align, normalize_energy
+from rfprint.dsp import align, normalize_energy
 from rfprint.signals.wifi.fit import CHANNEL_DELAYS
 from rfprint.signals.wifi.low_pass import low_pass, low_pass_gain
 from rfprint.signals.wifi.preamble import (

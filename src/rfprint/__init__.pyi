@@ -1,0 +1,29 @@
+from . import bursts as bursts
+from . import dataset as dataset
+from . import demo as demo
+from . import evaluation as evaluation
+from . import features as features
+from . import inspection as inspection
+from . import io as io
+from . import live as live
+from . import methods as methods
+from . import model as model
+from . import signals as signals
+from . import simulation as simulation
+from .bursts import Bursts as Bursts
+from .bursts import FrontEnd as FrontEnd
+from .dataset import extract as extract
+from .dataset import load as load
+from .dataset import scan as scan
+from .evaluation import evaluate as evaluate
+from .inspection import inspect as inspect
+from .io import Capture as Capture
+from .io import read as read
+from .live import watch as watch
+from .model import Model as Model
+from .model import Verdict as Verdict
+from .model import train as train
+from .simulation import simulate as simulate
+from .support.errors import RfprintError as RfprintError
+
+__version__: str

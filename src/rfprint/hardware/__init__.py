@@ -1,0 +1,1 @@
+"""A radio's flaws: applied for the simulator, and estimated for the physical method."""

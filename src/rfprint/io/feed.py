@@ -1,0 +1,140 @@
+"""A bounded queue of samples between the thread that receives them and the one that judges."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from rfprint.io.blocks import Block, Break
+from rfprint.io.sample_types import decode, sample_size
+from rfprint.support.arrays import Array
+from rfprint.support.events import Event, health
+
+# What may wait: enough to ride out a pause where samples would be lost, and little elsewhere.
+_LOSSY_SAMPLES = 2**23
+_LOSSLESS_SAMPLES = 2**21
+_REPORT_INTERVAL_S = 10.0
+
+
+Item: TypeAlias = Block | Break | Event
+
+
+class Feed:
+    """Runs ``receive(feed)`` in a thread, and hands on what it puts in.
+
+    When full, a ``lossy`` feed drops whole blocks, and any other makes ``receive`` wait.
+    """
+
+    def __init__(
+        self,
+        receive: Callable[[Feed], None],
+        *,
+        sample_rate: float,
+        lossy: bool = False,
+        center_frequency: float = math.nan,
+    ) -> None:
+        self.position = self.dropped_samples = self.dropped_blocks = 0
+        self.closed = threading.Event()
+        self.sample_rate, self._center_frequency = sample_rate, center_frequency
+        self._receive, self._lossy = receive, lossy
+        self._changed = threading.Condition()
+        self._items: list[Item] = []
+        self._queued = 0
+        self._ended = False
+        self._failure: BaseException | None = None
+        self._partial = b""
+        self._reported_s: dict[str, float] = {}
+
+    def start(self) -> None:
+        # A daemon, since a read from a silent pipe cannot be interrupted.
+        threading.Thread(target=self._run, name="rfprint-source", daemon=True).start()
+
+    def close(self) -> None:
+        self.closed.set()
+        with self._changed:
+            self._changed.notify_all()
+
+    def take(self, timeout_s: float) -> list[Item] | None:
+        """All that has come, after waiting at most so long for something. None at the end."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._items or self._ended, timeout_s)
+            items, self._items, self._queued = self._items, [], 0
+            self._changed.notify_all()
+            if items or not self._ended:
+                return items
+        if self._failure:
+            raise self._failure
+        return None
+
+    def put_bytes(self, data: bytes, format: str) -> None:
+        """Take raw samples as they come off a wire, cut anywhere."""
+        data = self._partial + data
+        whole = len(data) - len(data) % sample_size(format)
+        self._partial = data[whole:]
+        count = whole // sample_size(format)
+        # Dropping comes before decoding, so that it can always keep pace with the sender.
+        if self._lossy and self._queued >= _LOSSY_SAMPLES:
+            self._drop(count)
+        elif count:
+            samples = self._decoded(memoryview(data)[:whole], format)
+            origin_s = time.time() - (self.position + count) / self.sample_rate
+            self.put_block(Block(samples, self.position, origin_s, self._center_frequency))
+
+    def put_block(self, block: Block) -> None:
+        self.position = block.position + len(block.samples)
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._lossy or self._queued < _LOSSLESS_SAMPLES or self.closed.is_set()
+            )
+            self._queued += len(block.samples)
+            self.put(block)
+
+    def put(self, item: Item) -> None:
+        with self._changed:
+            self._items.append(item)
+            self._changed.notify_all()
+
+    def restart(self) -> None:
+        """Say that the stream was cut here."""
+        self._partial = b""
+        self.put(Break())
+
+    def _decoded(self, data: memoryview, format: str) -> Array:
+        samples = decode(data, format)
+        if format.lower().startswith("cf") and not np.isfinite(samples.view(np.float32)).all():
+            # One NaN would stay in the noise floor for good, and a watch must outlast it.
+            samples[~np.isfinite(samples)] = 0
+            message = f"Samples that are not finite were set to zero; is the stream {format}?"
+            self._now_and_then("bad_samples", message)
+        return samples
+
+    def _drop(self, count: int) -> None:
+        self.position += count
+        self.dropped_samples += count
+        self.dropped_blocks += 1
+        self._now_and_then(
+            "dropped",
+            "The source is outrunning the watch, so blocks are being dropped: "
+            f"{self.dropped_samples:,} samples so far.",
+            dropped_samples=self.dropped_samples,
+            dropped_blocks=self.dropped_blocks,
+        )
+
+    def _now_and_then(self, kind: str, message: str, **details: int) -> None:
+        if time.monotonic() - self._reported_s.get(kind, -np.inf) > _REPORT_INTERVAL_S:
+            self._reported_s[kind] = time.monotonic()
+            self.put(health(kind, message, **details))
+
+    def _run(self) -> None:
+        try:
+            self._receive(self)
+        except BaseException as error:  # raised again in the thread that takes
+            self._failure = error
+        with self._changed:
+            self._ended = True
+            self._changed.notify_all()

@@ -1,0 +1,121 @@
+"""Receiving from rtl_tcp and from GNU Radio's ZMQ PUB sink. Both only connect, and reconnect."""
+
+from __future__ import annotations
+
+import math
+import socket
+import struct
+import time
+
+from rfprint.io.feed import Feed
+from rfprint.io.sample_types import sample_size
+from rfprint.support.errors import RfprintError
+from rfprint.support.events import health
+from rfprint.support.units import format_si
+
+_TIMEOUT_S = 5.0
+_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 5.0
+
+# rtl_tcp greets with its magic, the tuner's type and its number of gains. A command is one byte
+# and a big-endian argument.
+_GREETING_BYTES, _MAGIC = 12, b"RTL0"
+_SET_FREQUENCY, _SET_RATE, _SET_MANUAL_GAIN, _SET_GAIN_TENTHS = 1, 2, 3, 4
+_RTL_RATES = ((225_001, 300_000), (900_001, 3_200_000))
+
+# With "Pass Tags" on, GNU Radio puts a magic, a version, an offset and a tag count first.
+_TAG_HEADER = struct.Struct("<HBQQ")
+_TAG_MAGIC = (0x5FF0, 1)
+_MAX_MESSAGE_BYTES = 2**28
+_SILENCE_S = 1.0
+_POLL_MS = 100
+
+
+def rtl_tcp_commands(name: str, rate: float, frequency: float, gain_db: float | None) -> bytes:
+    """What tunes the dongle. Without a gain, the tuner sets its own."""
+    if not any(low <= rate <= high for low, high in _RTL_RATES):
+        raise RfprintError(
+            f"{name}: an RTL-SDR cannot sample at {format_si(rate, 'S/s')}; give a --rate from "
+            "226k to 300k or from 901k to 3.2M"
+        )
+    if math.isnan(frequency):
+        raise RfprintError(f"{name}: no frequency is known to tune to; give --frequency")
+    if frequency >= 2**32 or not abs(gain_db or 0) <= 100:
+        raise RfprintError(f"{name}: no dongle has that frequency or gain; check those options")
+    commands = [(_SET_RATE, rate), (_SET_FREQUENCY, frequency)]
+    commands += [(_SET_MANUAL_GAIN, gain_db is not None)]
+    commands += [] if gain_db is None else [(_SET_GAIN_TENTHS, 10 * gain_db)]
+    return b"".join(struct.pack(">BI", code, round(value) % 2**32) for code, value in commands)
+
+
+def receive_rtl_tcp(name: str, address: tuple[str, int], commands: bytes, feed: Feed) -> None:
+    """Feed an rtl_tcp server's samples until the feed is closed."""
+    retry_s, reported = _FIRST_RETRY_S, False
+    while not feed.closed.is_set():
+        try:
+            with socket.create_connection(address, _TIMEOUT_S) as connection:
+                greeting = b""
+                while len(greeting) < _GREETING_BYTES:
+                    greeting += _received(connection, _GREETING_BYTES - len(greeting))
+                if not greeting.startswith(_MAGIC):
+                    raise RfprintError(f"{name}: does not answer as rtl_tcp does; check the port")
+                connection.sendall(commands)
+                feed.put(health("connected", f"Connected to {name}."))
+                retry_s, reported = _FIRST_RETRY_S, False
+                while not feed.closed.is_set():
+                    feed.put_bytes(_received(connection, 2**18), "cu8")
+        except OSError as error:
+            if not reported:
+                reported = True
+                feed.restart()
+                message = f"No stream from {name} ({error.strerror or error}); trying again."
+                feed.put(health("disconnected", message))
+            feed.closed.wait(retry_s)
+            retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
+
+
+def _received(connection: socket.socket, most: int) -> bytes:
+    if not (data := connection.recv(most)):
+        raise ConnectionError("the server closed the connection")
+    return data
+
+
+def receive_zmq(name: str, address: tuple[str, int], format: str, feed: Feed) -> None:
+    """Feed a PUB socket's samples until the feed is closed. ZeroMQ itself reconnects."""
+    import zmq
+
+    host, port = address
+    with zmq.Context() as context, context.socket(zmq.SUB) as subscriber:
+        subscriber.linger = 0
+        subscriber.maxmsgsize = _MAX_MESSAGE_BYTES
+        subscriber.ipv6 = ":" in host
+        # Without these, a sender that lost its power would be waited on for ever.
+        subscriber.tcp_keepalive = 1
+        subscriber.tcp_keepalive_idle = subscriber.tcp_keepalive_intvl = round(_TIMEOUT_S)
+        subscriber.subscribe(b"")
+        try:
+            subscriber.connect(f"tcp://{f'[{host}]' if ':' in host else host}:{port}")
+        except zmq.ZMQError as error:
+            raise RfprintError(f"{name}: is not an address ({error}); check the host") from error
+        flowing: bool | None = None
+        heard_s = time.monotonic()
+        while not feed.closed.is_set():
+            if subscriber.poll(_POLL_MS):
+                if not flowing:
+                    feed.put(health("connected", f"Receiving from {name}."))
+                # A key, where the sink has one, is a frame of its own before the samples.
+                feed.put_bytes(_samples(name, subscriber.recv_multipart()[-1], format), format)
+                flowing, heard_s = True, time.monotonic()
+            elif flowing is not False and time.monotonic() - heard_s > _SILENCE_S:
+                flowing = False
+                feed.restart()
+                feed.put(health("disconnected", f"No stream from {name}; waiting."))
+
+
+def _samples(name: str, message: bytes, format: str) -> bytes:
+    if len(message) >= _TAG_HEADER.size:
+        *magic, _, tags = _TAG_HEADER.unpack_from(message)
+        if tuple(magic) == _TAG_MAGIC and tags < 2**16 and (tags or len(message) % 2):
+            raise RfprintError(f"{name}: sends tags with its samples; set Pass Tags to No")
+    if len(message) % sample_size(format):
+        raise RfprintError(f"{name}: its messages are not whole {format} samples; give --format")
+    return message

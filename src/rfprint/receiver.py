@@ -1,0 +1,122 @@
+"""Blocks of samples to located bursts: the one path for files, live streams and the simulator."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from rfprint.bursts import Bursts, FrontEnd
+from rfprint.io import Capture, require_rate
+from rfprint.io.blocks import Block, Break, capture_blocks
+from rfprint.signals import FALLBACK, Detector, families, family
+from rfprint.support.errors import RfprintError, naming
+from rfprint.support.progress import Advance, log
+
+
+class Receiver:
+    """Runs a family's detector over one stream. No burst or noise floor spans a break in it."""
+
+    def __init__(
+        self, name: str, sample_rate: float, front_end: FrontEnd, *, simulated: bool = False
+    ) -> None:
+        self.family = family(front_end.signal)
+        self.position = 0  # of the next sample, lost ones counted
+        self._name, self._rate, self._simulated = name, sample_rate, simulated
+        self._front_end = front_end
+        self._began: int | None = None  # the detector's first sample
+        self._origin_s = self._center_frequency = np.nan
+        with naming(name):
+            self._detector: Detector = self.family.detector(sample_rate, front_end)
+
+    @property
+    def idle(self) -> bool:
+        """Whether nothing has come since the last break, so that no burst is still open."""
+        return self._began is None
+
+    def push(self, item: Block | Break) -> Bursts:
+        """The bursts that this block, or a break in the stream, completes."""
+        found = []
+        with naming(self._name):
+            if not self.idle and (isinstance(item, Break) or item.position != self.position):
+                found.append(self._located(self._detector.flush()))
+                self._detector = self.family.detector(self._rate, self._front_end)
+                self._began = None
+            if isinstance(item, Block):
+                self._began = item.position if self.idle else self._began
+                self._origin_s, self._center_frequency = item.origin_s, item.center_frequency
+                self.position = item.position + len(item.samples)
+                found.append(self._located(self._detector.push(item.samples)))
+        return Bursts.concatenate(found)
+
+    def _located(self, bursts: Bursts) -> Bursts:
+        if not len(bursts):
+            return bursts
+        position = bursts.position + (self._began or 0)
+        return bursts.replace(
+            position=position,
+            file=self._name,
+            center_frequency=self._center_frequency,
+            time_s=self._origin_s + position / self._rate,
+            simulated=self._simulated,
+        )
+
+
+def stream_bursts(
+    capture: Capture, front_end: FrontEnd, advance: Advance | None = None
+) -> Iterator[Bursts]:
+    """A capture's bursts, a block at a time. ``advance`` is told each share that was read."""
+    rate = require_rate(capture)
+    receiver = Receiver(str(capture.path), rate, front_end, simulated=capture.simulated)
+    for item in capture_blocks(capture, receiver.family.block_samples):
+        if len(found := receiver.push(item)):
+            yield found
+        if advance and isinstance(item, Block):
+            advance(len(item.samples) / capture.sample_count)
+
+
+def find_bursts(capture: Capture, front_end: FrontEnd | None = None) -> Bursts:
+    """Every burst in a capture. What ``front_end`` leaves open is measured from the capture."""
+    front_end = settle_front_end([capture], front_end)
+    return Bursts.concatenate(list(stream_bursts(capture, front_end))).replace(front_end=front_end)
+
+
+def settle_front_end(
+    inputs: Sequence[Capture | Bursts], front_end: FrontEnd | None = None
+) -> FrontEnd:
+    """Fill what ``front_end`` leaves open: from burst files, then from a look at the samples."""
+    front_end = front_end or FrontEnd()
+    if front_end.signal:
+        front_end = dataclasses.replace(front_end, signal=family(front_end.signal).name)
+    for earlier in (each.front_end for each in inputs if isinstance(each, Bursts)):
+        if earlier.signal and front_end.signal in (None, earlier.signal):
+            if front_end.signal is None:
+                log.info("Signal: %s, as the input states.", earlier.signal)
+            front_end = earlier.overridden_by(front_end)
+    if front_end.signal is None:
+        found = next((each for each in families() if any(map(each.recognizes, inputs))), None)
+        front_end = dataclasses.replace(front_end, signal=found.name if found else FALLBACK)
+        log.info("Signal: %s (%srecognised).", front_end.signal, "" if found else "no other was ")
+    captures = [each for each in inputs if isinstance(each, Capture)]
+    return family(front_end.signal).calibrate(captures, front_end) if captures else front_end
+
+
+def synchronized(bursts: Bursts, front_end: FrontEnd | None = None) -> Bursts:
+    """Rows from anywhere, timed as bursts of the front end's signal, or of the one they show."""
+    stated = bursts.front_end.signal and family(bursts.front_end.signal).name
+    untimed = np.isnan(bursts.carrier_hz)
+    wanted = front_end.signal if front_end else stated
+    if not len(bursts) or (stated and stated == wanted and not untimed.all()):
+        return bursts
+    require_rate(bursts)
+    if untimed.all() and not (np.ptp(bursts.size) or bursts.start.any() or bursts.tabular.any()):
+        # Rows that someone else cut to one length are a table, in a file or not.
+        bursts = bursts.replace(tabular=True, position=np.arange(len(bursts)))
+    front_end = front_end or settle_front_end([bursts], bursts.front_end)
+    if stated not in (None, front_end.signal) and not bursts.tabular.all():
+        raise RfprintError(
+            f"holds {stated} bursts, not {front_end.signal}; "
+            f"extract them again with --signal {front_end.signal}"
+        )
+    return family(front_end.signal).synchronize(bursts.replace(front_end=front_end))

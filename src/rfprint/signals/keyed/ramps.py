@@ -1,0 +1,62 @@
+"""How quickly a transmitter turns on and off."""
+
+import math
+
+import numpy as np
+
+from rfprint.signals.keyed.views import Readings, View
+from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
+
+_LOW, _HIGH = 0.25, 0.75
+
+
+def read_ramps(view: View, rises: Array, falls: Array, *, reach: float) -> Readings:
+    """The time from a quarter to three quarters of full amplitude, over the mean of the edges.
+
+    ``reach`` is how many samples either side of an edge are sure to hold no other.
+    """
+    if view.clipped or reach < 2:
+        return {}
+    offsets = np.linspace(-reach, reach, 2 * min(math.ceil(2 * reach), 100) + 1)
+    readings = {}
+    for name, edges, inward in (("rise_us", rises, 1), ("fall_us", falls, -1)):
+        edges = edges[(edges > 2) & (edges < len(view.samples) - 3)][:64]
+        if not len(edges):
+            continue
+        power = _mean_power(view.samples, edges, inward * offsets)
+        quarter = len(power) // 4
+        idle, top = power[:quarter].mean(), power[-quarter:].mean()
+        if top < 4 * idle:
+            continue
+        envelope = np.sqrt(np.maximum(power - idle, 0) / (top - idle))
+        span = _outward_to(envelope[2 * quarter :], _HIGH, offsets[2 * quarter :])
+        span -= _outward_to(-envelope[2 * quarter :: -1], -_LOW, offsets[2 * quarter :: -1])
+        span_us = 1e6 * span / view.rate
+        noise = idle / top
+        readings[name] = span_us, span_us**2 * (8 * noise / len(edges) + (4 * noise) ** 2)
+    return readings
+
+
+@kernel
+def _mean_power(samples: Array, edges: Array, offsets: Array) -> Array:
+    """The power at each offset from an edge. Magnitudes are interpolated, as phase turns fast."""
+    power = np.zeros(len(offsets))
+    for edge in edges:
+        for index in range(len(offsets)):
+            instant = min(max(edge + offsets[index], 0.0), len(samples) - 1.001)
+            whole = int(instant)
+            first, second = samples[whole], samples[whole + 1]
+            before = math.sqrt(first.real**2 + first.imag**2)
+            after = math.sqrt(second.real**2 + second.imag**2)
+            power[index] += (before + (instant - whole) * (after - before)) ** 2 / len(edges)
+    return power
+
+
+def _outward_to(envelope: Array, level: float, offsets: Array) -> float:
+    """The offset at which the envelope first reaches a level."""
+    index = int(np.argmax(envelope >= level))
+    if index == 0:
+        return float(offsets[0]) if envelope[0] >= level else math.nan
+    pair = slice(index - 1, index + 1)
+    return float(np.interp(level, envelope[pair], offsets[pair]))

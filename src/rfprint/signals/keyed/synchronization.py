@@ -1,0 +1,200 @@
+"""What one burst's samples show: its edges, band, carrier, noise and DC."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rfprint.bursts import Bursts
+from rfprint.dsp import clipped_share
+from rfprint.dsp.baseband import (
+    change_point,
+    decimation,
+    downconvert,
+    find_tones,
+    keyed_level,
+    lag_products,
+    middle,
+    smoothed,
+    strongest_line,
+)
+from rfprint.dsp.spectra import density, frames_of, occupied_band, power_of, wrapped
+from rfprint.support.arrays import Array
+from rfprint.support.errors import RfprintError
+
+_MAX_SNR = 1e8  # keeps samples without noise finite
+_MIN_IDLE = 8
+_IDLE_SHARE = 0.01
+_LEAST_WHOLE = 256  # a shorter row has too few samples to show its own edges in noise
+
+
+class _Measured(NamedTuple):
+    start: float
+    length: int
+    turns: float = math.nan  # the carrier, in cycles a sample
+    width: float = math.nan
+    noise_power: float = math.nan
+    snr_db: float = math.nan
+    dc: complex = math.nan
+
+
+def synchronize(bursts: Bursts) -> Bursts:
+    """Estimate start, length and carrier from each row, and fill the unknown signal columns.
+
+    A burst starts where its amplitude first passes half its keyed level. A table's row that
+    stays keyed to its end is part of a burst, aligned by whoever cut it, and is kept as it is.
+    """
+    if not len(bursts):
+        return bursts
+    rate = bursts.sample_rate
+    if not (rate > 0).all():
+        raise RfprintError("the sample rate is unknown; give it with --rate")
+    clipped = _known_else(bursts.clipped, clipped_share(bursts))
+    rows = [_measure(bursts, index, clipped=clipped[index] > 0.02) for index in range(len(bursts))]
+    start, length, turns, width, noise_power, snr_db, dc = map(np.array, zip(*rows, strict=True))
+    return bursts.replace(
+        start=start,
+        length=length,
+        carrier_hz=turns * rate,
+        bandwidth_hz=_known_else(bursts.bandwidth_hz, width * rate),
+        noise_power=_known_else(bursts.noise_power, noise_power),
+        snr_db=_known_else(bursts.snr_db, snr_db),
+        dc=_known_else(bursts.dc, dc),
+        clipped=clipped,
+    )
+
+
+def _known_else(known: Array, measured: Array) -> Array:
+    return np.where(np.isnan(known), measured, known)
+
+
+def _measure(bursts: Bursts, index: int, *, clipped: bool) -> _Measured:
+    row, tabular = bursts.row(index), bool(bursts.tabular[index])
+    given = _Measured(float(bursts.start[index]), int(bursts.length[index]))
+    first = min(max(round(given.start), 0), len(row))
+    last = min(first + given.length, len(row))
+    scale = float(np.abs(row[first : last : 1 + (last - first) // 2048]).max(initial=0))
+    if last - first < 8 or not 0 < scale < math.inf:
+        return given
+    if first + len(row) - last < _MIN_IDLE:
+        first, last = _loud_span(row / scale)
+    idle = np.concatenate([row[:first][-4096:], row[last:][:4096]]) / scale
+    if len(idle) >= _MIN_IDLE:
+        dc, idle = complex(idle.mean()), idle - idle.mean()
+    else:
+        dc, idle = 0j, idle[:0]
+    turns, width, noise_density = _band(row[first:last], idle, dc, scale=scale, clipped=clipped)
+    known_noise = float(bursts.noise_power[index]) / scale**2
+    if known_noise >= 0:
+        # Added noise lies in the band alone, and would pass for signal in the spectrum.
+        width = float(
+            np.nan_to_num(bursts.bandwidth_hz[index] / bursts.sample_rate[index]) or width
+        )
+        noise_density = known_noise / width
+        if not np.isnan(bursts.dc[index]):
+            dc = complex(bursts.dc[index]) / scale
+
+    step = decimation(width, last - first)
+    baseband = downconvert(row, dc * scale, turns, step, 1 / scale)
+    power = power_of(baseband)
+    noise = noise_density * (2 * step**2 + 1) / (3 * step**3)
+    if known_noise >= 0 and len(idle):
+        noise = max(known_noise, min(noise, float(power_of(idle).mean())))
+    # Neighbouring samples share their noise, so it takes more of them to prove an edge.
+    span = max(1.0, 1 / (width * step)) if known_noise >= 0 else 1.5
+    body = slice(first // step, max(last // step, first // step + 2))
+    level, solid = keyed_level(power[body], noise, span=span, band=width * step)
+    start, end = _edges(power, level, noise, span)
+    keyed = baseband[math.ceil(start) : math.floor(end) + 1]
+    if 4 <= len(keyed) < 0.9 * len(power[body]):
+        level, solid = keyed_level(power_of(keyed), noise, span=span, band=width * step)
+    start, end = start * step, len(row) if end == len(power) - 1 else end * step
+    idle_end = len(row) - end > max(_MIN_IDLE, _IDLE_SHARE * len(row))
+    fixed = tabular and (len(row) < _LEAST_WHOLE or (solid and not idle_end))
+    if len(keyed) >= 4:
+        turns += _carrier_offset(keyed, level, solid=solid, fixed=fixed) / step
+
+    noise_power = max(noise_density * width, level / _MAX_SNR)
+    return _Measured(
+        given.start if fixed else start,
+        given.length if fixed else max(round(end - start), 1),
+        float(wrapped(turns)),
+        width,
+        noise_power * scale**2,
+        10 * math.log10(level / noise_power),
+        dc * scale,
+    )
+
+
+def _loud_span(row: Array) -> tuple[int, int]:
+    """The part of a row without stated margins that lies between any idle ends."""
+    power = smoothed(power_of(row), 5)
+    loud = np.flatnonzero(power > 0.05 * power.mean())
+    first, last = int(loud[0]), int(loud[-1]) + 1
+    return (first, last) if last - first >= 8 else (0, len(row))
+
+
+def _band(
+    body: Array, idle: Array, dc: complex, *, scale: float, clipped: bool
+) -> tuple[float, float, float]:
+    """The band's centre and width in cycles a sample, and the noise density within it."""
+    size = min(1 << max((len(body) // 16).bit_length() - 1, 4), 1024, len(body))
+    noise = float(power_of(idle).mean()) if len(idle) else 0.0
+    frames = frames_of(body, size=size, most=32) * (1 / scale) - dc
+    if power_of(frames).mean() < 2 * noise:
+        frames = frames_of(body, size=min(size, 256), most=1024) * (1 / scale) - dc
+    elif clipped:
+        # Between strong pulses a receiver's DC drifts back, which is no part of the signal.
+        frames = frames * (power_of(frames) > 0.2)
+    spectrum = density(frames)
+    if not len(idle):
+        noise = float(np.quantile(spectrum, 0.2))
+    floor = max(noise, min(middle(spectrum), 1.5 * noise))
+    turns, width = occupied_band(spectrum, noise=floor, averages=len(frames), clipped=clipped)
+    if len(idle) >= 128:
+        near = np.abs(wrapped(np.fft.fftfreq(32) - turns)) <= max(width / 2, 0.1)
+        noise = float(density(frames_of(idle, size=32, most=256))[near].mean())
+    return (turns if width < 0.5 else _mean_turns(frames)), width, noise
+
+
+def _mean_turns(frames: Array) -> float:
+    return float(np.angle(np.vdot(frames[:, :-1], frames[:, 1:])) / (2 * np.pi))
+
+
+def _edges(power: Array, level: float, noise: float, span: float) -> tuple[float, float]:
+    """Where the burst begins and ends, in fractional baseband samples."""
+    noise = max(noise, level / _MAX_SNR)
+    # The likelihood ratio's own boundary, which is raised to half amplitude when noise is low.
+    boundary = max(noise * (1 + noise / level) * math.log1p(level / noise), noise + level / 4)
+    evidence = max(12 * span * noise * (1 + noise / level), level)
+    start = change_point(power, boundary, evidence)
+    end = len(power) - 1 - change_point(power[::-1].copy(), boundary, evidence)
+    return (start, end) if end > start else (0.0, len(power) - 1.0)
+
+
+def _carrier_offset(baseband: Array, level: float, *, solid: bool, fixed: bool) -> float:
+    """The carrier in cycles a baseband sample, by the best means that the modulation allows."""
+    if not solid:
+        baseband = baseband * (power_of(baseband) > 0.4 * level)
+    turns = float(np.angle(lag_products(baseband, 1).sum()) / (2 * np.pi))
+    if fixed:
+        return turns
+    if solid:
+        if tones := find_tones(baseband):
+            return (tones.low + tones.high) / 2
+        # Phase keying leaves a line in the square or the fourth power of the signal.
+        for order in (2, 4):
+            line, share = strongest_line(baseband**order)
+            offset = float(wrapped(line - order * turns)) / order
+            if share > 80 / len(baseband) and abs(offset) < 0.03:
+                return turns + offset
+        return turns
+    # Within a pulse the phase is coherent, so a longer lag is more exact.
+    keyed = baseband != 0
+    pulse = keyed.sum() / max(np.count_nonzero(np.diff(keyed)) / 2, 1)
+    lag = int(min(pulse / 3, len(baseband) // 2))
+    if lag > 1:
+        products = lag_products(baseband, lag)
+        if abs(products.sum()) > 0.5 * np.abs(products).sum():
+            turns += float(wrapped(np.angle(products.sum()) / (2 * np.pi) - lag * turns)) / lag
+    return turns

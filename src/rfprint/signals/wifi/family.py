@@ -1,0 +1,62 @@
+"""802.11 frames, each of which opens with the same 16 µs of preamble."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from rfprint.bursts import Bursts, FrontEnd
+from rfprint.io import Capture, require_rate
+from rfprint.signals import wifi
+from rfprint.signals.base import Family
+from rfprint.signals.wifi.estimator import WifiEstimator
+from rfprint.signals.wifi.preamble import holds_channel
+from rfprint.signals.wifi.sending import WifiFrame
+from rfprint.support.arrays import Array
+from rfprint.support.errors import RfprintError
+
+_SEARCHED_SAMPLES = 2**27  # for preambles, in each capture
+_COMMON_RATES = (20e6, 25e6, 30e6, 30.72e6, 32e6, 40e6, 50e6, 56e6, 61.44e6, 80e6, 100e6)
+_LOWEST_MISTAKEN_RATE = 1e6  # nobody takes a Wi-Fi capture for one slower than this
+
+
+class Wifi(Family):
+    waveforms: ClassVar = {"wifi": WifiFrame}
+    addressed = equalizes = True
+    raster_hz = 1e6
+    block_samples = 2**20  # the detector has a high fixed cost for each push
+
+    calibrate = staticmethod(wifi.calibrate)
+    detector = staticmethod(wifi.detector)
+    synchronize = staticmethod(wifi.synchronize)
+    working_rate = staticmethod(wifi.working_rate)
+    default_window = staticmethod(wifi.default_window)
+    condition = staticmethod(wifi.condition)
+    equalized = staticmethod(wifi.equalized)
+    noise_response = staticmethod(wifi.noise_response)
+
+    def recognizes(self, source: Capture | Bursts) -> bool:
+        if isinstance(source, Bursts):
+            return wifi.rows_hold_preambles(source)
+        rate = require_rate(source)
+        blocks = source.blocks(self.block_samples, count=_SEARCHED_SAMPLES)
+        return holds_channel(rate) and any(wifi.has_preambles(block, rate) for block in blocks)
+
+    def likelier_rate(self, samples: Array, stated: float | None) -> float | None:
+        if stated and stated < _LOWEST_MISTAKEN_RATE:
+            return None
+        merit = {}
+        for rate in {*_COMMON_RATES, *([stated] if stated and holds_channel(stated) else [])}:
+            detector = wifi.detector(rate)
+            found = [detector.push(samples), detector.flush()]
+            # A nearly right rate finds them too, but fits them worse.
+            merit[rate] = sum(np.clip(np.nan_to_num(part.snr_db), 1, 60).sum() for part in found)
+        best = max(merit, key=lambda rate: merit[rate])
+        return best if merit[best] > 1.5 * merit.get(stated or 0, 0) else None
+
+    def example(self, sample_rate: float, front_end: FrontEnd) -> Array:
+        return wifi.ideal_preamble(sample_rate)
+
+    def estimator(self, window: tuple[int, int] | None = None) -> WifiEstimator:
+        if window is not None:
+            raise RfprintError("on Wi-Fi the physical method uses the preamble; drop --window")
+        return WifiEstimator()
