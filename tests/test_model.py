@@ -8,6 +8,7 @@ from safetensors.numpy import save_file
 import rfprint
 from rfprint import Bursts, Model, RfprintError
 from rfprint.dsp import degrade, remove_carrier
+from rfprint.methods import make_method
 from rfprint.signals import family
 from rfprint.simulation import Fleet, Hardware
 
@@ -197,3 +198,43 @@ def test_a_real_access_point_matches_in_other_files_and_its_client_does_not(real
     client = model.verify(air[air.carrier_hz > -25e3], claim="access point")
     assert "match" not in words(client)
     assert sum(each.verdict == "mismatch" for each in client) >= 12
+
+
+def test_training_leaves_the_callers_estimator_alone(enrolment, tmp_path):
+    estimator = make_method("physical")
+    first = rfprint.train(enrolment[enrolment.device < "radio02"], estimator)
+    rfprint.train(enrolment[enrolment.device >= "radio02"], estimator)
+    first.save(tmp_path / "model")
+    assert Model.load(tmp_path / "model").devices == ["radio00", "radio01"]
+    assert not hasattr(estimator, "classes_")
+
+
+@pytest.mark.parametrize("method", ["physical", "dwtws"])
+def test_bare_rows_train_as_a_table_does(enrolment, method):
+    rows = np.stack([row[:700] for row in enrolment.rows()])
+    bare = Bursts.from_rows(rows, sample_rate=40e6, device=enrolment.device)
+    model = rfprint.train(bare[::2], method)
+    assert model.front_end.signal == "wifi"
+    named = [verdict.best for verdict in model.identify(bare[1::2])]
+    assert np.mean(named == bare.device[1::2]) > 0.9
+
+
+def test_members_count_through_a_whole_stream(model, later, monkeypatch):
+    monkeypatch.setattr("rfprint.model.pooling._BATCH_BURSTS", 7)
+    parts = [later[first : first + 7] for first in range(0, len(later), 7)]
+    streamed = rfprint.live.identify_stream(model, parts, pool=3)
+    whole = model.identify(later, pool=3)
+    assert sorted(each.members.tolist() for each in streamed) == [
+        each.members.tolist() for each in whole
+    ]
+
+
+def test_a_rate_just_under_20_mhz_is_still_wifi(tmp_path):
+    path = Fleet(sample_rate=20e6).record(0, count=3).write(tmp_path / "a.sigmf-meta")
+    found = rfprint.load(path, rate=19_999_999, detector="magnitude")
+    assert (len(found), found.signal, found.front_end.detector) == (3, "wifi", "magnitude")
+
+
+def test_python_is_advised_in_keywords(model, later):
+    with pytest.raises(RfprintError, match="give pool=1 or more"):
+        model.identify(later, pool=0)

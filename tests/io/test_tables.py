@@ -232,3 +232,12 @@ def test_hdf5_does_not_reach_into_other_files(tmp_path):
         file.create_dataset("x", (100,), np.complex64, external=[(tmp_path / "private", 0, 800)])
     with pytest.raises(RfprintError, match="no IQ samples"):
         io.read(tmp_path / "a.h5")
+
+
+def test_a_column_that_a_burst_file_lacks_takes_its_default(bursts, tmp_path):
+    io.write_bursts(bursts.replace(receiver="roof", clipped=0.5), tmp_path / "a.h5")
+    with h5py.File(tmp_path / "a.h5", "r+") as file:
+        del file["columns/receiver"], file["names/receiver"], file["columns/clipped"]
+    opened = io.open_input(tmp_path / "a.h5")
+    assert set(opened.receiver) == {""}
+    assert np.isnan(opened.clipped).all()
