@@ -105,5 +105,5 @@ def test_testing_on_the_training_data_is_refused():
 
 @pytest.mark.parametrize("split", ["session", "receiver", "test"])
 def test_a_split_that_the_data_cannot_give_names_the_remedy(split):
-    with pytest.raises(RfprintError, match="(splits|test)="):
+    with pytest.raises(RfprintError, match=r"(splits|test)="):
         divided(labelled([[4], [4]]), splits=split)
