@@ -24,6 +24,7 @@ class History:
 
     def append(self, block: Array) -> None:
         """Borrow ``block`` until the next :meth:`keep_from`."""
+        block = np.ascontiguousarray(block, np.complex64)
         first, self.end = self.end, self.end + len(block)
         if self._blocks and len(self._blocks[-1][1]) + len(block) < _JOIN_BELOW:
             first, earlier = self._blocks.pop()

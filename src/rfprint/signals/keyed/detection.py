@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
+from rfprint.dsp.history import History
 from rfprint.dsp.spectra import frames_of, is_flicker, is_signal, power_of
 from rfprint.signals import Detector
 from rfprint.signals.keyed import sliding
@@ -59,30 +60,13 @@ def check_settings(front_end: FrontEnd, sample_rate: float) -> None:
 
 
 class _Stream:
-    """The samples that a detector may still need, addressed by their place in the stream."""
+    """What both detectors share: the recent samples, and the measuring of what is cut out."""
 
     def __init__(self, sample_rate: float, front_end: FrontEnd) -> None:
         self._sample_rate = sample_rate
         self._front_end = FrontEnd(signal="any").overridden_by(front_end)
-        self._buffer: Array = np.empty(0, np.complex64)
-        self._first = 0
-        self._end = 0
+        self._history = History()
         self._nothing = Bursts.from_rows([], front_end=self._front_end)
-
-    def _append(self, block: Array, *, keep_from: int) -> None:
-        if self._end - self._first + len(block) > len(self._buffer):
-            keep_from = max(keep_from, self._first)
-            kept = self._span(keep_from, self._end)
-            needed = 2 * len(kept) + len(block)
-            if needed > len(self._buffer):
-                self._buffer = np.empty(needed, np.complex64)
-            self._buffer[: len(kept)] = kept
-            self._first = keep_from
-        self._end += len(block)
-        self._span(self._end - len(block), self._end)[:] = block
-
-    def _span(self, start: int, end: int) -> Array:
-        return self._buffer[start - self._first : end - self._first]
 
     def _samples(self, seconds: float | None, default: int) -> int:
         return default if seconds is None else round(seconds * self._sample_rate)
@@ -111,10 +95,11 @@ class _Segmenter(_Stream):
 
     def push(self, block: Array) -> Bursts:
         size = self._samples(self._front_end.segment_s, 0)
-        self._append(block, keep_from=self._next)
-        starts = range(self._next, self._end - size + 1, size)
+        self._history.append(block)
+        starts = range(self._next, self._history.end - size + 1, size)
         self._next += len(starts) * size
-        cuts = [_Cut(self._span(start, start + size), start, 0, size) for start in starts]
+        cuts = [_Cut(self._history.take(start, start + size), start, 0, size) for start in starts]
+        self._history.keep_from(self._next)
         return self._measured([cut for cut in cuts if is_signal(cut.row)], movable=False)
 
     def flush(self) -> Bursts:
@@ -145,12 +130,12 @@ class _BurstDetector(_Stream):
 
     def push(self, block: Array) -> Bursts:
         state = self._state
-        needed = state["opened"] if state["opened"] >= 0 else state["position"] - self._window
-        may_have_begun = not state["floor_is_idle"] and state["position"] <= MAX_BURST_SAMPLES
-        self._append(block, keep_from=0 if may_have_begun else needed - self._margin)
+        self._history.append(block)
+        first = int(state["position"])
+        fresh = self._history.take(first, self._history.end)
         cuts: list[_Cut] = []
         while event := sliding.advance(
-            self._span(self._first, self._end), self._first, self._states, self._step,
+            fresh, first, self._states, self._step,
             self._threshold, self._gap, self._min_length, self._patience,
         ):  # fmt: skip
             position = int(state["position"])
@@ -166,23 +151,26 @@ class _BurstDetector(_Stream):
                 self._open(position - self._window, keyed_until=position)
             else:
                 cuts += self._review_length(position)
+        needed = state["opened"] if state["opened"] >= 0 else state["position"] - self._window
+        may_have_begun = not state["floor_is_idle"] and state["position"] <= MAX_BURST_SAMPLES
+        self._history.keep_from(0 if may_have_begun else int(needed) - self._margin)
         return self._long_enough(cuts)
 
     def flush(self) -> Bursts:
-        state = self._state
+        state, end = self._state, self._history.end
         untouched = state["opened"] < 0 and not state["floor_is_idle"] and not state["last_keyed"]
-        if untouched and self._window <= self._end <= MAX_BURST_SAMPLES:
+        if untouched and self._window <= end <= MAX_BURST_SAMPLES:
             # A capture may be one burst, trimmed to its ends.
-            parts = frames_of(self._span(0, self._end), size=self._window, most=256)
+            parts = frames_of(self._history.take(0, end), size=self._window, most=256)
             powers = power_of(parts.astype(complex)).mean(1)
-            if 4 * np.quantile(powers, 0.15) > powers.mean() and self._began_in_burst(self._end):
-                self._open(0, keyed_until=self._end)
+            if 4 * np.quantile(powers, 0.15) > powers.mean() and self._began_in_burst(end):
+                self._open(0, keyed_until=end)
         if state["opened"] < 0:
             return self._nothing
         if not state["keyed"]:
-            return self._long_enough([self._close(self._end)])
-        state["last_keyed"] = self._end + self._window
-        return self._long_enough(self._close_if_signal(self._end))
+            return self._long_enough([self._close(end)])
+        state["last_keyed"] = end + self._window
+        return self._long_enough(self._close_if_signal(end))
 
     def _long_enough(self, cuts: list[_Cut]) -> Bursts:
         cuts = [cut for cut in cuts if not is_flicker(cut.row[cut.start : cut.start + cut.length])]
@@ -200,7 +188,7 @@ class _BurstDetector(_Stream):
         """End the open burst, with margins that reach neither ``limit`` nor the burst before."""
         start, end = int(self._state["opened"]), min(int(self._state["last_keyed"]), limit)
         first = min(max(start - self._margin, self._previous_end), start)
-        row = self._span(first, min(end + self._margin, limit))
+        row = self._history.take(first, min(end + self._margin, limit))
         self._state["opened"], self._state["floor_is_idle"], self._previous_end = -1, 1, end
         return _Cut(row, first, start - first, end - start)
 
@@ -232,14 +220,14 @@ class _BurstDetector(_Stream):
 
     def _began_in_burst(self, end: int) -> bool:
         """Only the start tells: later signal may be several bursts too weak to open one."""
-        head = self._span(0, min(end, max(self._min_length, _LEAST_HEAD)))
+        head = self._history.take(0, min(end, max(self._min_length, _LEAST_HEAD)))
         return is_signal(head, constant_counts=True)
 
     def _review_length(self, position: int) -> list[_Cut]:
         """A burst has lasted long: it is a rise in the noise, or is cut at the length limit."""
         state = self._state
         start = int(state["opened"])
-        latest = self._span(max(start, position - self._patience), position)
+        latest = self._history.take(max(start, position - self._patience), position)
         if state["keyed"] and not is_signal(latest, constant_counts=True) and self._is_loud():
             state["opened"], state["keyed"], state["floor_is_idle"] = -1, 0, 1
             self._take_as_floor(float(state["level"]))

@@ -82,7 +82,6 @@ class PreambleDetector:
 
     def push(self, block: Array) -> Bursts:
         """Take the next complex64 samples, and return the bursts that are now complete."""
-        block = np.ascontiguousarray(block, np.complex64)
         parts = [self._nothing]
         for first in range(0, len(block), _ROUND):
             self._history.append(block[first : first + _ROUND])
@@ -96,7 +95,7 @@ class PreambleDetector:
     def sees_preamble(self, samples: Array) -> bool:
         """Whether ``samples``, taken as a whole stream, hold a preamble. No frame is read."""
         for first in range(0, len(samples), _ROUND):
-            self._history.append(np.ascontiguousarray(samples[first:][:_ROUND], np.complex64))
+            self._history.append(samples[first : first + _ROUND])
             self._search(final=first + _ROUND >= len(samples))
             if len(self._waiting):
                 return True
