@@ -7,7 +7,8 @@ from safetensors.numpy import save_file
 
 import rfprint
 from rfprint import Bursts, Model, RfprintError
-from rfprint.dsp import degrade, remove_carrier
+from rfprint.dsp import degrade
+from rfprint.dsp.phasors import rotation
 from rfprint.methods import make_method
 from rfprint.signals import family
 from rfprint.simulation import Fleet, Hardware
@@ -106,7 +107,7 @@ def test_one_device_in_one_session_is_enough(enrolment, later):
 
 def test_a_retuned_capture_is_compared_by_its_true_carrier(model, later):
     genuine, shift_hz = of(later, "radio01"), 150e3
-    rows = [remove_carrier(row, carrier_hz=shift_hz, rate=40e6) for row in genuine.rows()]
+    rows = [row * rotation(-shift_hz / 40e6 * np.arange(len(row))) for row in genuine.rows()]
     retuned = genuine.with_samples(np.concatenate(rows)).replace(
         center_frequency=genuine.center_frequency + shift_hz,
         carrier_hz=genuine.carrier_hz - shift_hz,

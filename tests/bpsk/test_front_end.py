@@ -10,7 +10,7 @@ from rfprint import Bursts, Capture, FrontEnd
 from rfprint.bursts import Window
 from rfprint.dataset import find_bursts
 from rfprint.dsp import degrade
-from rfprint.dsp.lines import chirp_z
+from rfprint.dsp.lines import strongest_line
 from rfprint.signals import bpsk
 from rfprint.simulation import Fleet
 
@@ -52,13 +52,10 @@ def table(rows, **columns):
     )
 
 
-def test_chirp_z_is_scipys(rng):
-    values = rng.standard_normal((100, 2)) @ [1, 1j]
-    np.testing.assert_allclose(
-        chirp_z(values, first=-0.11, step=1e-4, count=130),
-        zoom_fft(values, [-0.11, -0.11 + 130e-4], 130, fs=1),
-        atol=1e-9,
-    )
+def test_a_line_lies_where_the_chirp_z_transform_peaks(rng):
+    values = rng.standard_normal((100, 2)) @ [1, 1j] + np.exp(-0.7j * np.arange(100))
+    peak = np.abs(zoom_fft(values, [-0.12, -0.10], 20_000, fs=1)).argmax()
+    assert strongest_line(values)[0] == pytest.approx(-0.12 + 1e-6 * peak, abs=2e-6)
 
 
 @pytest.mark.parametrize(

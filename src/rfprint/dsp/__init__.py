@@ -2,7 +2,7 @@
 
 from rfprint.dsp.levels import clipped_share, normalize_energy, normalize_peak
 from rfprint.dsp.noise import add_noise, band_response, degrade
-from rfprint.dsp.resampling import align, remove_carrier, resample
+from rfprint.dsp.resampling import align, resample
 
 __all__ = [
     "add_noise",
@@ -12,6 +12,5 @@ __all__ = [
     "degrade",
     "normalize_energy",
     "normalize_peak",
-    "remove_carrier",
     "resample",
 ]

@@ -1,37 +1,69 @@
-"""The exact frequency of a spectral line, by the chirp-Z transform."""
+"""Spectral lines: a carrier's, and the one that a symbol clock leaves in a signal's changes."""
 
-from functools import lru_cache
+import math
 
 import numpy as np
+import scipy.fft
 
+from rfprint.dsp.spectra import power_of, wrapped
 from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
 
-_ZOOM_POINTS = 64  # over the two bins around an FFT's peak
-
-
-def chirp_z(values: Array, *, first: float, step: float, count: int) -> Array:
-    """The spectrum of (samples,) at ``first + step * arange(count)`` cycles a sample."""
-    chirp, kernel = _chirps(len(values), step, count)
-    turned = values * np.exp(-2j * np.pi * first * np.arange(len(values))) * chirp[: len(values)]
-    convolved = np.fft.ifft(np.fft.fft(turned, len(kernel)) * kernel)
-    spectrum: Array = convolved[:count] * chirp[:count]
-    return spectrum
+_LEAST_CHANGES = 6
+_CLOCK_REACH = 0.125  # a symbol rate is sought within this share of the nominal one
 
 
-@lru_cache(maxsize=8)
-def _chirps(length: int, step: float, count: int) -> tuple[Array, Array]:
-    chirp = np.exp(-1j * np.pi * step * np.arange(max(length, count)) ** 2)
-    kernel = np.zeros(1 << (length + count - 2).bit_length(), complex)
-    kernel[np.arange(1 - length, count)] = chirp[np.abs(np.arange(1 - length, count))].conj()
-    return chirp, np.fft.fft(kernel)
+def strongest_line(values: Array) -> tuple[float, float]:
+    """The strongest line's frequency in cycles a sample, and the share of the energy in it."""
+    size = scipy.fft.next_fast_len(2 * len(values))
+    spectrum = power_of(scipy.fft.fft(values.astype(np.complex64), size))
+    energy = len(values) * float(spectrum.mean(dtype=float)) + 1e-30
+    frequency, line = refine_line(values, np.arange(len(values)), spectrum.argmax() / size)
+    return float(wrapped(frequency)), abs(line) ** 2 / energy
 
 
-def refine_line(values: Array, near: float) -> float:
-    """The frequency, in cycles a sample, of the peak within one bin of ``near``."""
-    step = 2 / (len(values) * _ZOOM_POINTS)
-    first = near - step * _ZOOM_POINTS / 2
-    heights = np.abs(chirp_z(values, first=first, step=step, count=_ZOOM_POINTS + 1))
-    peak = int(heights[1:-1].argmax()) + 1
-    left, top, right = heights[peak - 1 : peak + 2]
-    shift = np.clip(0.5 * (left - right) / min(left - 2 * top + right, -1e-30), -1, 1)
-    return float(first + step * (peak + shift))
+@kernel
+def refine_line(values: Array, instants: Array, frequency: float) -> tuple[float, complex]:
+    """Climb to the spectrum's peak by Newton's method: its frequency, and the spectrum there."""
+    middle, span = (instants[0] + instants[-1]) / 2, instants[-1] - instants[0] + 1
+    line = 0j
+    for _ in range(4):
+        line = slope = bend = 0j
+        rotor, advance = 0j, np.exp(-2j * np.pi * frequency)
+        for index, instant in enumerate(instants):
+            following = index and instant == instants[index - 1] + 1
+            rotor = rotor * advance if following else np.exp(-2j * np.pi * frequency * instant)
+            term, age = values[index] * rotor, instant - middle
+            line, slope, bend = line + term, slope + age * term, bend + age**2 * term
+        curvature = (bend * line.conjugate()).real - abs(slope) ** 2
+        if curvature <= 0:
+            break
+        bins = (slope * line.conjugate()).imag / curvature / (2 * np.pi) * span
+        if abs(bins) < 1e-4:
+            break
+        frequency += min(max(bins, -0.25), 0.25) / span
+    return frequency, line
+
+
+def symbol_clock(changes: Array, nominal: float = 0.0) -> tuple[float, float] | None:
+    """The symbol boundary nearest to zero, and the period, from the instants of changes.
+
+    Whatever the pulse shape, a signal changes near boundaries, so the changes recur at the symbol
+    rate. Returns ``None`` where they show no such rhythm, or none near a ``nominal`` period.
+    """
+    if len(changes) < _LEAST_CHANGES:
+        return None
+    whole, part = np.divmod(changes, 1)
+    train = np.bincount(np.append(whole, whole + 1).astype(int), np.append(1 - part, part))
+    size = scipy.fft.next_fast_len(2 * len(train), real=True)
+    heights = np.abs(scipy.fft.rfft(train.astype(np.float32), size))
+    if nominal:
+        heights *= np.abs(np.arange(len(heights)) * nominal / size - 1) < _CLOCK_REACH
+    else:
+        # There are no fewer symbols than changes, and sharp edges also recur at the harmonics.
+        heights[: max(int(0.7 * len(changes) * size / len(train)), 4)] = 0
+    lowest = int((heights >= (1 if nominal else 0.8) * heights.max()).argmax())
+    frequency, line = refine_line(np.ones(len(changes)), changes, lowest / size)
+    if frequency <= 0 or abs(line) ** 2 < len(changes) * math.log(len(changes)):
+        return None
+    return -float(np.angle(line)) / (2 * np.pi * frequency), 1 / frequency

@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 
 from rfprint.bursts import Bursts, Window
-from rfprint.dsp.phasors import rotation
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.jit import kernel
@@ -17,13 +16,6 @@ _ZERO_CROSSINGS = 16
 _KAISER_BETA = 7.0
 _PHASES = 2048
 _MAX_DECIMATION = 10_000
-
-
-def remove_carrier(samples: Array, *, carrier_hz: Array | float, rate: float) -> Array:
-    """Shift each row of a (..., samples) array down by its carrier."""
-    turns = np.asarray(carrier_hz)[..., None] / rate * np.arange(samples.shape[-1])
-    shifted: Array = samples * rotation(-turns)
-    return shifted
 
 
 def resample(samples: Array, *, rate: float, new_rate: float) -> Array:
@@ -47,7 +39,7 @@ def align(bursts: Bursts, *, rate: float, window: Window) -> Array:
         raise RfprintError("a burst's start is not a number; detect the bursts again")
     aligned = np.empty((len(bursts), window.length), np.complex64)
     dc = np.nan_to_num(bursts.dc)
-    turns = np.nan_to_num(bursts.carrier_hz) / bursts.sample_rate
+    carrier = np.nan_to_num(bursts.carrier_hz) / bursts.sample_rate
     for own_rate in np.unique(bursts.sample_rate):
         step = own_rate / rate
         chosen = np.flatnonzero(bursts.sample_rate == own_rate)
@@ -57,7 +49,7 @@ def align(bursts: Bursts, *, rate: float, window: Window) -> Array:
             part: slice, chosen: Array = chosen, step: float = step, taps: Array = taps
         ) -> None:
             _interpolate(
-                bursts.samples, bursts.offset, bursts.size, bursts.start, dc, turns,
+                bursts.samples, bursts.offset, bursts.size, bursts.start, dc, carrier,
                 chosen[part], window.start, step, taps, aligned,
             )  # fmt: skip
 
@@ -86,7 +78,7 @@ def _interpolate(
     size: Array,
     start: Array,
     dc: Array,
-    turns: Array,
+    carrier: Array,
     chosen: Array,
     first_output: int,
     step: float,
@@ -101,8 +93,8 @@ def _interpolate(
         first = math.floor(origin) + 1 - width // 2
         low, high = min(max(-first, 0), span), min(max(size[burst] - first, 0), span)
         real[:], imag[:] = 0, 0
-        rotor = np.exp(-2j * np.pi * turns[burst] * (first + low - start[burst]))
-        advance = np.exp(-2j * np.pi * turns[burst])
+        rotor = np.exp(-2j * np.pi * carrier[burst] * (first + low - start[burst]))
+        advance = np.exp(-2j * np.pi * carrier[burst])
         for index in range(low, high):
             value = (samples[offset[burst] + first + index] - dc[burst]) * rotor
             real[index], imag[index] = value.real, value.imag

@@ -16,9 +16,9 @@ def power_of(samples: Array) -> Array:
     return power
 
 
-def wrapped(turns: Array | float) -> Array:
+def wrapped(frequency: Array | float) -> Array:
     """A frequency in cycles a sample, brought within ±0.5."""
-    within: Array = (np.asarray(turns) + 0.5) % 1 - 0.5
+    within: Array = (np.asarray(frequency) + 0.5) % 1 - 0.5
     return within
 
 

@@ -92,11 +92,11 @@ def _burst_edges(samples: Array) -> Array | None:
     """Starts and ends in turn, from the envelope within the signal's band."""
     frames = frames_of(samples, size=_SPECTRUM_BINS, most=len(samples))
     spectrum = density(frames)
-    turns, width = occupied_band(
+    carrier, width = occupied_band(
         spectrum, noise=float(np.quantile(spectrum, 0.2)), averages=len(frames), clipped=False
     )
     step = decimation(width, len(samples))
-    power = power_of(low_pass(downconvert(samples, 0j, turns, step, 1.0), width=width * step))
+    power = power_of(low_pass(downconvert(samples, 0j, carrier, step, 1.0), width=width * step))
     for averaged in _ENVELOPE_SPANS:
         span = int(averaged / (width * step)) | 1
         envelope = smoothed(power, span)

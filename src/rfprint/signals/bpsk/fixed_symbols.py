@@ -6,14 +6,11 @@ import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp.baseband import smoothed
-from rfprint.signals import keyed
 from rfprint.signals.bpsk.waveforms import band_widths, condition
-from rfprint.signals.keyed.waveforms import MIN_WINDOW_SAMPLES
-from rfprint.support.arrays import Array, group_members
+from rfprint.signals.keyed.waveforms import shared_window
+from rfprint.support.arrays import Array
 
 MAX_WINDOW_SAMPLES = 2**14
-_COMPARED_PER_DEVICE = 32
-_COMPARED_IN_ALL = 256
 
 # In units of 1 / bandwidth, which is somewhat less than a symbol.
 _PULSE_TAIL = 3
@@ -23,23 +20,12 @@ _MAX_SLIP = 12
 
 def default_window(bursts: Bursts, *, rate: float) -> tuple[Window, str]:
     """The start that all bursts of all devices share, up to 16,384 samples."""
-    if bursts.front_end.segment_s:
-        return keyed.default_window(bursts, rate=rate)
-    lengths = bursts.length * rate / bursts.sample_rate
-    longest = max(int(min(np.quantile(lengths, 0.1), MAX_WINDOW_SAMPLES)), 1)
-    shared = _shared_length(bursts[lengths >= min(longest, lengths.max())], rate, longest)
-    shortest = min(MIN_WINDOW_SAMPLES, longest)
-    if shared < shortest:
-        return Window(0, shortest), "the shortest allowed, as the bursts share no fixed symbols"
-    return Window(0, shared), "the fixed symbols that all training devices share"
+    return shared_window(bursts, rate, MAX_WINDOW_SAMPLES, _shared_length)
 
 
-def _shared_length(bursts: Bursts, rate: float, longest: int) -> int:
-    _, device = np.unique(bursts.device, return_inverse=True)
-    groups = group_members(device)
-    each = max(min(_COMPARED_PER_DEVICE, _COMPARED_IN_ALL // len(groups)), 3)
-    groups = [group[:: math.ceil(len(group) / each)] for group in groups[:_COMPARED_IN_ALL]]
-    chosen = bursts[np.concatenate(groups)]
+def _shared_length(groups: list[Bursts], rate: float, longest: int) -> int:
+    """BPSK is compared coherently, which holds at an SNR where steps of phase are lost."""
+    chosen = Bursts.concatenate(groups)
     unit = 1 / float(np.median(band_widths(chosen, rate=rate)))
     waveforms = condition(chosen, rate=rate, window=Window(0, longest))
     waveforms /= waveforms.real.std(1, keepdims=True) + 1e-30

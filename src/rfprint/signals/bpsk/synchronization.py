@@ -8,19 +8,13 @@ import math
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
-from rfprint.dsp.baseband import (
-    crossings,
-    decimation,
-    downconvert,
-    lag_products,
-    smoothed,
-    strongest_line,
-)
-from rfprint.dsp.lines import refine_line
-from rfprint.dsp.phasors import phasor, rotation
+from rfprint.dsp.baseband import decimation, downconvert, lag_products, sign_changes
+from rfprint.dsp.lines import strongest_line, symbol_clock
+from rfprint.dsp.phasors import rotation
 from rfprint.dsp.spectra import wrapped
 from rfprint.signals import Detector, keyed
 from rfprint.signals.bpsk.waveforms import low_pass
+from rfprint.signals.keyed.keying import onto_real_axis
 from rfprint.support.arrays import Array
 
 _HEAD = 8000  # baseband samples that are analysed: about 2,000 symbols
@@ -67,8 +61,8 @@ def synchronize(bursts: Bursts) -> Bursts:
 def _refined(rough: Bursts) -> Bursts:
     start, carrier_hz = rough.start.copy(), rough.carrier_hz.copy()
     for index in np.flatnonzero(np.isfinite(rough.carrier_hz + rough.snr_db)).tolist():
-        start[index], turns = _measure(rough, index)
-        carrier_hz[index] = turns * rough.sample_rate[index]
+        start[index], carrier = _measure(rough, index)
+        carrier_hz[index] = carrier * rough.sample_rate[index]
     length = np.maximum(rough.length + np.rint(rough.start - start), 1)
     return rough.replace(start=start, length=length, carrier_hz=carrier_hz)
 
@@ -76,59 +70,32 @@ def _refined(rough: Bursts) -> Bursts:
 def _measure(bursts: Bursts, index: int) -> tuple[float, float]:
     """One burst's start in samples, and its carrier in cycles a sample."""
     rate, start, length = bursts.sample_rate[index], bursts.start[index], int(bursts.length[index])
-    turns, width = bursts.carrier_hz[index] / rate, bursts.bandwidth_hz[index] / rate
+    carrier, width = bursts.carrier_hz[index] / rate, bursts.bandwidth_hz[index] / rate
     step = decimation(width, length)
     first = math.ceil(start / step)
     end = first + min(length // step, _HEAD)
     scale = float(np.abs(bursts.body(index)[: _HEAD * step]).max(initial=0))
     if min(end, bursts.size[index] // step) - first < _MIN_HEAD or not scale:
-        return start, turns
+        return start, carrier
     row, dc = bursts.row(index)[: end * step], complex(np.nan_to_num(bursts.dc[index]))
     # The rough carrier presumes no modulation; that of BPSK lies at the middle of its spectrum.
     advance = lag_products(row[first * step :] / scale - dc / scale, step).sum()
-    turns += float(wrapped(np.angle(advance) / (2 * np.pi) - step * turns)) / step
-    baseband = low_pass(downconvert(row, dc, turns, step, 1 / scale), width=width * step)
+    carrier += float(wrapped(np.angle(advance) / (2 * np.pi) - step * carrier)) / step
+    baseband = low_pass(downconvert(row, dc, carrier, step, 1 / scale), width=width * step)
 
     # Squaring removes the symbols, and leaves a line at twice the carrier.
-    squared = baseband[first:] ** 2
-    offset = refine_line(squared, strongest_line(squared)[0]) / 2
-    turns = float(wrapped(turns + offset / step))
+    offset = strongest_line(baseband[first:] ** 2)[0] / 2
+    carrier = float(wrapped(carrier + offset / step))
     if bursts.front_end.segment_s:
-        return start, turns
+        return start, carrier
 
     baseband = baseband * rotation(-offset * np.arange(len(baseband)))
-    wander = np.angle(smoothed(baseband**2, int(_PHASE_SPAN / (width * step)) | 1))
-    wander[:first] = wander[first]
-    symbols = (baseband * phasor(-np.unwrap(wander) / 2)).real
-    clock = symbol_clock(symbols[first:])
+    symbols = onto_real_axis(baseband, _PHASE_SPAN / (width * step)).real
+    clock = symbol_clock(sign_changes(symbols[first:])[0])
     if clock is None or start / step < clock[1] / 2:
-        return start, turns
+        return start, carrier
     boundary, period = clock
-    return step * _first_boundary(symbols, first + boundary, period), turns
-
-
-def symbol_clock(symbols: Array) -> tuple[float, float] | None:
-    """The boundary nearest to a real waveform's start, and its symbol period, in samples.
-
-    Whatever the pulse shape, the sign changes near boundaries, so the changes recur at the
-    symbol rate. Returns ``None`` where they show no such rhythm.
-    """
-    instants, _ = crossings(symbols, 0.0, 0.3 * float(symbols.std()))
-    if len(instants) < 6:
-        return None
-    whole, part = np.divmod(instants, 1)
-    places = np.concatenate([whole, whole + 1]).astype(int)
-    train = np.bincount(places, np.concatenate([1 - part, part]), len(symbols))
-    size = 2 << (len(train) - 1).bit_length()
-    heights = np.abs(np.fft.rfft(train, size))
-    # There are no fewer symbols than changes, and sharp edges also recur at the harmonics.
-    heights[: max(int(0.7 * len(instants) * size / len(train)), 4)] = 0
-    lowest = int((heights >= 0.8 * heights.max()).argmax())
-    frequency = refine_line(train, lowest / size)
-    line = np.exp(2j * np.pi * frequency * instants).sum()
-    if frequency <= 0 or abs(line) ** 2 < len(instants) * math.log(len(instants)):
-        return None
-    return float(np.angle(line)) / (2 * np.pi * frequency), 1 / frequency
+    return step * _first_boundary(symbols, first + boundary, period), carrier
 
 
 def _first_boundary(symbols: Array, near: float, period: float) -> float:

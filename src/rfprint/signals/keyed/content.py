@@ -3,7 +3,8 @@
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.signals.keyed.symbols import transitions, two_level_track
+from rfprint.dsp.baseband import sign_changes
+from rfprint.signals.keyed.symbols import two_level_track
 from rfprint.signals.keyed.views import View
 from rfprint.support.arrays import Array
 
@@ -25,7 +26,7 @@ def bits(bursts: Bursts) -> Array:
         if view.keying == "ook":
             instants, first_is_high = np.stack(view.pulses, axis=1).ravel(), True
         else:
-            instants, upward = transitions(two_level_track(view, "fsk", 0.0))
+            instants, upward = sign_changes(two_level_track(view, "fsk", 0.0))
             first_is_high = bool(upward[:1].all())
         runs = np.diff(instants)[:RUNS]
         for parity in range(2):

@@ -12,7 +12,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align
-from rfprint.dsp.baseband import change_point
+from rfprint.dsp.baseband import change_point, lag_products
 from rfprint.dsp.spectra import power_of
 from rfprint.signals.keyed.views import MOST_CLIPPED
 from rfprint.support.arrays import Array
@@ -55,12 +55,12 @@ class Shape:
         ]
         keyed = np.quantile(envelopes, 0.05, axis=0, method="lower") > 0.5
         # The most typical burst seeds the reference, which the mean of all then replaces.
-        turns = _turns(waveforms * keyed)
-        reference = waveforms[np.abs(turns @ turns.mean(0).conj()).argmax()]
+        advances = lag_products(waveforms * keyed, 1)
+        reference = waveforms[np.abs(advances @ advances.mean(0).conj()).argmax()]
         for _ in range(3):
             reference = _locked(waveforms, reference * keyed)[0].mean(0)
         # The carrier counts from the middle of the reference's own swing.
-        middle = np.angle(_turns(reference * keyed).sum())
+        middle = np.angle(lag_products(reference * keyed, 1).sum())
         reference = reference * np.exp(-1j * middle * np.arange(window.length))
         keyed &= np.abs(reference) > 0.5
         if keyed.sum() < _LEAST_KEYED:
@@ -71,12 +71,12 @@ class Shape:
         """Every burst's value and variance of each feature."""
         waveforms = _leveled(align(bursts, rate=self.rate, window=Window(*self.window)))
         clipped = bursts.clipped > MOST_CLIPPED
-        waveforms, turn = _locked(waveforms, self.reference * self.keyed)
+        waveforms, spin = _locked(waveforms, self.reference * self.keyed)
         fit, noise = self._fit_flaws(waveforms)
         hertz = self.rate / (2 * np.pi)
         slope, variance = fit.pop("carrier_hz")
         columns = {name: pair for name, pair in fit.items() if name != "delay"}
-        columns["carrier_hz"] = bursts.carrier_hz + hertz * (turn + slope), hertz**2 * variance
+        columns["carrier_hz"] = bursts.carrier_hz + hertz * (spin + slope), hertz**2 * variance
         # A misfit beyond the noise is the receiver's distortion, which does not average out.
         distortion = np.fmax(noise - 10 ** (-bursts.snr_db / 10), 0)
         for name in columns.keys() & _SPOILED_BY_CLIPPING:
@@ -151,13 +151,13 @@ class Shape:
         unsure = (0.15 * ramp) ** 2 + (0.4 * np.clip(foot - toe - 1, 0, 10) * above_noise) ** 2
         shown = np.where(foot > 0, 1.0, np.nan)
         sample_us, hertz = 1e6 / self.rate, self.rate / (2 * np.pi)
-        turns = _turns(waveforms)
+        advances = lag_products(waveforms, 1)
         # Triangular weights follow a fractional start smoothly, and pass over alternating symbols.
-        age = np.arange(turns.shape[1]) - foot[:, None]
+        age = np.arange(advances.shape[1]) - foot[:, None]
         early, late = (np.maximum(1 - np.abs(age - at) / half, 0) for at, half in ((2, 2), (8, 6)))
-        swings = np.abs(np.angle(_turns(turns)))
+        swings = np.abs(np.angle(lag_products(advances, 1)))
         swing = (swings * late[:, 1:]).sum(1) / 6
-        early, late = (np.angle((turns * weights).sum(1)) for weights in (early, late))
+        early, late = (np.angle((advances * weights).sum(1)) for weights in (early, late))
         return {
             "turn_on_us": (
                 shown * sample_us * (foot - delay),
@@ -183,18 +183,13 @@ def _leveled(waveforms: Array) -> Array:
     return leveled
 
 
-def _turns(waveforms: Array) -> Array:
-    turns: Array = waveforms[..., 1:] * waveforms[..., :-1].conj()
-    return turns
-
-
 def _locked(waveforms: Array, reference: Array) -> tuple[Array, Array]:
     """Waveforms turned onto the reference, and the radians a sample that each had to lose."""
     size = 8 << (len(reference) - 1).bit_length()
     spectra = np.fft.fft((waveforms * reference.conj()).astype(np.complex64), size)
     peaks = np.abs(spectra).argmax(1)
-    turn = 2 * np.pi * np.fft.fftfreq(size)[peaks]
+    spin = 2 * np.pi * np.fft.fftfreq(size)[peaks]
     phase = np.angle(spectra[np.arange(len(peaks)), peaks])
     return waveforms * np.exp(
-        -1j * (phase[:, None] + turn[:, None] * np.arange(len(reference)))
-    ), turn
+        -1j * (phase[:, None] + spin[:, None] * np.arange(len(reference)))
+    ), spin

@@ -10,15 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfprint.dsp.baseband import (
-    crossings,
-    find_tones,
-    lag_products,
-    smoothed,
-    strongest_line,
-)
-from rfprint.dsp.phasors import phasor, rotation
+from rfprint.dsp.baseband import lag_products, sign_changes, smoothed
+from rfprint.dsp.lines import symbol_clock
+from rfprint.dsp.phasors import rotation
 from rfprint.dsp.spectra import power_of
+from rfprint.signals.keyed.keying import find_tones, onto_real_axis
 from rfprint.signals.keyed.views import Readings, View, inliers
 from rfprint.support.arrays import Array
 
@@ -40,63 +36,31 @@ def two_level_track(view: View, keying: str, period: float) -> Array:
     """A real signal whose sign is the symbol, lightly smoothed if the ``period`` is known."""
     length = int(0.6 * period) | 1
     if keying == "bpsk":
-        return smoothed(_derotated(view, period or 1 / view.band).real, length)
+        span = _PHASE_SYMBOLS * (period or 1 / view.band)
+        return smoothed(onto_real_axis(view.body, span).real, length)
     if not period and (tones := find_tones(view.body)):
-        return tones.track - (tones.low + tones.high) / 2
+        return tones.track
     return np.angle(smoothed(lag_products(view.body, 1), length))
-
-
-def _derotated(view: View, period: float) -> Array:
-    """BPSK turned onto the real axis, following the slow wander of its phase."""
-    body = view.body
-    block = max(1, min(int(_PHASE_SYMBOLS * period / 5), len(body) // 4))
-    squares = (body[: len(body) // block * block] ** 2).reshape(-1, block).sum(1)
-    phase = np.unwrap(np.angle(smoothed(squares, 5))) / 2
-    instants = (np.arange(len(phase)) + 0.5) * block
-    turned: Array = body * phasor(-np.interp(np.arange(len(body)), instants, phase))
-    return turned
-
-
-def transitions(track: Array) -> tuple[Array, Array]:
-    return crossings(track, 0.0, 0.3 * float(np.abs(track).mean()))
 
 
 def learn_period(views: Sequence[View], keying: str) -> float:
     """The nominal symbol period in seconds, or NaN where the transitions keep to no grid."""
     periods = []
     for view in views:
-        instants = transitions(two_level_track(view, keying, 0.0))[0]
-        runs = np.diff(instants)
-        if len(runs) < 8:
-            continue
-        # The longest period on which the runs fall, so that a half period is not taken for it.
-        trials = np.quantile(runs, 0.5) * np.geomspace(1.4, 0.3, 160)
-        fits = np.cos(2 * np.pi * runs[:400, None] / trials).mean(0)
-        first = int(np.argmax(fits >= 0.6 * fits.max()))
-        best = first + int(fits[first : first + 25].argmax())
-        if fits[best] > 0.25 and trials[best] >= _LEAST_SAMPLES_PER_SYMBOL:
-            grid = fit_grid(two_level_track(view, keying, trials[best]), trials[best])
+        clock = symbol_clock(sign_changes(two_level_track(view, keying, 0.0))[0])
+        if clock and clock[1] >= _LEAST_SAMPLES_PER_SYMBOL:
+            grid = fit_grid(two_level_track(view, keying, clock[1]), clock[1])
             periods += [grid.period / view.rate] if grid else []
     return float(np.quantile(periods, 0.5, method="lower")) if periods else math.nan
 
 
 def fit_grid(track: Array, nominal: float) -> Grid | None:
     """The symbol grid that the track's transitions fall on, within a tenth of ``nominal``."""
-    instants, upward = transitions(track)
-    if len(instants) < 6 or len(track) < _LEAST_SYMBOLS * nominal:
+    instants, upward = sign_changes(track)
+    clock = symbol_clock(instants, nominal)
+    if clock is None or len(track) < _LEAST_SYMBOLS * nominal:
         return None
-    phasors, blocks = (
-        np.exp(2j * np.pi * instants / nominal),
-        (instants / (4 * nominal)).astype(int),
-    )
-    slip = strongest_line(
-        np.bincount(blocks, phasors.real) + 1j * np.bincount(blocks, phasors.imag)
-    )
-    period = nominal / (1 - slip[0] / 4)
-    resultant = np.exp(2j * np.pi * instants / period).mean()
-    if abs(resultant) < max(0.2, 2 / len(instants) ** 0.5):
-        return None
-    origin = period * float(np.angle(resultant)) / (2 * np.pi)
+    origin, period = clock
     numbers = np.round((instants - origin) / period)
     errors = instants - origin - numbers * period
     # An offset in the track moves rising and falling transitions apart, hence the last column.
@@ -170,19 +134,23 @@ def _read_frequency_keying(view: View, grid: Grid, symbols: Array) -> Readings:
         power = power_of(inner)
         ripple = power / smoothed(power, int(8 * grid.period) | 1).clip(1e-9) - 1
         # An image beats with the signal, so the envelope ripples at twice the signal's phase.
-        readings |= read_image(ripple * inner**2 / power.clip(1e-9), turns=2 * fit[0] / view.rate)
+        readings |= read_image(
+            ripple * inner**2 / power.clip(1e-9), frequency=2 * fit[0] / view.rate
+        )
     return readings
 
 
-def read_image(beats: Array, *, turns: float = 0.0) -> Readings:
-    """The size of the IQ image, from values whose mean it is once ``turns`` is taken out.
+def read_image(beats: Array, *, frequency: float = 0.0) -> Readings:
+    """The size of the IQ image, from values whose mean it is once ``frequency`` is taken out.
 
     The carrier's phase is unknown, so the image's is too.
     """
     size = len(beats) // 8
     if size < 8:
         return {}
-    blocks = (beats[: 8 * size] * rotation(-turns * np.arange(8 * size))).reshape(8, size).mean(1)
+    blocks = (
+        (beats[: 8 * size] * rotation(-frequency * np.arange(8 * size))).reshape(8, size).mean(1)
+    )
     # Neighbouring blocks have the image in common but not their noise, which would bias it.
     squared = abs(lag_products(blocks, 1).mean())
     noise = max(float(power_of(blocks).mean()) - squared, 0.0)
@@ -193,7 +161,7 @@ def _read_phase_keying(view: View, grid: Grid, symbols: Array) -> Readings:
     reach = _PULSE_REACH
     if len(symbols) < 8 * reach:
         return {}
-    turned = _derotated(view, grid.period)
+    turned = onto_real_axis(view.body, _PHASE_SYMBOLS * grid.period)
     nearby = np.lib.stride_tricks.sliding_window_view(symbols, 2 * reach + 1)
     centers = grid.centers[reach:-reach]
     quarters = _at(turned, centers[:, None] + grid.period * np.array([-0.25, 0, 0.25, 0.5]))

@@ -11,14 +11,12 @@ from rfprint.dsp.baseband import (
     change_point,
     decimation,
     downconvert,
-    find_tones,
-    keyed_level,
     lag_products,
     middle,
     smoothed,
-    strongest_line,
 )
 from rfprint.dsp.spectra import density, frames_of, occupied_band, power_of, wrapped
+from rfprint.signals.keyed.keying import keyed_level, solid_keying
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
@@ -31,7 +29,7 @@ _LEAST_WHOLE = 256  # a shorter row has too few samples to show its own edges in
 class _Measured(NamedTuple):
     start: float
     length: int
-    turns: float = math.nan  # the carrier, in cycles a sample
+    carrier: float = math.nan  # in cycles a sample
     width: float = math.nan
     noise_power: float = math.nan
     snr_db: float = math.nan
@@ -51,11 +49,11 @@ def synchronize(bursts: Bursts) -> Bursts:
         raise RfprintError("the sample rate is unknown; give it with --rate")
     clipped = _known_else(bursts.clipped, clipped_share(bursts))
     rows = [_measure(bursts, index, clipped=clipped[index] > 0.02) for index in range(len(bursts))]
-    start, length, turns, width, noise_power, snr_db, dc = map(np.array, zip(*rows, strict=True))
+    start, length, carrier, width, noise_power, snr_db, dc = map(np.array, zip(*rows, strict=True))
     return bursts.replace(
         start=start,
         length=length,
-        carrier_hz=turns * rate,
+        carrier_hz=carrier * rate,
         bandwidth_hz=_known_else(bursts.bandwidth_hz, width * rate),
         noise_power=_known_else(bursts.noise_power, noise_power),
         snr_db=_known_else(bursts.snr_db, snr_db),
@@ -83,7 +81,7 @@ def _measure(bursts: Bursts, index: int, *, clipped: bool) -> _Measured:
         dc, idle = complex(idle.mean()), idle - idle.mean()
     else:
         dc, idle = 0j, idle[:0]
-    turns, width, noise_density = _band(row[first:last], idle, dc, scale=scale, clipped=clipped)
+    carrier, width, noise_density = _band(row[first:last], idle, dc, scale=scale, clipped=clipped)
     known_noise = float(bursts.noise_power[index]) / scale**2
     if known_noise >= 0:
         # Added noise lies in the band alone, and would pass for signal in the spectrum.
@@ -95,7 +93,7 @@ def _measure(bursts: Bursts, index: int, *, clipped: bool) -> _Measured:
             dc = complex(bursts.dc[index]) / scale
 
     step = decimation(width, last - first)
-    baseband = downconvert(row, dc * scale, turns, step, 1 / scale)
+    baseband = downconvert(row, dc * scale, carrier, step, 1 / scale)
     power = power_of(baseband)
     noise = noise_density * (2 * step**2 + 1) / (3 * step**3)
     if known_noise >= 0 and len(idle):
@@ -112,13 +110,13 @@ def _measure(bursts: Bursts, index: int, *, clipped: bool) -> _Measured:
     idle_end = len(row) - end > max(_MIN_IDLE, _IDLE_SHARE * len(row))
     fixed = tabular and (len(row) < _LEAST_WHOLE or (solid and not idle_end))
     if len(keyed) >= 4:
-        turns += _carrier_offset(keyed, level, solid=solid, fixed=fixed) / step
+        carrier += _carrier_offset(keyed, level, solid=solid, fixed=fixed) / step
 
     noise_power = max(noise_density * width, level / _MAX_SNR)
     return _Measured(
         given.start if fixed else start,
         given.length if fixed else max(round(end - start), 1),
-        float(wrapped(turns)),
+        float(wrapped(carrier)),
         width,
         noise_power * scale**2,
         10 * math.log10(level / noise_power),
@@ -150,14 +148,14 @@ def _band(
     if not len(idle):
         noise = float(np.quantile(spectrum, 0.2))
     floor = max(noise, min(middle(spectrum), 1.5 * noise))
-    turns, width = occupied_band(spectrum, noise=floor, averages=len(frames), clipped=clipped)
+    carrier, width = occupied_band(spectrum, noise=floor, averages=len(frames), clipped=clipped)
     if len(idle) >= 128:
-        near = np.abs(wrapped(np.fft.fftfreq(32) - turns)) <= max(width / 2, 0.1)
+        near = np.abs(wrapped(np.fft.fftfreq(32) - carrier)) <= max(width / 2, 0.1)
         noise = float(density(frames_of(idle, size=32, most=256))[near].mean())
-    return (turns if width < 0.5 else _mean_turns(frames)), width, noise
+    return (carrier if width < 0.5 else _mean_frequency(frames)), width, noise
 
 
-def _mean_turns(frames: Array) -> float:
+def _mean_frequency(frames: Array) -> float:
     return float(np.angle(np.vdot(frames[:, :-1], frames[:, 1:])) / (2 * np.pi))
 
 
@@ -174,21 +172,13 @@ def _edges(power: Array, level: float, noise: float, span: float) -> tuple[float
 
 def _carrier_offset(baseband: Array, level: float, *, solid: bool, fixed: bool) -> float:
     """The carrier in cycles a baseband sample, by the best means that the modulation allows."""
+    if solid and not fixed:
+        return solid_keying(baseband)[1]
     if not solid:
         baseband = baseband * (power_of(baseband) > 0.4 * level)
-    turns = float(np.angle(lag_products(baseband, 1).sum()) / (2 * np.pi))
+    carrier = float(np.angle(lag_products(baseband, 1).sum()) / (2 * np.pi))
     if fixed:
-        return turns
-    if solid:
-        if tones := find_tones(baseband):
-            return (tones.low + tones.high) / 2
-        # Phase keying leaves a line in the square or the fourth power of the signal.
-        for order in (2, 4):
-            line, share = strongest_line(baseband**order)
-            offset = float(wrapped(line - order * turns)) / order
-            if share > 80 / len(baseband) and abs(offset) < 0.03:
-                return turns + offset
-        return turns
+        return carrier
     # Within a pulse the phase is coherent, so a longer lag is more exact.
     keyed = baseband != 0
     pulse = keyed.sum() / max(np.count_nonzero(np.diff(keyed)) / 2, 1)
@@ -196,5 +186,5 @@ def _carrier_offset(baseband: Array, level: float, *, solid: bool, fixed: bool) 
     if lag > 1:
         products = lag_products(baseband, lag)
         if abs(products.sum()) > 0.5 * np.abs(products).sum():
-            turns += float(wrapped(np.angle(products.sum()) / (2 * np.pi) - lag * turns)) / lag
-    return turns
+            carrier += float(wrapped(np.angle(products.sum()) / (2 * np.pi) - lag * carrier)) / lag
+    return carrier

@@ -9,17 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.dsp.baseband import (
-    crossings,
-    decimation,
-    downconvert,
-    find_tones,
-    keyed_level,
-    lag_products,
-    middle,
-    smoothed,
-)
+from rfprint.dsp.baseband import crossings, decimation, downconvert, middle, smoothed
 from rfprint.dsp.spectra import power_of
+from rfprint.signals.keyed.keying import keyed_level, solid_keying
 from rfprint.support.arrays import Array
 
 # Each measured quantity's value and variance, by feature name.
@@ -93,19 +85,9 @@ class View:
     @cached_property
     def keying(self) -> str:
         """One of ``ook``, ``fsk``, ``bpsk`` and ``other``."""
-        body = self.body
-        if not keyed_level(power_of(body), self.noise, span=1.5, band=self.band)[1]:
-            return "ook" if len(self.pulses[0]) >= 4 else "other"
-        if find_tones(body):
-            return "fsk"
-        # Squaring takes out the keying of BPSK, and leaves a phase that barely moves.
-        lag = max(1, min(int(8 / self.band), len(body) // 4))
-        body = smoothed(body, int(0.6 / self.band) | 1)  # `noise` counts only that in the band
-        steady, plain = (
-            abs(products.sum()) / (np.abs(products).sum() + 1e-30)
-            for products in (lag_products(body**2, lag), lag_products(body, lag))
-        )
-        return "bpsk" if steady > 0.7 / (1 + 2 * self.noise) and plain < 0.6 * steady else "other"
+        if keyed_level(power_of(self.body), self.noise, span=1.5, band=self.band)[1]:
+            return solid_keying(self.body)[0]
+        return "ook" if len(self.pulses[0]) >= 4 else "other"
 
 
 def mean_reading(values: Array, *, scale: float = 1.0) -> tuple[float, float]:

@@ -1,18 +1,20 @@
 """Waveforms for the methods that compare them: which samples, at what rate, and how prepared."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, band_response, normalize_peak
-from rfprint.dsp.baseband import crossings, smoothed
+from rfprint.dsp.baseband import crossings, lag_products, smoothed
 from rfprint.dsp.spectra import power_of
-from rfprint.support.arrays import Array
+from rfprint.support.arrays import Array, group_members
 from rfprint.support.errors import RfprintError
 
 MIN_WINDOW_SAMPLES = 32
 MAX_WINDOW_SAMPLES = 4096
 _MAX_OVERSAMPLING = 32
-_COMPARED_PER_DEVICE = 24
+_COMPARED_PER_DEVICE = 32
 _COMPARED_IN_ALL = 256
 
 
@@ -59,33 +61,37 @@ def checked_window(bursts: Bursts, window: tuple[int, int], *, rate: float) -> W
 
 def default_window(bursts: Bursts, *, rate: float) -> tuple[Window, str]:
     """The start that all devices share, up to 4,096 samples; a table's bursts are taken whole."""
-    lengths = bursts.length * rate / bursts.sample_rate
     if bursts.tabular.all():
-        return Window(0, round(lengths.min())), "whole rows, whose content a table states is fixed"
-    longest = int(min(np.quantile(lengths, 0.1), MAX_WINDOW_SAMPLES))
+        shortest = round(np.min(bursts.length * rate / bursts.sample_rate))
+        return Window(0, shortest), "whole rows, whose content a table states is fixed"
+    return shared_window(bursts, rate, MAX_WINDOW_SAMPLES, _shared_length)
+
+
+def shared_window(
+    bursts: Bursts, rate: float, most: int, shared_length: Callable[[list[Bursts], float, int], int]
+) -> tuple[Window, str]:
+    """Up to ``most`` opening samples, as far as ``shared_length`` finds each device's alike."""
+    lengths = bursts.length * rate / bursts.sample_rate
+    longest = max(int(min(np.quantile(lengths, 0.1), most)), 1)
     if bursts.front_end.segment_s:
         return Window(0, longest), "whole segments of a continuous signal, payload included"
-    shared = _shared_length(bursts, rate=rate, longest=longest)
-    if shared < min(MIN_WINDOW_SAMPLES, longest):
-        return Window(0, min(MIN_WINDOW_SAMPLES, longest)), (
-            f"the shortest window allowed; bursts differ after {shared} samples, so it may "
-            "hold id bits"
-        )
-    return Window(0, shared), "the start that all training devices share"
-
-
-def _shared_length(bursts: Bursts, *, rate: float, longest: int) -> int:
-    """How many samples pass before some device's keying departs from the others'."""
-    groups = [np.flatnonzero(bursts.device == name) for name in np.unique(bursts.device)]
+    bursts = bursts[lengths >= min(longest, lengths.max())]
+    groups = group_members(np.unique(bursts.device, return_inverse=True)[1])[:_COMPARED_IN_ALL]
     each = min(max(_COMPARED_IN_ALL // len(groups), 3), _COMPARED_PER_DEVICE)
-    groups = [group[:: -(-len(group) // each)] for group in groups[:_COMPARED_IN_ALL]]
+    shared = shared_length([bursts[own[:: -(-len(own) // each)]] for own in groups], rate, longest)
+    if shared < (least := min(MIN_WINDOW_SAMPLES, longest)):
+        return Window(0, least), "the shortest allowed: no fixed symbols, so it may hold id bits"
+    return Window(0, shared), "the fixed symbols that all training devices share"
+
+
+def _shared_length(groups: list[Bursts], rate: float, longest: int) -> int:
+    """How many samples pass before some device's keying departs from the others'."""
+    bursts = Bursts.concatenate(groups)
     # Keying shows in the envelope, or else in the step of phase across part of a symbol.
     symbol = rate / _usual(bursts.bandwidth_hz, rate)
     lag = int(np.clip(symbol / 2, 1, max(longest // 4, 1)))
-    waveforms = align(bursts[np.concatenate(groups)], rate=rate, window=Window(-lag, longest + lag))
-    tracks = np.array(
-        [smoothed(row, lag | 1) for row in waveforms[:, lag:] * waveforms[:, :-lag].conj()]
-    )
+    waveforms = align(bursts, rate=rate, window=Window(-lag, longest + lag))
+    tracks = np.array([smoothed(row, lag | 1) for row in lag_products(waveforms, lag)])
     sizes = np.abs(tracks).astype(float)
     tracks *= (sizes.sum(1) / ((sizes**2).sum(1) + 1e-300))[:, None]
     on_off = np.mean(np.abs(tracks) < 0.08) > 0.2
