@@ -55,8 +55,6 @@ class Track:
     def __init__(self) -> None:
         self.recent: deque[Heard] = deque()
         self.evidence = 0.0  # in nats
-        self.onset_s = 0.0  # when the evidence last left zero
-        self.since_onset = 0
         self.acquittals = self.skipped = 0
         self._samples = 0
 
@@ -67,8 +65,7 @@ class Track:
         while len(self.recent) > (_LEAST_KEPT if self._samples > _KEPT_SAMPLES else _KEPT):
             self._samples -= len(self.recent.popleft().row)
         if not self.evidence:
-            self.onset_s, self.since_onset, self.acquittals = heard.stream_s, 0, 0
-        self.since_onset += 1
+            self.acquittals = 0
         density = _EXPONENT * max(heard.verdict.p_value, 1e-100) ** (_EXPONENT - 1)
         step = math.log(1 - _INTRUDER_SHARE + _INTRUDER_SHARE * density)
         step = min(step, threshold / (LEAST_TRANSMISSIONS - 0.5))
