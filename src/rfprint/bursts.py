@@ -56,6 +56,7 @@ COLUMNS: dict[str, tuple[type, Any]] = {
     "snr_db": (np.float64, np.nan),
     "dc": (np.complex64, np.nan),
     "clipped": (np.float64, np.nan),
+    "fault": (object, ""),
     "sender": (object, ""),
     "device": (object, ""),
     "session": (object, ""),
@@ -91,6 +92,7 @@ class Bursts:
     snr_db: Array  # signal power while keyed, over `noise_power`
     dc: Array  # the receiver's offset, from idle samples; not yet subtracted
     clipped: Array  # share of the burst's samples at the converter's limit
+    fault: Array  # why it cannot be judged, such as overlapped or cut
     sender: Array  # the address or id that the burst bears; a label, never a feature
     device: Array
     session: Array

@@ -1,11 +1,27 @@
 """Measurements with their uncertainty: what hardware estimators hand to scoring."""
 
+from __future__ import annotations
+
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Self
+
+import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.support.arrays import Array
+
+# Why a burst cannot be judged, by the one word that a `poor` verdict gives as its cause.
+CAUSES = {
+    "weak": "it is too weak to show its hardware; move closer or raise the gain",
+    "clipped": "the receiver clipped it, which hides its hardware; lower the gain",
+    "overlapped": "another transmission lies over it",
+    "cut": "the recording begins or ends inside it",
+    "unreadable": "nothing but its carrier could be measured",
+}
+ONE_KIND = "all"  # where an estimator does not sort bursts into kinds
 
 
 @dataclass(frozen=True)
@@ -16,10 +32,12 @@ class Feature:
     label: str  # as in a sentence, such as "IQ imbalance"
     unit: str
     spread: float  # standard deviation among radios of one model
-    drift: float  # usual standard deviation of one radio between sessions
+    drift: float  # usual standard deviation of one radio from day to day
     imitable: bool = False  # easy to copy: it may name a device but never vouch for one
-    tolerance: float = 0.0  # the larger drift that thresholds allow until sessions show less
+    tolerance: float = 0.0  # the larger drift that thresholds allow until days have shown less
     proportional_above: float = math.inf  # values past this size drift in proportion to it
+    per_receiver_ppm: float = 0.0  # how far it rises when carriers read one ppm high
+    lasts: bool = True  # else a restart may draw it anew
 
 
 @dataclass(frozen=True)
@@ -31,15 +49,30 @@ class Estimates:
 
     values: Array
     variances: Array
+    kinds: Array | None = None  # each burst's; empty for one that was not learned
+    causes: Array | None = None  # of `CAUSES` where a burst cannot be judged, else empty
+
+    @property
+    def kind(self) -> Array:
+        return np.full(len(self), ONE_KIND, object) if self.kinds is None else self.kinds
+
+    @property
+    def cause(self) -> Array:
+        return np.full(len(self), "", object) if self.causes is None else self.causes
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, index: Array | slice) -> "Estimates":
-        return Estimates(self.values[index], self.variances[index])
+    def __getitem__(self, index: Any) -> Estimates:
+        return Estimates(*(None if each is None else each[index] for each in vars(self).values()))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Estimates]) -> Estimates:
+        columns = zip(*((p.values, p.variances, p.kind, p.cause) for p in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
 
-class Estimator(Protocol):
+class Estimator(ABC):
     """Measures the hardware behind one family's synchronised bursts.
 
     One feature is ``carrier_hz``, from the capture's centre. A measurement whose meaning changes
@@ -48,14 +81,25 @@ class Estimator(Protocol):
 
     features: tuple[Feature, ...]
 
+    @abstractmethod
     def fit(self, bursts: Bursts) -> Self:
         """Learn the signal's nominal form, and set ``features``. One device is enough."""
 
+    def extend(self, bursts: Bursts) -> None:  # noqa: B027
+        """Learn the kinds of newly enrolled devices, without moving any earlier estimate."""
+
+    def features_of(self, kind: str) -> tuple[Feature, ...]:
+        """The same quantities, with what is assumed of one kind of radio."""
+        return self.features
+
+    @abstractmethod
     def measure(self, bursts: Bursts) -> Estimates:
         """Each burst's value of each of ``features``."""
 
+    @abstractmethod
     def state(self) -> dict[str, Any]:
         """All that was learned, as arrays and JSON values."""
 
+    @abstractmethod
     def restore(self, state: dict[str, Any]) -> None:
         """Take up a saved :meth:`state`."""

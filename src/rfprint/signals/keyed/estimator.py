@@ -11,7 +11,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp.spectra import power_of
-from rfprint.hardware.estimates import Estimates, Feature
+from rfprint.hardware.estimates import Estimates, Estimator, Feature
 from rfprint.signals import family
 from rfprint.signals.keyed.priors import Scales, assumed_features, scaled_to
 from rfprint.signals.keyed.pulses import learn_lengths, read_pulses
@@ -36,7 +36,7 @@ _KEYING_NAMES = {
 }
 
 
-class KeyingEstimator:
+class KeyingEstimator(Estimator):
     """Estimates of the hardware behind bursts of any signal, for scoring.
 
     ``window`` is a (start, length) in samples whose content is stated to be fixed, so that its

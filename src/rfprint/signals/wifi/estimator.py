@@ -14,7 +14,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, normalize_energy
-from rfprint.hardware.estimates import Estimates, Feature
+from rfprint.hardware.estimates import Estimates, Estimator, Feature
 from rfprint.signals.wifi.preamble import LENGTH, RATE, ideal_preamble
 from rfprint.support.arrays import Array, commonest
 from rfprint.support.threads import map_batches
@@ -79,7 +79,7 @@ _PARTS = [0, 1, 2, 3, 4, 5, 6, 9, 7]
 _UNITS = 100 * np.array([_GAIN_DB, _SKEW_DEG, 1, 1, -1, 1, -1, 1, RATE / (100 * np.pi * LENGTH)])
 
 
-class WifiEstimator:
+class WifiEstimator(Estimator):
     """The standard fixes the waveform, so only the band is learned."""
 
     def fit(self, bursts: Bursts) -> Self:
