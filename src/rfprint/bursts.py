@@ -58,6 +58,7 @@ COLUMNS: dict[str, tuple[type, Any]] = {
     "clipped": (np.float64, np.nan),
     "fault": (object, ""),
     "sender": (object, ""),
+    "message": (object, ""),
     "device": (object, ""),
     "session": (object, ""),
     "receiver": (object, ""),
@@ -94,6 +95,7 @@ class Bursts:
     clipped: Array  # share of the burst's samples at the converter's limit
     fault: Array  # why it cannot be judged, such as overlapped or cut
     sender: Array  # the address or id that the burst bears; a label, never a feature
+    message: Array  # what rtl_433 decoded from it, as JSON text
     device: Array
     session: Array
     receiver: Array

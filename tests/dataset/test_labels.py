@@ -17,7 +17,7 @@ def line(time, id, **more):
     return json.dumps({"time": time, "model": "Probe", "id": id, **more}) + "\n"
 
 
-def bursts_at(*starts_s, file="x.cu8", began_s=np.nan):
+def bursts_at(*starts_s, file="x.cu8", began_s=np.nan, **columns):
     starts_s = np.array(starts_s)
     return Bursts.from_rows(
         np.zeros((len(starts_s), 50)),
@@ -25,6 +25,7 @@ def bursts_at(*starts_s, file="x.cu8", began_s=np.nan):
         position=np.round(starts_s * 1e3),
         time_s=began_s + starts_s,
         file=file,
+        **columns,
     )
 
 
@@ -80,6 +81,38 @@ def test_times_that_cannot_be_matched_are_refused(tmp_path):
         labels_of(tmp_path, line("@1s", 7), line("yesterday", 7))
     with pytest.raises(RfprintError, match="no decoded package"):
         labels_of(tmp_path, "time,model\n")
+
+
+def test_two_decoders_on_one_package_are_one_sender(tmp_path):
+    lines = [line(f"@{second}s", 7) for second in (1, 2, 3)]
+    lines += [line(f"@{second}s", "G", model="Other") for second in (1, 4)]
+    lines += [line(f"@{second}s", 9, model="Third") for second in (5, 6)]
+    heard = bursts_at(1, 2, 3, 4, 5)
+    assert labels_of(tmp_path, *lines).apply(heard).sender.tolist() == ["Probe-7"] * 4 + ["Third-9"]
+    named = labels_of(tmp_path, *lines, enrolled=["Other-G"]).apply(heard[[0, 3]])
+    assert named.sender.tolist() == ["Other-G"] * 2
+    assert json.loads(named.message[0]) == {"time": "@1s", "model": "Other", "id": "G"}
+
+
+def test_a_lax_decoder_does_not_join_two_senders(tmp_path):
+    lines = [line(f"@{second}s", second % 2) for second in range(1, 5)]
+    lines += [line(f"@{second}s", None, model="Lax") for second in range(1, 5)]
+    named = labels_of(tmp_path, *lines).apply(bursts_at(1, 2))
+    assert named.sender.tolist() == ["Probe-1", "Probe-0"]
+
+
+def test_a_code_stands_for_a_missing_id(tmp_path):
+    labels = labels_of(
+        tmp_path, line("@1s", None, code="a1"), line("@2s", None, code="b2"), line("@3s", 0, code=5)
+    )
+    assert labels.apply(bursts_at(1, 2, 3)).sender.tolist() == ["Probe-a1", "Probe-b2", "Probe-0"]
+
+
+def test_a_package_names_no_burst_on_another_frequency(tmp_path):
+    labels = labels_of(tmp_path, line("@1s", 7, freq=868.0004))
+    place = {"center_frequency": 868e6, "bandwidth_hz": 100, "carrier_hz": [400, -300] * 2}
+    named = labels.apply(bursts_at(1, 1.01, 1.1, 1.11, **place))
+    assert named.sender.tolist() == ["Probe-7", ""] * 2
 
 
 @pytest.mark.skipif(not shutil.which("rtl_433"), reason="rtl_433 is not installed")

@@ -77,6 +77,7 @@ _DETECTION = {
 _LABELS = {
     "annotations": (bool, None, "Take SigMF annotations as the bursts, in place of detection."),
     "labels": (Path, "FILE", "rtl_433's JSON output, which names senders by time."),
+    "rtl433": (bool, None, "Run rtl_433 on the same samples, to name senders."),
     "label_by": (str, "SOURCE", "Name devices by folder, sender or annotation."),
     "device": (str, "NAME", "Give all bursts this one device's name."),
 }

@@ -34,9 +34,7 @@ def watch(
     ] = None,
     verify: Annotated[
         bool,
-        typer.Option(
-            "--verify", help="Give verdicts as verify does; --claim and --labels imply it."
-        ),
+        typer.Option("--verify", help="Give verdicts as verify does; --claim and labels imply it."),
     ] = False,
     claim: Claim = None,
     pool: Pool = 1,

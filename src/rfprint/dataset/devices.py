@@ -18,7 +18,7 @@ from rfprint.support.progress import log
 LABEL_SOURCES = ("folder", "sender", "annotation")
 _LISTED_SENDERS = 12
 _NEEDS = {
-    "sender": "it takes Wi-Fi frames that decode, or --labels with matching times",
+    "sender": "it takes Wi-Fi frames that decode, --rtl433, or --labels with matching times",
     "annotation": "it takes SigMF annotations with a core:label",
 }
 
@@ -76,7 +76,7 @@ class Naming(NamedTuple):
             if len(part) and (part.device == "").all():
                 raise RfprintError(
                     f"{entry.path}: names no device; put captures in DEVICE/ folders and give the "
-                    "folder above them, or use --device, --label-by sender or --labels"
+                    "folder above them, or use --device, --label-by sender or --rtl433"
                 )
             by_place[entries[0].path if self.device else _device_folder(entry)].append(part)
         for place, own in by_place.items():

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Unpack
 
+import numpy as np
+
 from rfprint import io
 from rfprint.bursts import Bursts
 from rfprint.dataset.annotations import annotated_bursts, annotation_labels, labelled_annotations
@@ -32,11 +34,11 @@ def load(
 
     Devices are named by ``label_by``: ``folder`` (``DEVICE/[SESSION/]captures``, or a table's own
     column), ``sender`` (the address that a burst bears) or ``annotation`` (SigMF labels). The
-    default is ``sender`` with ``labels``, else ``folder``, or ``annotation`` for a capture that is
-    in no device's folder. ``device`` instead gives all bursts one name. With ``labelled=False``,
-    bursts may lack a device and there may be none.
+    default is ``sender`` with ``labels`` or ``rtl433``, else ``folder``, or ``annotation`` for a
+    capture that is in no device's folder. ``device`` instead gives all bursts one name. With
+    ``labelled=False``, bursts may lack a device and there may be none.
     """
-    naming = Naming.chosen(label_by, device, has_labels=bool(options.get("labels")))
+    naming = _naming(label_by, device, options)
     reader = Reader(paths, options)
     parts = list(_named_parts(reader, naming, required=labelled))
     return assign_sessions(reader.joined(parts))
@@ -57,7 +59,7 @@ def extract(
     marked, and so does an ``output`` that ends in ``.sigmf-meta``, in place of the burst file.
     Returns the bursts' columns, without their samples.
     """
-    naming = Naming.chosen(label_by, device, has_labels=bool(options.get("labels")))
+    naming = _naming(label_by, device, options)
     reader = Reader(paths, options)
     required = naming != Naming() or all(entry.folders for entry in reader.entries)
     marks = [marked_paths(reader.entries, Path(annotate))] if annotate else []
@@ -100,11 +102,19 @@ def scan(paths: PathLike | Sequence[PathLike], **options: Unpack[InputOptions]) 
                 yield part.replace(device="", session="")
             if not found:
                 log.warning("%s", no_bursts(entry.path, reader.front_end))
+    reader.report_missed()
+
+
+def _naming(label_by: str | None, device: str | None, options: InputOptions) -> Naming:
+    has_labels = bool(options.get("labels") or options.get("rtl433"))
+    return Naming.chosen(label_by, device, has_labels=has_labels)
 
 
 def _named_parts(reader: Reader, naming: Naming, *, required: bool) -> Iterator[Bursts]:
     """Bursts with the devices and sessions that are stated. The labels are checked at the end."""
     seen = []
+    doubtful = reader.labels.senders.doubtful() if reader.labels and required else set()
+    left_out: set[str] = set()
     with track("Finding bursts", len(reader.entries)) as advance:
         for entry in reader.entries:
             source = reader.open(entry)
@@ -123,10 +133,17 @@ def _named_parts(reader: Reader, naming: Naming, *, required: bool) -> Iterator[
                 if isinstance(source, io.Capture) and source.device:
                     part = part.replace(device=source.device, session=source.session)
                 stated = isinstance(source, Bursts) or bool(source.device)
+                if doubted := doubtful.intersection(part.sender):
+                    left_out |= doubted
+                    kept = [name not in doubted for name in part.sender]
+                    part = part.replace(sender=np.where(kept, part.sender, ""))
                 named = naming.applied(part, entry, has_own_labels=stated)
                 columns.append(named.without_samples())
                 yield named[named.device != ""] if required else named
             seen.append(reader.joined(columns))
+    if left_out:
+        log.warning("Taken for false decodes, as each came once: %s.", ", ".join(sorted(left_out)))
+    reader.report_missed()
     if required:
         naming.check(seen, reader.entries)
 

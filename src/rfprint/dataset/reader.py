@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
@@ -12,11 +12,12 @@ from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset.annotations import annotated_bursts, read_excerpts
 from rfprint.dataset.folders import Entry, list_entries
 from rfprint.dataset.labels import Labels
+from rfprint.dataset.rtl433 import decode_capture
 from rfprint.receiver import settle_front_end, stream_bursts, synchronized
 from rfprint.signals import family
-from rfprint.support.errors import naming, require_choice
+from rfprint.support.errors import RfprintError, naming, require_choice
 from rfprint.support.files import PathLike
-from rfprint.support.progress import Advance
+from rfprint.support.progress import Advance, log, track
 
 _SURVEYED_FILES = 32
 _SURVEYED_TABLE_SAMPLES = 2**24
@@ -41,11 +42,22 @@ class InputOptions(TypedDict, total=False):
     segment_s: float | None
     annotations: bool  # take SigMF annotations as the bursts, in place of detection
     labels: PathLike | None  # rtl_433's JSON output, which names the senders
+    rtl433: bool  # run rtl_433 on the same samples, for such labels
+    enrolled: Collection[str]  # a model's senders, preferred where two decoders name one
 
 
 def check_options(options: InputOptions) -> None:
     for name in options:
         require_choice("input option", name, InputOptions.__annotations__)
+    if options.get("labels") and options.get("rtl433"):
+        raise RfprintError("--labels and --rtl433 both name senders; give one of them")
+
+
+def stated_labels(options: InputOptions, *, growing: bool = False) -> Labels | None:
+    """The labels that input options ask for. Those of ``rtl433`` are still to be added."""
+    if not (options.get("labels") or options.get("rtl433")):
+        return None
+    return Labels(options.get("labels"), growing=growing, enrolled=options.get("enrolled") or ())
 
 
 def stated_front_end(options: Mapping[str, Any]) -> FrontEnd:
@@ -69,13 +81,31 @@ class Reader:
         check_options(options)
         self.options, front_end = options, stated_front_end(options)
         self.entries = list_entries(paths)
-        labels = options.get("labels")
-        self._labels = Labels(labels) if labels else None
-        if self._labels:
-            self._labels.require_unambiguous([entry.path for entry in self.entries])
+        self.labels = stated_labels(options)
+        if self.labels and options.get("rtl433"):
+            self._decode(self.labels)
+        elif self.labels:
+            self.labels.require_unambiguous([entry.path for entry in self.entries])
         self._opened: dict[Entry, io.Capture | Bursts] = {}
         self._survey()
         self.front_end = settle_front_end(list(self._opened.values()), front_end)
+
+    def _decode(self, labels: Labels) -> None:
+        """Run rtl_433 on all inputs first, since only the whole tally shows its false names."""
+        with track("Running rtl_433", len(self.entries)) as advance:
+            for entry in self.entries:
+                source = io.open_input(entry.path, **file_options(self.options))
+                if isinstance(source, Bursts):
+                    raise RfprintError(f"{entry.path}: --rtl433 needs a capture, not cut bursts")
+                labels.add(decode_capture(source), entry.path)
+                advance()
+        if not labels.senders.messages:
+            log.warning("rtl_433 decoded nothing. 'rfprint survey' needs no labels.")
+
+    def report_missed(self) -> None:
+        """Once all inputs are read, say which senders in the labels had no burst."""
+        if self.labels and (missed := self.labels.missed(str(e.path) for e in self.entries)):
+            log.warning("No burst was found for %s, which rtl_433 decoded.", ", ".join(missed))
 
     def _survey(self) -> None:
         """Open a spread of the inputs, from which to settle the front end."""
@@ -105,7 +135,7 @@ class Reader:
             advance()
         else:
             parts = stream_bursts(source, self.front_end, advance)
-        return map(self._labels.apply, parts) if self._labels else parts
+        return map(self.labels.apply, parts) if self.labels else parts
 
     def joined(self, parts: Iterable[Bursts]) -> Bursts:
         """Bursts end to end, which keep the front end even if there are none."""

@@ -36,6 +36,7 @@ class Source:
     sample_rate: float
     feed: Feed
     capture: Capture | None = None
+    format: str | None = None  # a live stream's sample type
 
 
 def open_source(
@@ -94,7 +95,7 @@ def open_source(
     if not rate:
         raise RfprintError(f"{name}: a stream states no sample rate; give it, as in --rate 20M")
     feed = Feed(receive, sample_rate=parse_hz(rate), lossy=bool(scheme), center_frequency=tuned_hz)
-    return Source(name, parse_hz(rate), feed)
+    return Source(name, parse_hz(rate), feed, format=format or "cu8")
 
 
 def _address(name: str, default_port: int | None) -> tuple[str, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -33,11 +33,13 @@ class Turn(NamedTuple):
 
 
 class Finder:
-    """Paces a receiver by what its source brings."""
+    """Paces a receiver by what its source brings. ``tap`` is given the same samples."""
 
-    def __init__(self, source: Source, front_end: FrontEnd) -> None:
+    def __init__(
+        self, source: Source, front_end: FrontEnd, tap: Callable[[Block | Break], None] | None
+    ) -> None:
         self.stopped = False
-        self._source = source
+        self._source, self._tap = source, tap
         simulated = bool(source.capture and source.capture.simulated)
         self._receiver = Receiver(source.name, source.sample_rate, front_end, simulated=simulated)
         self._next_turn_s = 0.0
@@ -51,8 +53,12 @@ class Finder:
         items = self._source.feed.take(0 if final else _IDLE_TURN_S)
         if items is None or final:
             items, final = [*(items or ()), Break()], True
-        merged = _merged(items, receiver.family.block_samples)
-        found = [receiver.push(item) for item in merged if not isinstance(item, Event)]
+        found = []
+        for item in _merged(items, receiver.family.block_samples):
+            if not isinstance(item, Event):
+                if self._tap:
+                    self._tap(item)
+                found.append(receiver.push(item))
         if receiver.position - before < _BUSY_SAMPLES:
             self._next_turn_s = began_s + _SHORTEST_TURN_S
         events = [item for item in items if isinstance(item, Event)]

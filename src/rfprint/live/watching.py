@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,11 +13,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
-from rfprint.dataset import InputOptions, Labels, settle_front_end
+from rfprint.dataset import InputOptions, settle_front_end
 from rfprint.dataset.reader import check_options, file_options, stated_front_end
 from rfprint.io import Capture
 from rfprint.io.sources import Source, open_source
 from rfprint.live.finding import Finder, Turn
+from rfprint.live.labelling import Labeller
 from rfprint.live.monitor import Monitor
 from rfprint.live.saving import save_alarm
 from rfprint.model import Model, Verdict
@@ -31,7 +31,6 @@ from rfprint.support.threads import one_blas_thread
 
 Report = Verdict | Event
 
-_LABEL_WAIT_S = 3.0  # rtl_433 reports a package only after its end, a buffer later
 _STATUS_INTERVAL_S = 60.0
 _DETECTOR_LAG_S = 0.5  # beyond the last burst's own length
 
@@ -52,29 +51,30 @@ def watch(
     """Judge a stream as it comes. Iterate over the result for each ``Verdict`` and ``Event``.
 
     ``source`` is ``-`` (standard input), a file, a ``Capture``, ``rtl_tcp://HOST:PORT`` or
-    ``zmq://HOST:PORT``. ``labels`` may still be growing, and implies ``verify``. Each alarm's
-    bursts are kept in the folder ``save``. The rest is as for :class:`Monitor`.
+    ``zmq://HOST:PORT``. ``labels`` may still be growing; it or ``rtl433`` implies ``verify``.
+    Each alarm's bursts are kept in the folder ``save``. The rest is as for :class:`Monitor`.
     """
     check_options(options)
-    front_end = stated_front_end(model.input_options(options))
+    options = model.input_options(options)
+    front_end = stated_front_end(options)
     if options.get("annotations"):
         raise RfprintError("a watch detects its bursts; leave out --annotations")
     tuning = model.capture_rate, model.center_frequency
     opened = open_source(source, gain_db=gain_db, tuning=tuning, **file_options(options))
     model.check_rate(opened.sample_rate, source=opened.name)
     front_end = settle_front_end([opened.capture] if opened.capture else [], front_end)
-    file = options.get("labels")
-    labels = Labels(file, growing=opened.capture is None) if file else None
+    labeller = Labeller(opened, options)
     monitor = Monitor(
         model,
-        verify=verify or bool(labels),
+        verify=verify or bool(labeller.labels),
         claim=claim,
         pool=pool,
         false_alarms_per_day=false_alarms_per_day,
     )
     if not opened.capture:
         _warm_up(model, front_end, opened)
-    return Watch(opened, front_end, monitor, labels, Path(save) if save else None, save_limit_bytes)
+    folder = Path(save) if save else None
+    return Watch(opened, front_end, monitor, labeller, folder, save_limit_bytes)
 
 
 class Watch:
@@ -85,15 +85,14 @@ class Watch:
         source: Source,
         front_end: FrontEnd,
         monitor: Monitor,
-        labels: Labels | None,
+        labeller: Labeller,
         save: Path | None,
         save_limit_bytes: float,
     ) -> None:
         self.source, self.monitor = source, monitor
         self.position = 0  # samples so far, dropped ones included
-        self._finder, self._labels = Finder(source, front_end), labels
+        self._finder, self._labeller = Finder(source, front_end, labeller.hear), labeller
         self._save, self._save_limit_bytes = save, save_limit_bytes
-        self._held: deque[tuple[float, Bursts]] = deque()
         self._longest_s = 0.0
 
     def stop(self) -> None:
@@ -109,16 +108,28 @@ class Watch:
         feed, reported_s = self.source.feed, time.monotonic()
         feed.start()
         # The next samples are searched on another core while these bursts are judged.
-        with closing(feed), one_blas_thread(), ThreadPoolExecutor(1) as searcher:
+        with (
+            closing(self._labeller),
+            closing(feed),
+            one_blas_thread(),
+            ThreadPoolExecutor(1) as searcher,
+        ):
             coming = searcher.submit(self._finder.turn)
             while not (turn := coming.result()).final:
                 coming = searcher.submit(self._finder.turn)
                 reports = self._judged(turn)
                 if time.monotonic() - reported_s > _STATUS_INTERVAL_S:
                     reported_s = time.monotonic()
-                    reports.append(self._status("status", "So far"))
+                    reports += [
+                        *self._labeller.missed(final=False),
+                        self._status("status", "So far"),
+                    ]
                 yield reports
-        yield [*self._judged(turn), self._status("ended", "Ended")]
+        yield [
+            *self._judged(turn),
+            *self._labeller.missed(final=True),
+            self._status("ended", "Ended"),
+        ]
 
     def status(self) -> dict[str, Any]:
         """The stream's health, as JSON values."""
@@ -144,38 +155,22 @@ class Watch:
     def _judged(self, turn: Turn) -> list[Report]:
         self.position = turn.position
         if len(turn.bursts):
-            self._held.append((time.monotonic(), turn.bursts))
             longest_s = turn.bursts.length.max() / self.source.sample_rate
             self._longest_s = max(self._longest_s, longest_s)
         reports: list[Report] = [*turn.events]
-        for bursts in self._labelled(turn.final):
+        for bursts in self._labeller.push(turn.bursts, final=turn.final):
             reports += self._saved(self.monitor.push(bursts))
-        if turn.broken and not self._held:
+        self._labeller.forget_before(self._settled_s())
+        if turn.broken and self._labeller.first_held is None:
             reports += self._saved(self.monitor.flush())
         reports += self._saved(self.monitor.advance(self._settled_s()))
         return reports
 
     def _settled_s(self) -> float:
         """The time before which every burst has been passed to the monitor."""
-        position = self._held[0][1].position[0] if self._held else self.position
+        held = self._labeller.first_held
+        position = self.position if held is None else held
         return float(position / self.source.sample_rate - self._longest_s - _DETECTOR_LAG_S)
-
-    def _labelled(self, final: bool) -> Iterator[Bursts]:
-        """The held bursts that have their labels, or have waited long enough for them."""
-        labels, growing = self._labels, self.source.capture is None
-        if labels and growing:
-            labels.refresh()
-        while self._held:
-            found_s, bursts = self._held[0]
-            if labels:
-                overdue = final or not growing or time.monotonic() - found_s > _LABEL_WAIT_S
-                if not (overdue or labels.covers(bursts)):
-                    break
-                bursts = labels.apply(bursts)
-            self._held.popleft()
-            yield bursts
-        if labels and growing:
-            labels.forget_before(position_s=self._settled_s() - 60, clock_s=time.time() - 600)
 
     def _saved(self, reports: list[Report]) -> Iterator[Report]:
         for report in reports:

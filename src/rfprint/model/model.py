@@ -180,7 +180,8 @@ class Model:
             raise RfprintError(
                 f"the model is for --signal {signal}, not {stated.signal}; leave that option out"
             )
-        return {**options, "front_end": self.front_end.overridden_by(stated)}
+        front_end, enrolled = self.front_end.overridden_by(stated), [*self.devices, *self.senders]
+        return {**options, "front_end": front_end, "enrolled": enrolled}
 
     def _cut(self, heard: Heard, *, labelled: bool = False) -> Bursts:
         """Synchronised bursts of the model's signal, at a rate that holds what it learned."""
