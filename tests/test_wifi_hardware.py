@@ -1,4 +1,4 @@
-"""Flaws put on the ideal preamble by the model's own equation come back in their units."""
+"""Flaws put in as circuits make them, and not by the estimator's equation, come back."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,26 @@ NAMES = [feature.name for feature in wifi_features(5e9)]
 IDEAL = ideal_preamble(80e6).astype(complex)
 TIME = np.linspace(-1, 1, len(IDEAL))
 ECHOES = np.array([1, 0, 0, 0.4j, 0, 0, 0, 0, -0.2, 0, 0, 0, 0, 0, 0, 0.1 + 0.1j])
-CUBIC = IDEAL * (np.abs(IDEAL) ** 2 - np.mean(np.abs(IDEAL) ** 4))
+
+
+def modulated(*, gain_db=0.0, skew_deg=0.0, offset_i=0.0, offset_q=0.0):
+    """Through two real mixers on a real carrier, and down again by a perfect receiver."""
+    fine = resample_poly(IDEAL, 8, 1, window=("kaiser", 10))
+    phase = np.pi / 2 * np.arange(len(fine))
+    in_phase = (fine.real + offset_i) * 10 ** (gain_db / 20) * np.cos(phase + np.radians(skew_deg))
+    on_air = in_phase - (fine.imag + offset_q) * np.sin(phase)
+    return resample_poly(2 * on_air * np.exp(-1j * phase), 1, 8, window=("kaiser", 10))
+
+
+def saleh(*, compression=0.0, am_to_pm=0.0):
+    """Saleh's amplifier, whose slopes at low power are these."""
+    power = np.abs(IDEAL) ** 2
+    return IDEAL / (1 + compression * power) * np.exp(1j * am_to_pm * power / (1 + 0.005 * power))
+
+
+def swept(hertz):
+    """An oscillator that is off by so much at each instant."""
+    return IDEAL * np.exp(2j * np.pi * np.cumsum(hertz) / 80e6)
 
 
 def received(sent, *, count=1, noise=0.0, rng=None):
@@ -30,20 +49,20 @@ def measured(sent):
 @pytest.mark.parametrize(
     ("name", "size", "sent"),
     [
-        ("iq_gain_db", 0.3, IDEAL.real * 10 ** (0.3 / 20) + 1j * IDEAL.imag),
-        ("iq_skew_deg", 2.0, IDEAL.real * np.exp(1j * np.radians(2)) + 1j * IDEAL.imag),
-        ("leakage_i_percent", 2.0, IDEAL + 0.02),
-        ("leakage_q_percent", -2.0, IDEAL - 0.02j),
-        ("compression_percent", 3.0, IDEAL - 0.03 * CUBIC),
-        ("am_to_pm_percent", 2.0, IDEAL + 0.02j * CUBIC),
-        ("droop_percent", 2.0, IDEAL * (1 - 0.02 * TIME)),
-        ("settling_percent", 3.0, IDEAL * np.exp(0.03j * TIME**2)),
-        ("carrier_hz", 500.0, IDEAL * np.exp(2j * np.pi * 500 * 8e-6 * TIME)),
+        ("iq_gain_db", 0.3, modulated(gain_db=0.3)),
+        ("iq_skew_deg", 2.0, modulated(skew_deg=2)),
+        ("leakage_i_percent", 2.0, modulated(offset_i=0.02)),
+        ("leakage_q_percent", -2.0, modulated(offset_q=-0.02)),
+        ("compression_percent", 1.0, saleh(compression=0.01)),
+        ("am_to_pm_percent", 2.0, saleh(am_to_pm=0.02)),
+        ("droop_percent", 2.0, IDEAL * np.exp(-np.arange(len(IDEAL)) / 80e6 / 400e-6)),
+        ("settling_percent", 3.0, swept(0.03 / (np.pi * 8e-6) * TIME)),
+        ("carrier_hz", 500.0, swept(np.full(len(IDEAL), 500))),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_flaw_is_measured_through_a_channel(name, size, sent):
-    assert measured(sent)[name] == pytest.approx(size, rel=0.06)
+    assert measured(sent)[name] == pytest.approx(size, rel=0.1)
 
 
 def test_stated_variances_are_the_scatter_under_noise(rng):

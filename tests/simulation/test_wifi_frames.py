@@ -16,6 +16,21 @@ def test_the_standards_example_packet_is_reproduced(real_data):
     assert np.abs(ours - (real + 1j * imag)).max() < 1e-3  # printed to three decimals
 
 
+def test_known_samples_of_the_standards_example():
+    header = bytes.fromhex("0402002e006008cd37a60020d6013cf1006008ad3baf0000")
+    text = b"Joy, bright spark of divinity,\nDaughter of Elysium,\nFire-insired we trea"
+    octets = np.frombuffer(header + text + bytes.fromhex("da5799ed"), np.uint8)
+    printed = {
+        1: -0.132 + 0.002j,  # the short training field
+        193: -0.005 - 0.120j,  # the long one
+        323: -0.081 + 0.084j,  # SIGNAL
+        403: -0.097 - 0.020j,  # the first data symbol
+        878: 0.028 - 0.076j,  # the last
+    }
+    ours = modulate(octets, mbps=36)[list(printed)] * np.sqrt(52) / 64
+    assert ours == pytest.approx(list(printed.values()), abs=1e-3)
+
+
 @pytest.mark.parametrize("options", [{"mbps": 54}, {"mcs": 7, "short_guard": True}])
 @pytest.mark.parametrize("oversampling", [2, 3, 4])
 def test_oversampling_only_adds_samples_between(rng, options, oversampling):

@@ -6,7 +6,6 @@ import scipy.signal
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import degrade, normalize_energy
 from rfprint.signals import wifi
-from rfprint.signals.wifi.low_pass import low_pass
 from rfprint.support.errors import RfprintError
 from tests.wifi.air import data_frame, detect, noise, scene, sent
 
@@ -117,11 +116,3 @@ def test_equalising_removes_the_channel_and_keeps_an_iq_image(rng):
     assert scatter(flat) < 0.05 * scatter(wifi.condition(plain, rate=20e6, window=WHOLE))
     difference = wifi.equalized(skewed, window=WHOLE).mean(0) - flat.mean(0)
     assert np.linalg.norm(difference) == pytest.approx(0.1, abs=0.03)
-
-
-@pytest.mark.parametrize("rate", [20e6, 25e6, 100e6])
-def test_the_low_pass_is_scipys_at_any_rate(rng, rate):
-    rows = rng.standard_normal((3, 400)).view(complex)
-    sections = scipy.signal.ellip(4, 0.5, 20, 8.865e6, fs=rate, output="sos")
-    expected = scipy.signal.sosfilt(sections, rows)
-    np.testing.assert_allclose(low_pass(rows, rate=rate), expected, atol=1e-9)

@@ -30,7 +30,7 @@ _FILTER_REACH = 17  # what resampling needs on each side
 _OVERLAP = 180  # a preamble that begins this near a frame's end does not cut it short
 _LEAST_SPACING = 240  # fits closer than this are of one preamble
 
-_SPAN = 512 * EPOCH  # cells searched at once, whose sums stay in the processor's cache
+_SPAN = 512 * EPOCH  # periods searched at once, whose sums stay in the processor's cache
 _LONGEST_COPY = 64 * EPOCH  # a longer search is split where it crosses from block to block
 _ROUND = 2**21  # samples of a large block that are worked through at once
 
@@ -73,9 +73,9 @@ class PreambleDetector:
         require_channel(sample_rate)
         self._rate, self._front_end = float(sample_rate), front_end
         self._step = self._rate / RATE
-        self._cell = search.cell_size(self._rate)
+        self._period = search.period_size(self._rate)
         self._history, self._idle = History(), IdleTracker()
-        self._searched = 0  # cells
+        self._searched = 0  # periods
         self._last_position = -math.inf
         self._waiting = np.empty(0, _FOUND)
         self._nothing = Bursts.from_rows([], front_end=front_end)
@@ -105,11 +105,11 @@ class PreambleDetector:
         searched = self._searched
         self._search(final=final)
         bursts = self._release(final=final) if final or self._searched > searched else self._nothing
-        needed = (self._searched - search.CELLS_BEFORE) * self._cell
+        needed = (self._searched - search.PERIODS_BEFORE) * self._period
         if len(self._waiting):
             needed = min(needed, self._waiting["position"][0] - self._samples(_MARGIN))
         self._history.keep_from(needed)
-        self._idle.keep_from(needed // self._cell)
+        self._idle.keep_from(needed // self._period)
         return bursts
 
     def _samples(self, count_at_20: float) -> int:
@@ -117,29 +117,29 @@ class PreambleDetector:
 
     def _search(self, *, final: bool) -> None:
         """Search whole epochs of a fixed grid, so that block cuts change nothing."""
-        held = self._history.end // self._cell
-        epochs = -(-held // EPOCH) if final else (held - search.CELLS_AFTER) // EPOCH
+        held = self._history.end // self._period
+        epochs = -(-held // EPOCH) if final else (held - search.PERIODS_AFTER) // EPOCH
         positions, carriers = [], []
         while self._searched < epochs * EPOCH:
             count = min(_SPAN, epochs * EPOCH - self._searched)
-            first = self._searched - search.CELLS_BEFORE
-            to_seam = self._history.seam // self._cell + 1 - first
+            first = self._searched - search.PERIODS_BEFORE
+            to_seam = self._history.seam // self._period + 1 - first
             if to_seam > 0 and count > _LONGEST_COPY:
                 count = min(count, -(-to_seam // EPOCH) * EPOCH)
-            last = self._searched + count + search.CELLS_AFTER
-            samples = self._history.take(first * self._cell, last * self._cell)
-            cells = search.sum_cells(samples, self._cell)
-            self._idle.update(cells, valid=held - self._searched)
+            last = self._searched + count + search.PERIODS_AFTER
+            samples = self._history.take(first * self._period, last * self._period)
+            periods = search.sum_periods(samples, self._period)
+            self._idle.update(periods, valid=held - self._searched)
             found, turns = search.find_candidates(
                 samples,
-                cells,
+                periods,
                 sample_rate=self._rate,
                 by_magnitude=self._front_end.detector == "magnitude",
                 opens_stream=self._searched == 0,
             )
             if len(found):
-                positions.append((first + found) * self._cell + self._cell // 2)
-                carriers.append(turns * self._rate / self._cell)
+                positions.append((first + found) * self._period + self._period // 2)
+                carriers.append(turns * self._rate / self._period)
             self._searched += count
         if positions:
             self._examine(np.concatenate(positions), np.concatenate(carriers))
@@ -199,7 +199,7 @@ class PreambleDetector:
         if not len(waiting):
             return self._nothing
         dc, ready = self._idle.dc(
-            waiting["position"] // self._cell,
+            waiting["position"] // self._period,
             noise_power=waiting["noise_power"] * self._step,
             final=final,
         )
@@ -236,7 +236,7 @@ class PreambleDetector:
         length = np.ceil((frames.frame_length(headers) + _FILTER_REACH) * self._step).astype(int)
         gaps = np.diff(self._waiting["position"], append=np.iinfo(np.int64).max // 2)[: len(dc)]
         interrupted = gaps < length - self._samples(_OVERLAP)
-        over = found["position"] + length <= self._searched * self._cell
+        over = found["position"] + length <= self._searched * self._period
         count = _leading(interrupted | over | final)
         length = np.where(interrupted, gaps, length)[:count]
         rows = self._rows(found[:count], dc[:count], before=0, after=length)

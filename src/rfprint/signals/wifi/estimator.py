@@ -14,6 +14,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, normalize_energy
+from rfprint.hardware.channel import ChannelFit
 from rfprint.hardware.estimates import Estimates, Estimator, Feature
 from rfprint.signals.wifi.preamble import LENGTH, RATE, ideal_preamble
 from rfprint.support.arrays import Array, commonest
@@ -74,8 +75,9 @@ _FLAWS = (
     _flaw("settling_percent", "oscillator settling", "%", spread=0.8, tolerance=0.6),
 )
 _AMPLIFIER, _DROOP = slice(4, 7), 6
-# From the fitted coefficients' real and imaginary parts to the features above, then the carrier.
-_PARTS = [0, 1, 2, 3, 4, 5, 6, 9, 7]
+# The fit's coefficients, each a real and an imaginary part. The features above come first.
+_FITTED = "gain skew leak_i leak_q compression am_to_pm droop carrier bend settling".split()  # noqa: SIM905
+_REPORTED = [_FITTED.index(name) for name in (*_FITTED[:7], "settling", "carrier")]
 _UNITS = 100 * np.array([_GAIN_DB, _SKEW_DEG, 1, 1, -1, 1, -1, 1, RATE / (100 * np.pi * LENGTH)])
 
 
@@ -114,7 +116,7 @@ def wifi_features(frequency_hz: float) -> tuple[Feature, ...]:
 
 def measure_wifi(bursts: Bursts) -> Estimates:
     """Each synchronised preamble's flaws, from as much of it as the burst holds."""
-    values, variances = np.full((2, len(bursts), len(_PARTS)), np.nan)
+    values, variances = np.full((2, len(bursts), len(_REPORTED)), np.nan)
     lengths = np.minimum(np.round(bursts.length * RATE / bursts.sample_rate), LENGTH).astype(int)
     for length in np.unique(lengths[lengths >= _SHORTEST]).tolist():
         chosen = np.flatnonzero(lengths == length)
@@ -162,13 +164,13 @@ def _delayed_signals() -> Array:
 def _basis(first: int, end: int, without_junction: bool) -> _Basis:
     instants = np.setdiff1d(np.arange(first, end), _JUNCTION if without_junction else [])
     delayed = _delayed_signals()
-    channel, singular, rotation = np.linalg.svd(delayed[0, instants], full_matrices=False)
-    shapes = delayed[:, :end] @ rotation.conj().T / singular
+    modes, energy, channel = ChannelFit.of(delayed[0, instants])
+    shapes = delayed[:, :end] @ modes
     # Time runs from -1 to 1 over a whole preamble, so a partial one measures the same things.
     time = (2 * instants / LENGTH - 1)[:, None]
     trends = np.stack([time * channel, (time**2 - np.mean(time**2)) * channel])
     flaws = np.concatenate([shapes[1:, instants], trends])
-    energy = singular**2 / len(instants)
+    energy = energy / len(instants)
     return _Basis(
         instants=instants,
         channel=channel.astype(np.complex64),
@@ -219,4 +221,4 @@ def _fit(preambles: Array, basis: _Basis) -> tuple[Array, Array]:
     noise = np.maximum(left_over - explained, left_over / 100) / (length - len(_DELAYS))
     variances = np.repeat(inverse.diagonal(axis1=1, axis2=2).real * noise / 2, 2, axis=1)
     values = np.where(left_over > 0, coefficients.view(float), np.nan)
-    return values[:, _PARTS] * _UNITS, variances[:, _PARTS] * _UNITS**2
+    return values[:, _REPORTED] * _UNITS, variances[:, _REPORTED] * _UNITS**2

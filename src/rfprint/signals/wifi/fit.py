@@ -1,11 +1,13 @@
 """Fitting the known preamble to samples: timing, carrier, noise, and whether it is one at all."""
 
+import itertools
 import math
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from rfprint.hardware.channel import ChannelFit
 from rfprint.signals.wifi.preamble import (
     LENGTH,
     LONG_FIELD_START,
@@ -28,7 +30,7 @@ _CHUNKS = 19
 _LONG_CHUNK = 10  # the first chunk within the long field
 
 # Judged apart: the short field's end, which gain control leaves alone, and each half of the long.
-_PARTS = np.array([[96, 152], [168, 240], [240, 312]])
+_STRETCHES = np.array([[96, 152], [168, 240], [240, 312]])
 _LEAST_MATCH = 0.5
 _LEAST_MATCH_RATIO = 0.7
 _LEAST_PEAK = 9.0  # the long field's gain on the strongest path: 144 at most, and 3 for a tone
@@ -75,13 +77,12 @@ def _split(values: Array) -> Array:
 @cache
 def _tables() -> tuple[Array, Array, Array]:
     """Finely delayed preambles, the channel's basis, and its inverse Gram matrix by chunk range."""
-    basis = delayed_preambles(CHANNEL_DELAYS).astype(complex)
-    chunks = basis[:, _EDGE:-_EDGE].reshape(len(basis), _CHUNKS, -1)
-    grams = np.einsum("ack,bck->cab", chunks.conj(), chunks)
-    summed = np.concatenate([0 * grams[:1], grams.cumsum(0)])
-    ranges = summed[None] - summed[:, None]
-    ranges[np.tril_indices(len(summed))] = 0
-    inverses = np.linalg.inv(ranges + 0.1 * np.eye(len(basis)))
+    basis = delayed_preambles(CHANNEL_DELAYS)
+    inverses = np.zeros((_CHUNKS + 1, _CHUNKS + 1, len(basis), len(basis)), complex)
+    for chunks in itertools.combinations(range(_CHUNKS + 1), 2):
+        low, high = _EDGE + SHORT_PERIOD * np.array(chunks)
+        modes = ChannelFit.of(basis.T[low:high], ridge=0.1).modes
+        inverses[chunks] = modes @ modes.conj().T
     fine = delayed_preambles(np.arange(-_STEPS, _STEPS + 1), steps=_STEPS)
     return _split(fine), _split(basis), inverses
 
@@ -254,11 +255,11 @@ def _fit(
         result[2] = _energy(received, shift + low, shift + high) / (high - low)
         result[3] = _repetition_noise(segment[shift:], low_chunk, high_chunk)
         for part in range(3):
-            begins, ends = max(_PARTS[part, 0], low), min(_PARTS[part, 1], high)
+            begins, ends = max(_STRETCHES[part, 0], low), min(_STRETCHES[part, 1], high)
             energy = _energy(received, shift + begins, shift + ends) * _energy(model, begins, ends)
             result[5 + part] = _dot(received, shift, model, begins, ends).real / math.sqrt(energy)
-        if high <= _PARTS[2, 0]:  # a row cut short is judged on what it holds
+        if high <= _STRETCHES[2, 0]:  # a row cut short is judged on what it holds
             result[7] = result[6]
-        begins, ends = _PARTS[1, 0], high
+        begins, ends = _STRETCHES[1, 0], high
         energy = _energy(received, shift + begins, shift + ends)
         result[4] = abs(_dot(received, shift, fine[top], begins, ends)) ** 2 / energy

@@ -7,6 +7,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align
+from rfprint.hardware.channel import ChannelFit
 from rfprint.signals.wifi import coding
 from rfprint.signals.wifi.coding import FFT_SIZE, Mode
 from rfprint.signals.wifi.preamble import LONG_TRAINING, RATE, SUBCARRIERS
@@ -95,7 +96,8 @@ def _training(ht: bool) -> tuple[Array, Array]:
     if ht:
         known[list(coding.HT_EDGE_TRAINING)] = list(coding.HT_EDGE_TRAINING.values())
     echoes = np.exp(-2j * np.pi * np.outer(_ECHOES, np.fft.fftfreq(FFT_SIZE))) * known**2
-    return known, (np.linalg.pinv(echoes) @ echoes).astype(np.complex64)
+    shapes = ChannelFit.of(echoes.T).shapes
+    return known, (shapes.conj() @ shapes.T).astype(np.complex64)
 
 
 def _places(mode: Mode) -> Array:

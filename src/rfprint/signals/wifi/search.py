@@ -1,6 +1,6 @@
 """The coarse search: where in a stream a preamble may begin.
 
-Samples are summed in cells of one short training symbol, and the rest looks only at the sums.
+Samples are summed over each period of the short training symbol; the rest looks only at the sums.
 """
 
 from typing import NamedTuple
@@ -11,59 +11,59 @@ from rfprint.signals.wifi.preamble import RATE, SHORT_PERIOD, ideal_preamble
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
-_WINDOW = 8  # cells summed within each training field
-_LONG_FIELD = 10  # cells from the start of one field to that of the next
-_PEAK_REACH = 6  # a candidate is the best within this many cells
-CELLS_BEFORE = _LONG_FIELD + _PEAK_REACH + 1
-CELLS_AFTER = 2 * _LONG_FIELD + _PEAK_REACH + 2
+_WINDOW = 8  # periods summed within each training field
+_LONG_FIELD = 10  # periods from the start of one field to that of the next
+_PEAK_REACH = 6  # a candidate is the best within this many periods
+PERIODS_BEFORE = _LONG_FIELD + _PEAK_REACH + 1
+PERIODS_AFTER = 2 * _LONG_FIELD + _PEAK_REACH + 2
 
-_LEAST_CORRELATION = 0.31  # at RATE: noise reaches it in a few cells out of 100,000
+_LEAST_CORRELATION = 0.31  # at RATE: noise reaches it in a few periods out of 100,000
 _TONE_CORRELATION = 0.2
 _LEAST_LONG_POWER = 0.05  # of the short field's, which gain control may leave much louder
 _MOST_MAGNITUDE_ERROR = 0.23  # noise and payload give 0.31 on average
 
 
-class Cells(NamedTuple):
-    """Float32 sums over each cell. All but the mean are taken about the cell's own mean."""
+class Periods(NamedTuple):
+    """Float32 sums over each period. All but the mean are taken about the period's own mean."""
 
     mean_real: Array
     mean_imag: Array
     variance: Array
-    lag_real: Array  # the correlation with the cell before
+    lag_real: Array  # the correlation with the period before
     lag_imag: Array
 
 
-def cell_size(sample_rate: float) -> int:
+def period_size(sample_rate: float) -> int:
     return round(SHORT_PERIOD * sample_rate / RATE)
 
 
-def sum_cells(samples: Array, size: int) -> Cells:
-    """Sum contiguous complex64 samples in cells of ``size``."""
-    sums = np.empty((len(Cells._fields), len(samples) // size), np.float32)
-    _sum_cells(samples.view(np.float32), size, sums)
-    return Cells(*sums)
+def sum_periods(samples: Array, size: int) -> Periods:
+    """Sum contiguous complex64 samples in periods of ``size``."""
+    sums = np.empty((len(Periods._fields), len(samples) // size), np.float32)
+    _sum_periods(samples.view(np.float32), size, sums)
+    return Periods(*sums)
 
 
 def find_candidates(
-    samples: Array, cells: Cells, *, sample_rate: float, by_magnitude: bool, opens_stream: bool
+    samples: Array, periods: Periods, *, sample_rate: float, by_magnitude: bool, opens_stream: bool
 ) -> tuple[Array, Array]:
-    """The cells in which a preamble may begin, and its carrier there in cycles a cell.
+    """The periods in which a preamble may begin, and its carrier there in cycles a period.
 
-    The first CELLS_BEFORE and the last CELLS_AFTER are context, and hold no candidate.
+    The first PERIODS_BEFORE and the last PERIODS_AFTER are context, and hold no candidate.
     """
-    # A correlation is of two cells, so it is weighed against the power of both.
-    power = np.append(cells.variance[:1], (cells.variance[1:] + cells.variance[:-1]) / 2)
-    fields = _sum_fields(power, cells.lag_real, cells.lag_imag)
+    # A correlation is of two periods, so it is weighed against the power of both.
+    power = np.append(periods.variance[:1], (periods.variance[1:] + periods.variance[:-1]) / 2)
+    fields = _sum_fields(power, periods.lag_real, periods.lag_imag)
     if by_magnitude:
-        score = _magnitude_score(samples, cells, sample_rate)
+        score = _magnitude_score(samples, periods, sample_rate)
     else:
         # A wider capture has more noise to dilute the correlation, and more samples to show it.
         score = _correlation_score(fields, _LEAST_CORRELATION * (RATE / sample_rate) ** 0.25)
-    if opens_stream:  # a preamble at the very start may peak in a cell before it
-        score[CELLS_BEFORE] = score[CELLS_BEFORE - 2 : CELLS_BEFORE + 1].max()
-        score[:CELLS_BEFORE] = 0
-    found = np.flatnonzero(score[CELLS_BEFORE : len(cells.variance) - CELLS_AFTER] > 0)
-    found += CELLS_BEFORE
+    if opens_stream:  # a preamble at the very start may peak in a period before it
+        score[PERIODS_BEFORE] = score[PERIODS_BEFORE - 2 : PERIODS_BEFORE + 1].max()
+        score[:PERIODS_BEFORE] = 0
+    found = np.flatnonzero(score[PERIODS_BEFORE : len(periods.variance) - PERIODS_AFTER] > 0)
+    found += PERIODS_BEFORE
     if len(found):
         around = score[found[:, None] + np.arange(-_PEAK_REACH, _PEAK_REACH + 1)]
         found = found[around.argmax(1) == _PEAK_REACH]
@@ -72,12 +72,12 @@ def find_candidates(
 
 
 @kernel
-def _sum_cells(values: Array, size: int, sums: Array) -> None:
+def _sum_periods(values: Array, size: int, sums: Array) -> None:
     share = np.float32(1 / size)
     earlier_real = earlier_imag = np.float32(0)
-    for cell in range(sums.shape[1]):
+    for period in range(sums.shape[1]):
         # Unsigned indices spare the check for negative ones, which would stop vectorising.
-        here, before = np.uint64(2 * size * cell), np.uint64(2 * size * max(cell - 1, 0))
+        here, before = np.uint64(2 * size * period), np.uint64(2 * size * max(period - 1, 0))
         one = np.uint64(1)
         real = imag = power = lag_real = lag_imag = np.float32(0)
         for index in range(size):
@@ -90,25 +90,25 @@ def _sum_cells(values: Array, size: int, sums: Array) -> None:
             lag_real += a * c + b * d
             lag_imag += b * c - a * d
         real, imag, power = real * share, imag * share, power * share
-        sums[0, cell], sums[1, cell] = real, imag
+        sums[0, period], sums[1, period] = real, imag
         # Below a millionth of the power, the variance is rounding error.
-        sums[2, cell] = max(power - real * real - imag * imag, np.float32(1e-6) * power)
-        sums[3, cell] = lag_real * share - real * earlier_real - imag * earlier_imag
-        sums[4, cell] = lag_imag * share - imag * earlier_real + real * earlier_imag
+        sums[2, period] = max(power - real * real - imag * imag, np.float32(1e-6) * power)
+        sums[3, period] = lag_real * share - real * earlier_real - imag * earlier_imag
+        sums[4, period] = lag_imag * share - imag * earlier_real + real * earlier_imag
         earlier_real, earlier_imag = real, imag
 
 
 @kernel
 def _sum_fields(power: Array, lag_real: Array, lag_imag: Array) -> Array:
-    """Power and correlation over a field that begins in each cell: (3, cells - _WINDOW - 1)."""
+    """Power and correlation over a field that begins in each period: (3, periods - _WINDOW - 1)."""
     fields = np.empty((3, len(power) - _WINDOW - 1), np.float32)
     for row, values in enumerate((power, lag_real, lag_imag)):
         summed = fields[row]
-        for cell in range(len(summed)):
+        for period in range(len(summed)):
             total = np.float32(0)
             for step in range(2, _WINDOW + 2):
-                total += values[cell + step]
-            summed[cell] = total
+                total += values[period + step]
+            summed[period] = total
     return fields
 
 
@@ -146,9 +146,9 @@ def magnitude_error(magnitude: Array, sample_rate: float) -> Array:
     return _magnitude_error(np.asarray(magnitude, np.float32), ideal / np.linalg.norm(ideal))
 
 
-def _magnitude_score(samples: Array, cells: Cells, sample_rate: float) -> Array:
-    size = cell_size(sample_rate)
-    mean = cells.mean_real + 1j * cells.mean_imag
+def _magnitude_score(samples: Array, periods: Periods, sample_rate: float) -> Array:
+    size = period_size(sample_rate)
+    mean = periods.mean_real + 1j * periods.mean_imag
     dc = np.convolve(mean, np.full(_WINDOW, 1 / _WINDOW, np.float32))[: len(mean)]
     magnitude = np.abs(samples.reshape(-1, size) - dc[:, None]).ravel()
     error = magnitude_error(magnitude, sample_rate)

@@ -1,4 +1,15 @@
-"""Maximum-likelihood decoding of 802.11's convolutional code."""
+"""Maximum-likelihood decoding of 802.11's convolutional code.
+
+A state is the last six bits, the newest lowest, and its metric is the best correlation of the
+soft values with a path that ends in it. Each pair (a, b) of soft values makes one plain step::
+
+    for n in range(32):
+        branch = signs[0, n] * a + signs[1, n] * b
+        after[2 * n] = max(metric[n] + branch, metric[n + 32] - branch)
+        after[2 * n + 1] = max(metric[n] - branch, metric[n + 32] + branch)
+
+The winners are noted, and followed back from the zero state at the end.
+"""
 
 from typing import Any
 
@@ -15,8 +26,7 @@ SOFT_LIMIT = 127  # so that 16-bit path metrics stay in range between rescalings
 _STATES = 64
 _RESCALE_EVERY = 64
 
-# A state is the last six bits, the newest lowest. Both generators weigh the newest and the oldest
-# of seven bits, so one pair of signs gives all four branches from states n and n + 32.
+# Both generators weigh the newest and the oldest bit, so one pair of signs gives four branches.
 _HISTORIES = (2 * np.arange(_STATES // 2)[:, None] >> np.arange(6, -1, -1) & 1).astype(np.uint8)
 _SIGNS = np.ascontiguousarray(2 * convolve(_HISTORIES)[:, -2:].T.astype(np.int16) - 1)
 
@@ -38,7 +48,7 @@ def decode(soft: Array, *, first: Array, bits: Array) -> Array:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _butterflies(_: Any, metrics: Any, signs: Any, a: Any, b: Any) -> Any:
-    """Advance all 64 int16 path metrics by one pair, in vectors that the compiler will not find.
+    """The plain step above for all n at once, in vectors that the compiler will not find.
 
     Bit ``32 * newest + n`` of the result says that state ``2 * n + newest`` came from ``n + 32``.
     """

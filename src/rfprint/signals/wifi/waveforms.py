@@ -4,8 +4,8 @@ import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, normalize_energy
+from rfprint.hardware.channel import ChannelFit
 from rfprint.signals.wifi.fit import CHANNEL_DELAYS
-from rfprint.signals.wifi.low_pass import low_pass, low_pass_gain
 from rfprint.signals.wifi.preamble import (
     LENGTH,
     LONG_FIELD_START,
@@ -13,11 +13,13 @@ from rfprint.signals.wifi.preamble import (
     SHORT_PERIOD,
     delayed_preambles,
     ideal_preamble,
+    require_channel,
 )
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.threads import map_batches
 
+_CUTOFF_HZ = 8.865e6
 _LEAD = 32  # samples before the window, over which the filter settles
 _SLACK = 2  # a row cut exactly to its preamble may seem to lack a sample or two
 _OUTLIERS = 0.02  # the share of rows, mistimed ones among them, that cannot shrink the window
@@ -59,7 +61,9 @@ def condition(bursts: Bursts, *, rate: float, window: Window) -> Array:
 
 def noise_response(bursts: Bursts, *, rate: float, length: int) -> Array:
     """The low-pass filter's gain at each FFT bin: float32 (length,)."""
-    return low_pass_gain(length, rate=rate).astype(np.float32)
+    from scipy.signal import sosfreqz
+
+    return np.asarray(abs(sosfreqz(_low_pass(rate), length, whole=True)[1]), np.float32)
 
 
 def equalized(bursts: Bursts, *, window: Window) -> Array:
@@ -74,8 +78,7 @@ def equalized(bursts: Bursts, *, window: Window) -> Array:
     reach = int(np.abs(CHANNEL_DELAYS).max())
     first = LONG_FIELD_START if sum(held) >= LENGTH - 2 * SHORT_PERIOD else held.start
     fitted = slice(first + reach, sum(held) - reach)
-    basis = delayed_preambles(CHANNEL_DELAYS)[:, fitted].astype(complex)
-    to_taps = np.linalg.solve(basis.conj() @ basis.T + np.eye(len(basis)), basis.conj())
+    to_taps = ChannelFit.of(delayed_preambles(CHANNEL_DELAYS).T[fitted], ridge=1).to_gains
     frequency = np.fft.fftfreq(_EQUALIZER_SIZE)
     to_response = np.exp(-2j * np.pi * np.outer(CHANNEL_DELAYS, frequency)).astype(np.complex64)
     occupied = np.abs(frequency) <= 26.5 / 64
@@ -87,7 +90,7 @@ def equalized(bursts: Bursts, *, window: Window) -> Array:
     def work(part: slice) -> Array:
         samples = align(bursts[part], rate=RATE, window=Window(-_LEAD, LENGTH + 2 * _LEAD))
         samples = normalize_energy(samples)
-        taps = samples[:, _LEAD:][:, fitted] @ to_taps.T.astype(np.complex64)
+        taps = samples[:, _LEAD:][:, fitted] @ to_taps.astype(np.complex64)
         channel = taps @ to_response[:, nearest]
         power = np.abs(channel) ** 2
         least = floor[part, None] * power[:, occupied].mean(1, keepdims=True) + 1e-30
@@ -98,12 +101,23 @@ def equalized(bursts: Bursts, *, window: Window) -> Array:
     return np.concatenate([empty, *map_batches(work, len(bursts), batch=512)])
 
 
+def _low_pass(rate: float) -> Array:
+    """The channel filter's sections: fourth-order elliptic; ripple 0.5 dB, stop band 20 dB."""
+    from scipy.signal import ellip
+
+    require_channel(rate)
+    sections: Array = ellip(4, 0.5, 20, _CUTOFF_HZ, fs=rate, output="sos")
+    return sections
+
+
 def _finish(samples: Array, rate: float, led: Window) -> Array:
     """Filter rows that cover ``led``, drop their lead, and turn them to the ideal's phase."""
+    from scipy.signal import sosfilt
+
     ideal = np.append(ideal_preamble(rate), np.complex64(0))
     index = led.start + np.arange(led.length)
     ideal = ideal[np.where((index >= 0) & (index < len(ideal)), index, -1)]
-    filtered = low_pass(np.vstack([ideal, samples]), rate=rate)[:, _LEAD:]
+    filtered = sosfilt(_low_pass(rate), np.vstack([ideal, samples]))[:, _LEAD:]
     phase = np.angle((filtered[1:] * filtered[0].conj()).sum(1, keepdims=True))
     finished: Array = normalize_energy(filtered[1:] * np.exp(-1j * phase)).astype(np.complex64)
     return finished
