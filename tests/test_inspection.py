@@ -8,7 +8,7 @@ from matplotlib.image import imread
 from rfprint import RfprintError, io
 from rfprint.dataset import extract
 from rfprint.inspection import inspect, levels
-from rfprint.inspection.suspects import likelier_type
+from rfprint.io import likelier_type
 from rfprint.report.capture_plot import plot_capture
 from rfprint.simulation import Fleet
 

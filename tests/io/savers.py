@@ -6,6 +6,9 @@ import pickle
 import struct
 import tarfile
 import zipfile
+import zlib
+from io import BytesIO
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -115,6 +118,49 @@ def _kiwi(path, samples, rate):
     path.write_bytes(riff(pcm16_format(rate), *chunks))
 
 
+def _sdriq(bits):
+    def save(path, samples, rate):
+        header = struct.pack("<IQQII", int(rate), 0, 0, bits, 0)
+        values = (counts(samples) << (bits - 8)).astype("<i2" if bits == 16 else "<i4")
+        path.write_bytes(header + struct.pack("<I", zlib.crc32(header)) + values.tobytes())
+
+    return save
+
+
+def _tar(path, mode, members):
+    with tarfile.open(path, mode) as archive:
+        for name, data in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            archive.addfile(info, BytesIO(data))
+
+
+def iq_tar(path, samples, rate, channels=1, more=""):
+    xml = (
+        f"<RS_IQ_TAR_FileFormat><DateTime>2024-01-02T04:04:05</DateTime>"
+        f"<Samples>{len(samples) // channels}</Samples><Clock unit='Hz'>{rate}</Clock>"
+        f"<Format>complex</Format><DataType>int16</DataType>"
+        f"<NumberOfChannels>{channels}</NumberOfChannels><DataFilename>x.int16</DataFilename>"
+        f"{more}</RS_IQ_TAR_FileFormat>"
+    )
+    _tar(path, "w", {"x.xml": xml.encode(), "x.int16": stored(samples, "<i2").tobytes()})
+
+
+def _baseband(path, samples, rate):
+    header = b"BasebandVer1.0.0    " + struct.pack("<dIId", rate, 1, 1, 0)
+    header += struct.pack("<IBIII", 0, 4, 4, len(samples), 1)
+    path.write_bytes(header + stored(samples, "<i2").tobytes())
+
+
+def _file_meta(path, samples, rate):
+    """A header that GNU Radio wrote, with its rate and its count of bytes changed."""
+    header = (Path(__file__).parent / "gnuradio" / "inline.dat").read_bytes()[:171]
+    header = header.replace(struct.pack(">d", 250e3), struct.pack(">d", rate))
+    header = header.replace(b"rx_freq", b"comment").replace(struct.pack(">Q", 1700000000), bytes(8))
+    header = header.replace(struct.pack(">BQ", 11, 32), struct.pack(">BQ", 11, samples.nbytes))
+    path.write_bytes(header + samples.tobytes())
+
+
 def _hdf5(path, samples, rate):
     with h5py.File(path, "w") as file:
         file["run/samples"] = samples
@@ -136,6 +182,13 @@ SAVERS = {
     "x.sc16": _raw("<i2"),
     "x.cfile": _raw("<f4"),
     "x.cf64": _raw("<f8"),
+    "x.sc16q11": lambda path, samples, rate: (stored(samples, "<i2") >> 4).tofile(path),
+    "x.coco": lambda path, samples, rate: _tar(path, "w:bz2", {"tmp/tmpfile": samples.tobytes()}),
+    "s16.sdriq": _sdriq(16),
+    "s24.sdriq": _sdriq(24),
+    "x.iq.tar": iq_tar,
+    "x.bb": _baseband,
+    "meta.dat": _file_meta,
     "x.sigmf-meta": _sigmf,
     "x.sigmf": _archive,
     "x.sigmf.gz": _archive,

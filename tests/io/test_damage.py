@@ -12,7 +12,7 @@ TRIALS = 40
 
 def _lora(path, samples, rate):
     with h5py.File(path, "w") as file:
-        file["data"], file["label"] = samples.view(np.float32).reshape(4, -1), [[1, 1, 2, 2]]
+        file["data"], file["label"] = np.resize(samples.real, (2, 16384)), [[1, 2]]
 
 
 SAVERS = savers.SAVERS | {

@@ -1,5 +1,8 @@
+import itertools
 import json
 import os
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +15,15 @@ from tests.io import savers
 @pytest.fixture
 def samples(rng):
     return savers.quantized(0.3 * rng.standard_normal((1500, 2)) @ [1, 1j])
+
+
+@pytest.fixture
+def in_paris():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "CET-1")
+        time.tzset()
+        yield
+    time.tzset()
 
 
 def test_real_files_give_their_known_answers(real_data):
@@ -105,13 +117,25 @@ def test_no_type_is_assumed(name, samples, tmp_path):
         ("dot11n_6.5mbps", (None, None, None)),
         ("gqrx_20240102_030405_433920000_250000_fc", (250e3, 433.92e6, 1704164645)),
         ("SDRSharp_20240102_030405Z_101100kHz_IQ", (None, 101.1e6, 1704164645)),
-        ("baseband_433920000Hz_03-04-05_02-01-2024", (None, 433.92e6, 1704164645)),
+        ("baseband_433920000Hz_04-04-05_02-01-2024", (None, 433.92e6, 1704164645)),
         ("20240102T030405Z_77500_CALL_iq", (None, 77500, 1704164645)),
-        ("HackRF-20240102_030405-433_920MHz-2MSps-2MHz", (2e6, 433.92e6, 1704164645)),
+        ("HackRF-20240102_040405-433_920MHz-2MSps-2MHz", (2e6, 433.92e6, 1704164645)),
+        ("a-f8.683000e+08-s2.500000e+05-t20240102040405", (250e3, 868.3e6, 1704164645)),
+        ("02-Jan-2024 040405.012 162.550MHz", (None, 162.55e6, 1704164645)),
         ("run_20241399_999999", (None, None, None)),
+        ("remote_433_92MHz_2Msps", (2e6, 433.92e6, None)),
+        ("cap_433,92MHz_2,4Msps", (2.4e6, 433.92e6, None)),
+        ("cap_868_300MHz_2_4Msps", (2.4e6, 868.3e6, None)),
+        ("cap_433_92M_250k", (250e3, 433.92e6, None)),
+        ("cap_433,920,000Hz_1,024ksps", (1024e3, 433.92e6, None)),
+        ("wifi_2_437GHz_30_72Msps", (30.72e6, 2437e6, None)),
+        ("dev_2_868MHz_run_1_20Msps", (20e6, 868e6, None)),
+        ("sensor_101_433MHz_250k", (250e3, 433e6, None)),
+        ("g001_433_250k", (250e3, None, None)),
+        ("fm_101_1MHz_take_2_4Msps", (None, None, None)),  # either could be a count
     ],
 )
-def test_names(stem, expected):
+def test_names(stem, expected, in_paris):
     assert stated_in_name(stem, from_sdr=True) == expected
 
 
@@ -153,7 +177,6 @@ def test_what_lies_beside_captures(tmp_path, rng):
         (None, "no such file"),
         (b"", "is empty"),
         (bytes(13), "truncated.*format="),
-        (np.array([0, 1, np.nan], np.complex64).tobytes(), "sample 2 is not finite"),
         (np.array([0, 3e30j], np.complex64).tobytes(), "sample 1 is too large"),
         (b"version https://git-lfs.github.com/spec/v1\n".ljust(128), "git lfs pull"),
     ],
@@ -210,6 +233,84 @@ def test_wav_tuning_and_an_unfinished_header(samples, tmp_path):
     capture = io.read(tmp_path / "a.wav")
     assert (capture.center_frequency, capture.time_s) == (868e6, 1704164645)
     np.testing.assert_array_equal(capture.samples, samples)
+
+
+@pytest.mark.parametrize("name", ["s16.wav", "s24.wav", "float.wav", "rf64.wav"])
+@pytest.mark.parametrize("counted", [0, 500])
+def test_a_wav_whose_writer_was_killed_is_read_whole(name, counted, samples, tmp_path):
+    path = tmp_path / name
+    savers.SAVERS[name](path, samples[:counted], 1e6)
+    header = path.read_bytes()
+    savers.SAVERS[name](path, samples, 1e6)
+    path.write_bytes(header + path.read_bytes()[len(header) :] + b"\x01")
+    np.testing.assert_array_equal(io.read(path).samples, samples)
+
+
+@pytest.mark.parametrize("tail", [b"LIST\x08\0\0\0INFOabcd", b"ID3\x04" + bytes(60)])
+def test_tags_after_a_wav_are_not_samples(tail, samples, tmp_path):
+    savers.SAVERS["s16.wav"](tmp_path / "a.wav", samples, 1e6)
+    with (tmp_path / "a.wav").open("ab") as file:
+        file.write(tail)
+    assert io.read(tmp_path / "a.wav").sample_count == len(samples)
+
+
+@pytest.mark.parametrize("name", ["inline.dat", "detached.dat"])
+def test_what_gnu_radio_wrote(name, tmp_path):
+    """By version 3.10's File Meta Sink: four samples a header, and retuned after six."""
+    folder, n = Path(__file__).parent / "gnuradio", np.arange(10)
+    capture = io.read(folder / name)
+    np.testing.assert_array_equal(capture.samples, (n + 1) / 16 - 1j * n / 32)
+    assert capture.sample_rate == 250e3
+    assert capture.segments == (
+        io.Segment(0, 6, 433.92e6, 1700000000.5),
+        io.Segment(6, 4, 868e6, 1700000009),
+    )
+    assert io.classify(folder / "detached.dat.hdr") == "companion"
+
+
+def test_gnu_radio_killed_before_it_counted_its_samples(samples, tmp_path):
+    savers.SAVERS["meta.dat"](tmp_path / "a.bin", samples[:0], 1e6)
+    with (tmp_path / "a.bin").open("ab") as file:
+        file.write(samples.tobytes() + b"cut")
+    np.testing.assert_array_equal(io.read(tmp_path / "a.bin").samples, samples)
+
+
+def test_iq_tar_channels_tuning_and_local_time(samples, tmp_path, in_paris):
+    tuning = (
+        "<UserData><RohdeSchwarz><CenterFrequency>9e8</CenterFrequency></RohdeSchwarz></UserData>"
+    )
+    savers.iq_tar(tmp_path / "a.iq.tar", samples, 1e6, channels=2, more=tuning)
+    capture = io.read(tmp_path / "a.iq.tar", channel=1)
+    np.testing.assert_array_equal(capture.samples, samples[1::2])
+    assert (capture.center_frequency, capture.time_s) == (9e8, 1704164645)
+
+
+@pytest.mark.parametrize("format", io.FORMATS)
+def test_a_true_sample_type_is_never_doubted(format, rng, tmp_path):
+    path, n = tmp_path / f"a.{format}", np.arange(4096)
+    for level, cycles, noise, step in itertools.product(
+        (0.01, 0.5, 0.99, 3), (0, 0.013, 0.37), (0, 1e-3, 0.1), (2**-40, 1 / 128, 1 / 127.5)
+    ):
+        keyed = level * np.exp(2j * np.pi * cycles * n) * (n // 50 % 5 > (level < 0.9) - 1)
+        values = keyed + noise * rng.standard_normal((len(n), 2)) @ [1, 1j]
+        io.encode(np.round(values / step) * step, format).tofile(path)
+        assert io.read(path).sample_type == format
+
+
+@pytest.mark.parametrize(("true", "stated"), list(itertools.permutations(io.FORMATS, 2)))
+def test_a_false_sample_type_is_refused(true, stated, rng, tmp_path):
+    path = tmp_path / f"a.{stated}"
+    io.encode(0.02 * rng.standard_normal((16384, 2)) @ [1, 1j], true).tofile(path)
+    with pytest.raises(RfprintError, match=f"give format='{true}',"):
+        io.read(path)
+    assert io.read(path, format=stated).sample_type == stated
+
+
+def test_lost_samples_come_as_zero(tmp_path):
+    np.array([1, np.nan, complex(0, np.inf), 2j], np.complex64).tofile(tmp_path / "a.cf32")
+    (tmp_path / "a.csv").write_text("1,0\nNaN,0\n0,inf\n0,2\n")
+    for name in ("a.cf32", "a.csv"):
+        assert io.read(tmp_path / name).samples.tolist() == [1, 0, 0, 2j]
 
 
 def test_mono_wav_is_not_iq(tmp_path):

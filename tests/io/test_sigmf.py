@@ -1,5 +1,6 @@
 import json
 import tarfile
+import warnings
 from io import BytesIO
 
 import numpy as np
@@ -85,6 +86,12 @@ def test_annotations_count_from_the_offset_and_stay_within_the_samples(samples, 
         ({"sample_rate": "fast"}, "core:sample_rate"),
         ({"captures": [{"core:sample_start": 0}, {"core:sample_start": 999}]}, "truncated"),
         ({"deep": json.loads("[" * 40 + "]" * 40)}, "limit of 32"),
+        ({"many": [{}] * 500_000}, "limit of 500,000"),
+        ({"extensions": [{"name": "packed", "optional": False}]}, "extension 'packed'"),
+        (
+            {"sample_rate": 1, "captures": [{}, {"core:sample_start": 9, "x:sample_rate": 2}]},
+            "rate",
+        ),
     ],
 )
 def test_refusals(fields, cause, samples, tmp_path):
@@ -185,3 +192,49 @@ def test_annotating_a_raw_file_makes_a_copy_and_spares_other_recordings(samples,
 def test_a_pair_is_opened_by_the_name_that_it_shares(samples, tmp_path):
     sigmf_pair(tmp_path / "a", samples.tobytes())
     np.testing.assert_array_equal(io.read(tmp_path / "a").samples, samples)
+
+
+def test_a_copy_replaces_only_a_copy_of_the_same_samples(samples, tmp_path):
+    path = tmp_path / "a_250k.cf32"
+    samples.tofile(path)
+    meta = io.write_annotations(tmp_path / "copy", io.read(path), [io.Annotation(4, 8, "earlier")])
+    document = json.loads(meta.read_text())
+    document["annotations"].append({"core:sample_start": 50, "core:label": "from a viewer"})
+    meta.write_text(json.dumps(document))
+    io.write_annotations(meta, io.read(path), [io.Annotation(4, 8, "later")])
+    assert [note.label for note in io.read(meta).annotations] == ["later", "from a viewer"]
+    samples[::-1].tofile(path)
+    with pytest.raises(RfprintError, match="another recording"):
+        io.write_annotations(meta, io.read(path), [])
+    np.testing.assert_array_equal(io.read(meta).samples, samples)
+
+
+def test_writing_a_pair_spares_one_from_elsewhere(samples, tmp_path):
+    meta = sigmf_pair(tmp_path / "a", samples.tobytes())
+    with pytest.raises(RfprintError, match="another recording"):
+        io.write_sigmf(meta, samples[:5], sample_rate=1e6)
+    assert io.read(meta).sample_count == len(samples)
+
+
+def test_a_copy_declares_its_extensions_and_follows_the_tuning(samples, tmp_path):
+    antenna = {"name": "antenna", "version": "1.1.0", "optional": False}
+    meta = sigmf_pair(
+        tmp_path / "a",
+        samples.tobytes(),
+        sample_rate=2e6,
+        extensions=[antenna],
+        captures=[{"core:sample_start": n, "core:frequency": 1e9 + n * 1e6} for n in (0, 50)],
+        annotations=[{"core:sample_start": 0, "antenna:azimuth_angle": 3, "lab:note": "x"}],
+    )
+    copy = io.write_annotations(tmp_path / "copy", io.read(meta), [io.Annotation(60, 8)])
+    with warnings.catch_warnings(action="error"):  # the package only warns of undeclared ones
+        sigmf.fromfile(str(copy)).validate()
+    assert io.read(copy).extensions[0] == antenna | {"optional": True}
+    assert io.read(copy).annotations[1].lower_hz == 1.049e9
+
+
+def test_a_collection_points_to_its_recordings(tmp_path):
+    (tmp_path / "a.sigmf-collection").write_text('{"collection": {}}')
+    assert io.classify(tmp_path / "a.sigmf-collection") == "companion"
+    with pytest.raises(RfprintError, match=r"collection.*their folder"):
+        io.read(tmp_path / "a.sigmf-collection")

@@ -1,4 +1,5 @@
 import pickle
+import re
 import struct
 import zlib
 
@@ -59,7 +60,7 @@ def test_a_table_of_one_row_is_still_a_table(rows, tmp_path):
         ({"iq": np.ones((6, 40))}, "no IQ samples"),
         ({"iq": np.ones((0, 40), complex)}, "no bursts"),
         ({"iq": np.ones((40, 3), complex)}, "transpose"),
-        ({"iq": np.full((6, 40), np.nan, complex)}, "row 0, sample 0 is not finite"),
+        ({"iq": np.full((6, 40), np.nan, complex)}, "every burst has a NaN"),
     ],
 )
 def test_bad_tables(change, cause, rows, tmp_path):
@@ -119,6 +120,7 @@ def test_wisig(protocol, rng, tmp_path):
         assert_rows(table, (data[:, :, :, form] @ [1, 1j]).reshape(-1, 256)[4:])
     assert (table.device[-1], table.receiver[-1], table.session[0]) == ("1-1", "2-2", "2021_03_02")
     assert (table.sample_rate[0], table.signal) == (25e6, "wifi")
+    assert table.center_frequency[0] == 2462e6
 
 
 def test_pickles_never_run_code(tmp_path):
@@ -158,13 +160,53 @@ def test_an_object_array_is_not_built(tmp_path):
         io.open_input(tmp_path / "a.pkl")
 
 
-def test_lora_rffi(rows, tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["data"] = np.hstack([rows.real, rows.imag]).astype(float)
-        file["label"] = [[1.0, 1, 2, 2, 3, 3]]
-    table = io.open_input(tmp_path / "a.h5")
+def test_lora_rffi_and_nothing_else_is_taken_for_it(rng, tmp_path):
+    rows, path = rng.standard_normal((3, 8192, 2)) @ [1, 1j], tmp_path / "a.h5"
+    lora = {"data": np.hstack([rows.real, rows.imag]), "label": [[1.0, 1, 2]]}
+
+    def opened(**change):
+        with h5py.File(path, "w") as file:
+            file.update(lora | change)
+        return io.open_input(path)
+
+    table = opened()
     assert_rows(table, rows)
-    assert table.device.tolist() == list("112233")
+    assert (table.device.tolist(), table.sample_rate[0]) == (list("112"), 1e6)
+    for change in ({"sample_rate": 2e6}, {"label": [1, 1, 2]}, {"data": np.ones((3, 512))}):
+        with pytest.raises(RfprintError, match="axis of two for I and Q"):
+            opened(**change)
+    table = opened(data=np.stack([rows.real, rows.imag], -1), sample_rate=2e6)
+    assert_rows(table, rows)
+    assert table.sample_rate[0] == 2e6
+
+
+def test_hdf5_settings_on_the_array_or_its_group(rows, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["run/x"] = rows[0]
+        file.attrs["fs"], file["run"].attrs["fc"], file["run/x"].attrs["fs"] = 1e6, 9e8, 2e6
+    capture = io.read(tmp_path / "a.h5")
+    assert (capture.sample_rate, capture.center_frequency) == (2e6, 9e8)
+
+
+def test_bursts_in_columns(rng, tmp_path):
+    rows = rng.standard_normal((70, 200, 2)) @ [1, 1j]
+    for variables, expected in (
+        ({"x": rows[:12].T}, rows[:12]),
+        ({"x": rows.T, "label": np.arange(70)}, rows),
+        ({"x": rows[:12].T, "label": np.arange(200)}, rows[:12].T),
+        ({"iq": rows[:12].T}, rows[:12].T),
+    ):
+        scipy.io.savemat(tmp_path / "a.mat", variables)
+        assert_rows(io.open_input(tmp_path / "a.mat"), expected)
+
+
+def test_only_the_rows_with_a_nan_are_lost(rows, tmp_path, caplog):
+    rows[1, 0] = rows[4, -1] = np.nan
+    np.savez(tmp_path / "a.npz", iq=rows, device=list("abcdef"))
+    table = io.open_input(tmp_path / "a.npz")
+    assert (table.position.tolist(), table.device.tolist()) == ([0, 2, 3, 5], list("acdf"))
+    np.testing.assert_array_equal(table.samples, rows[[0, 2, 3, 5]].ravel())
+    assert "2 of 6 bursts" in caplog.text
 
 
 def test_smorffi(rng, tmp_path):
@@ -175,6 +217,10 @@ def test_smorffi(rng, tmp_path):
     np.testing.assert_allclose(table.samples, np.concatenate(rows), rtol=1e-6)
     assert (table.size.tolist(), table.device.tolist()) == ([288, 448, 288], ["1", "1", "2"])
     assert (table.sender[2], table.sample_rate[0]) == ("78:21:84:93:5a:02", 20e6)
+    assert table.center_frequency[0] == 2412e6
+    text = (tmp_path / "a.csv").read_text()
+    (tmp_path / "a.csv").write_text(re.sub(r"(?m)^(Device Number|\d),", "", text))
+    assert io.open_input(tmp_path / "a.csv").device.tolist() == table.sender.tolist()
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from rfprint import RfprintError, io
 from rfprint.io import text
 
 ROWS = [0.5 - 0.25j, -1.5 + 2j, 0.125 + 0j]
+SPOILT_CELLS = ["#N/A", "#DIV/0!", "#NV", "#¡VALOR!", "####", "Err:502", "n/a", "", "about 3"]
 
 
 def read(tmp_path, content, **options):
@@ -71,7 +72,11 @@ def test_rate_from_times_or_the_header(header, step, rate, tmp_path):
     [
         ("1,2\n3,4\n5,x\n7,8\n", "line 3"),
         ("1,oops\n3,4\n5,6\n7,8\n", "line 1"),
-        ("I,Q\n1,2\n3,nan\n7,8\n", "line 3"),
+        *((f"I,Q\n{cell},2\n3,4\n7,8\n", "line 2") for cell in SPOILT_CELLS),
+        *((f"I,Q\n1,2\n3,4\n5,6\n{cell},8\n", "line 5") for cell in SPOILT_CELLS),
+        *((f"t,I,Q\n{cell},1,2\n1,3,4\n2,7,8\n", "line 2") for cell in SPOILT_CELLS),
+        ('"1,234",888\n"-2,001",912\n', "thousands"),
+        ("1.234;888\n-2.001;912\n", "thousands"),
         ("1,2\n3,4\n5,6,7\n7,8\n", "line 3"),
         ("1;2\n3;4\n;6\n7;8\n", "line 3"),
         ("1,2\n3,4\nlost\n7,8\n", "line 3"),
@@ -91,6 +96,13 @@ def test_rate_from_times_or_the_header(header, step, rate, tmp_path):
 def test_refusals(content, cause, tmp_path):
     with pytest.raises(RfprintError, match=cause):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("row", ["{0}us,{1},{2}", "{0} µs;{1};{2}", "{3:.6f} s {1} {2}"])
+def test_units_in_the_time_cells(row, tmp_path):
+    rows = [row.format(4 * n, n % 7 - 3, n % 5 - 2, n * 4e-6) for n in range(99)]
+    capture = read(tmp_path, "\n".join(rows))
+    assert (capture.sample_rate, capture.samples[1]) == (250e3, -2 - 1j)
 
 
 def test_columns_by_option(tmp_path):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rfprint import io
+from rfprint.io.formats import may_hold_samples
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
 from rfprint.support.progress import log
@@ -59,13 +60,23 @@ def _walk(folder: Path, names: tuple[str, ...], above: tuple[Path, ...]) -> Iter
         return
     if len(names) > MAX_DEPTH:
         raise RfprintError(f"{folder}: lies over {MAX_DEPTH} folders deep; name a folder nearer it")
+    passed_over = []
     for path in sorted(folder.iterdir(), key=_natural_order):
         if path.name.startswith(".") or path.name in _LITTER:
             continue
         if path.is_dir():
             yield from _walk(path, (*names, _as_text(path.name)), (*above, real))
-        elif io.classify(path) is io.Kind.CAPTURE:
+        elif (kind := io.classify(path)) is io.Kind.CAPTURE:
             yield Entry(path, names)
+        elif kind is io.Kind.OTHER and may_hold_samples(path):
+            passed_over.append(path)
+    if passed_over:
+        more = f", and {len(passed_over) - 1} more beside it" * (len(passed_over) > 1)
+        log.warning(
+            "%s%s: left out, as not in a known format; if it is a recording, "
+            "name it outright to hear what it needs.",
+            *(passed_over[0], more),
+        )
 
 
 def _identity(path: Path) -> Path:

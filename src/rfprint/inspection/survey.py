@@ -91,9 +91,11 @@ class Inspection:
 def inspect(path: PathLike, **options: Unpack[InputOptions]) -> Inspection:
     """Find the bursts in a capture, table or burst file, and judge whether it is fit to use."""
     signal = stated_front_end(options).signal
-    source = io.open_input(path, **file_options(options))
+    source = io.open_input(path, check_type=False, **file_options(options))
     capture = source if isinstance(source, io.Capture) else _end_to_end(source, path)
-    likelier_type = suspects.likelier_type(capture)
+    likelier_type = io.likelier_type(capture)
+    if likelier_type:  # a finding here, where other commands refuse the file
+        options["format"] = capture.sample_type
     with _suggesting(likelier_type and f"the bytes look like --format {likelier_type}"):
         levels = measure_levels(capture)
     better = None

@@ -3,6 +3,7 @@
 from rfprint.io.burst_files import write_bursts
 from rfprint.io.capture import Annotation, Capture, Segment, require_rate
 from rfprint.io.formats import Kind, classify, open_input, read
+from rfprint.io.plausibility import likelier_type
 from rfprint.io.sample_types import FORMATS, decode, encode, sample_size
 from rfprint.io.sigmf_writer import write_annotations, write_sigmf
 
@@ -15,6 +16,7 @@ __all__ = [
     "classify",
     "decode",
     "encode",
+    "likelier_type",
     "open_input",
     "read",
     "require_rate",

@@ -15,20 +15,28 @@ from rfprint.io.capture import Capture, Segment
 from rfprint.io.guards import excerpt, require_loadable
 from rfprint.io.options import Options
 from rfprint.io.sample_types import from_pairs
-from rfprint.io.tables import hertz, make_table, require_burst_length
+from rfprint.io.tables import MIN_BURST_SAMPLES, hertz, make_table, require_burst_length
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
 # Names are compared in lower case, without underscores or the structs around them.
 _SETTINGS = {
-    "sample_rate": ("samplerate", "samplingrate", "samprate", "fs"),
-    "center_frequency": ("centerfrequency", "centrefrequency", "centerfreq", "fc", "inputcenter"),
+    "sample_rate": ("samplerate", "samplingrate", "samprate", "fs", "basebandsamplerate"),
+    "center_frequency": (
+        "centerfrequency",
+        "centrefrequency",
+        "centerfreq",
+        "cntrfreq",
+        "fc",
+        "inputcenter",
+    ),
     "device": ("device", "devices", "label", "labels"),
     "session": ("session", "sessions"),
     "receiver": ("receiver", "receivers"),
     "sender": ("sender",),
     "simulated": ("simulated",),
 }
+_SHORTEST_LIKELY_BURST = 64  # samples: one Wi-Fi symbol, and less than any packet's preamble
 _PAIRS = (("i", "q"), ("re", "im"), ("real", "imag"), ("idata", "qdata"))
 
 
@@ -60,10 +68,12 @@ def interpret(
         channel = options.chosen_channel(path, samples.shape[across])
         samples = _Complex(samples.stored, samples.pair_axis, (samples.axes[across], channel))
     if len(samples.shape) == 2 or one_row:
-        require_burst_length(path, samples.shape[-1], samples.shape[-1])
+        by_column = not one_row and _holds_a_burst_a_column(name, samples.shape, settings)
+        length = samples.shape[0 if by_column else -1]
+        require_burst_length(path, length, length)
         require_loadable(path, 8 * math.prod(samples.shape))
         rows = samples(0, samples.shape[0]).reshape(-1, samples.shape[-1])
-        return make_table(path, rows, **settings)
+        return make_table(path, np.ascontiguousarray(rows.T) if by_column else rows, **settings)
     if len(samples.shape) > 2:
         raise RfprintError(
             f"{path}: {name!r} has shape {samples.stored.shape}; save it as bursts x samples"
@@ -72,6 +82,16 @@ def interpret(
     segment = Segment(0, math.prod(samples.shape), frequency)
     simulated = bool(np.any(settings.get("simulated", False)))
     return Capture(path, format, samples, (segment,), sample_rate=rate, simulated=simulated)
+
+
+def _holds_a_burst_a_column(
+    name: str, shape: tuple[int, ...], settings: Mapping[str, Array]
+) -> bool:
+    """Bursts are rows, unless the labels count the columns or the rows are too short for it."""
+    rows, columns = shape
+    if counts := {values.size for values in settings.values()} & {rows, columns}:
+        return rows not in counts
+    return _plain(name) != "iq" and MIN_BURST_SAMPLES <= columns < _SHORTEST_LIKELY_BURST <= rows
 
 
 def is_setting(name: str) -> bool:
@@ -180,15 +200,18 @@ def _choose(
     if not found:
         raise RfprintError(
             f"{path}: holds no IQ samples, only real values or text; "
-            f"save a complex array, or I and Q as two columns"
+            f"save a complex array, or one with an axis of two for I and Q"
         )
     return next(iter(found.items()))
 
 
 def _settings(variables: Mapping[str, Stored], chosen: str) -> dict[str, Any]:
     """Rates and labels, from the chosen array's own struct or else from one around it."""
-    visible = [name for name in variables if f"{_scope(chosen)}.".startswith(_scope(name))]
-    nearest = {_plain(name): variables[name] for name in sorted(visible, key=len)}
+    visible = [name for name in variables if f"{chosen}.".startswith(_scope(name))]
+    nearest = {
+        _plain(name): variables[name]
+        for name in sorted(visible, key=lambda name: len(_scope(name)))
+    }
     settings = {}
     for setting, names in _SETTINGS.items():
         if name := next((name for name in names if name in nearest), None):

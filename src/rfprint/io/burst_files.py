@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rfprint.bursts import COLUMNS, Bursts, FrontEnd
-from rfprint.io.guards import require_finite
+from rfprint.io.guards import lost_samples
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike, replacing
@@ -65,7 +65,8 @@ def read_bursts(path: Path, attributes: Any, arrays: dict[str, Any]) -> Bursts:
         raise ValueError(str(error)) from error
     if not (np.abs(bursts.start) < 2**31).all() or (bursts.sample_rate <= 0).any():
         raise ValueError("a start or a sample rate is out of range")
-    require_finite(path, bursts.samples, remedy="extract the bursts again")
+    if len(lost_samples(path, bursts.samples)):
+        raise ValueError("a sample is not finite")
     return bursts
 
 

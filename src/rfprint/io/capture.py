@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.io.guards import parsing, require_finite
+from rfprint.io.guards import lost_samples, parsing
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
-from rfprint.support.units import parse_hz
+from rfprint.support.units import format_si, parse_hz
 
 BLOCK_SAMPLES = 2**18
 
@@ -59,6 +59,7 @@ class Capture:
     simulated: bool = False
     device: str = ""  # these two only where a public data set's naming states them
     session: str = ""
+    extensions: tuple[Mapping[str, Any], ...] = ()  # as SigMF declares those of its annotations
 
     @classmethod
     def from_samples(
@@ -109,8 +110,11 @@ class Capture:
             samples[start : start + BLOCK_SAMPLES] = self.read(start, BLOCK_SAMPLES)
         return samples
 
-    def read(self, start: int, count: int) -> Array:
-        """Up to ``count`` complex64 samples from ``start``: fewer only at the end."""
+    def read(self, start: int, count: int, *, lost: complex = 0) -> Array:
+        """Up to ``count`` complex64 samples from ``start``: fewer only at the end.
+
+        A NaN or an infinity in the file comes as ``lost``.
+        """
         if start < 0 or count < 0:
             raise RfprintError(f"{self.path}: cannot read {count} samples from {start}")
         count = min(int(count), self.sample_count - int(start))
@@ -122,7 +126,9 @@ class Capture:
             remedy = "cut it out or replace it"
             if self.format in ("sigmf", self.sample_type):
                 remedy = f"if the type is not {self.sample_type} give --format, else cut it out"
-            require_finite(self.path, samples, first=start, remedy=remedy)
+            if len(where := lost_samples(self.path, samples, first=start, remedy=remedy)):
+                samples = samples.copy()
+                samples[where] = lost
         return samples
 
     def blocks(
@@ -161,3 +167,16 @@ def require_rate(opened: Capture | Bursts) -> float:
             return float(opened.sample_rate[0]) if len(opened) else float("nan")
         name = opened.file[unknown][0] or "bursts"
     raise RfprintError(f"{name}: states no sample rate; give it, as in --rate 20M")
+
+
+def one_rate(path: Path, rates: Iterable[float | None]) -> float | None:
+    """The sample rate that all of a recording's segments share."""
+    known = sorted({rate for rate in rates if rate})
+    if len(known) > 1:
+        raise RfprintError(
+            f"{path}: its segments differ in sample rate, from {format_si(known[0], 'S/s')} to "
+            f"{format_si(known[-1], 'S/s')}; split it into one recording for each rate"
+        )
+    if known and not 0 < known[0] < np.inf:
+        raise RfprintError(f"{path}: its sample rate, {known[0]:g}, is not positive; correct it")
+    return known[0] if known else None

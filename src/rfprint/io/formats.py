@@ -1,6 +1,7 @@
 """Choosing a file's reader, and telling captures from what lies beside them."""
 
 import dataclasses
+import mimetypes
 import re
 from enum import StrEnum
 from importlib import import_module
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.io import raw, sigmf_names
+from rfprint.io import gnuradio, plausibility, raw, sigmf_names
 from rfprint.io.capture import Capture
 from rfprint.io.guards import parsing
 from rfprint.io.names import stated_in_name
@@ -24,8 +25,12 @@ from rfprint.support.units import parse_hz
 # Each reader is a module with DESCRIPTION and `open_file(path, options)`. One whose suffixes
 # other programs use too also has `recognizes(path)`, which keeps their files out of a folder walk.
 READERS: dict[str, tuple[str, ...]] = {
-    "sigmf_reader": (sigmf_names.META, sigmf_names.DATA, *sigmf_names.ARCHIVES),
-    "wav": (".wav", ".wave", ".rf64", ".w64"),
+    "sigmf_reader": sigmf_names.SUFFIXES,
+    "wav": (".wav", ".wave", ".rf64"),
+    "sdrangel": (".sdriq",),
+    "urh": (".coco",),
+    "matlab_baseband": (".bb",),
+    "rohde_schwarz": (".iq.tar",),
     "numpy_files": (".npy", ".npz"),
     "matlab": (".mat",),
     "hdf5": (".h5", ".hdf5", ".hdf"),
@@ -34,6 +39,20 @@ READERS: dict[str, tuple[str, ...]] = {
     "raw": (*raw.TYPED, *raw.UNTYPED),
 }
 
+# Recordings that have no reader, and would be misread as raw samples.
+_UNREAD = {
+    ".wv": "a Rohde & Schwarz waveform",
+    ".tiq": "a Tektronix IQ file",
+    ".r3f": "a Tektronix ADC stream",
+    ".siq": "a Tektronix IQ stream",
+    ".tdms": "an NI TDMS file",
+    ".blue": "an X-Midas BLUE file",
+    ".ziq": "a SatDump baseband file",
+    ".w64": "a Wave64 file",
+}
+
+_DOCUMENT_TYPE = re.compile(r"image/|video/|text/html|application/(pdf|json|msword|vnd\.)")
+_HEAD_BYTES = 4096
 _EXTENSION = re.compile(r"\.[a-z][a-z\d-]{0,15}|\.7z")
 
 
@@ -75,8 +94,12 @@ def open_input(
     format: str | None = None,
     channel: int | None = None,
     variable: str | None = None,
+    check_type: bool = True,
 ) -> Capture | Bursts:
-    """As :func:`read`, but tables, burst files and public data sets come as ``Bursts``."""
+    """As :func:`read`, but tables, burst files and public data sets come as ``Bursts``.
+
+    With ``check_type``, a file whose bytes belie the sample type that it states is refused.
+    """
     path = Path(path)
     if format is not None:
         component_type(format)
@@ -89,6 +112,8 @@ def open_input(
         reader = _reader(path) or raw
     with parsing(path, reader.DESCRIPTION):
         opened: Capture | Bursts = reader.open_file(path, options)
+        if check_type and isinstance(opened, Capture) and format is None:
+            _require_plausible(opened)
     stem = path.name[: len(path.name) - len(_suffix(path))]
     if isinstance(opened, Bursts):
         return _completed_table(opened, stem, options)
@@ -103,14 +128,38 @@ def classify(path: PathLike) -> Kind:
     with parsing(path, "a readable file"):
         if path.name.startswith((".", "~$")) or not (path.is_file() or _is_broken_link(path)):
             return Kind.OTHER
-        if raw.is_sidecar(path) or sigmf_names.metadata_of(path):
+        if _is_companion(path):
             return Kind.COMPANION
+        if _suffix(path) in _UNREAD:
+            return Kind.CAPTURE
         reader = _reader(path)
         if reader is raw and not _suffix(path):
             return Kind.CAPTURE if _is_binary(path) else Kind.OTHER
         if reader is None or (hasattr(reader, "recognizes") and not reader.recognizes(path)):
             return Kind.OTHER
     return Kind.CAPTURE
+
+
+def may_hold_samples(path: Path) -> bool:
+    """Whether a file that is no capture to :func:`classify` might yet be meant as one."""
+    media_type = mimetypes.guess_type(path.name)[0] or ""
+    if not path.is_file() or _DOCUMENT_TYPE.match(media_type):
+        return False
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    numeric = sum(map(head.count, b"0123456789+-.,; \t\r\n")) > 0.75 * len(head)
+    return (
+        len(head) == _HEAD_BYTES
+        and b'{"__metadata__"' not in head[:32]
+        and (numeric or _is_binary(path))
+    )
+
+
+def _is_companion(path: Path) -> bool:
+    if path.suffix == ".hdr":
+        return gnuradio.headers_of(path.with_suffix("")) == path
+    is_collection = _suffix(path) == sigmf_names.COLLECTION
+    return is_collection or raw.is_sidecar(path) or bool(sigmf_names.metadata_of(path))
 
 
 def _suffix(path: Path) -> str:
@@ -125,6 +174,8 @@ def _reader(path: Path) -> ModuleType | None:
     name = next((name for name, suffixes in READERS.items() if suffix in suffixes), None)
     if sigmf_names.metadata_of(path):
         name = "sigmf_reader"
+    elif name in ("raw", None) and gnuradio.headers_of(path):
+        name = "gnuradio"
     elif suffix in (".dat", ".data") and not _is_binary(path) and _load("text").recognizes(path):
         name = "text"
     return _load(name) if name else None
@@ -141,7 +192,7 @@ def _is_broken_link(path: Path) -> bool:
 def _is_binary(path: Path) -> bool:
     """Whether the start has control or stray bytes in a share that no text has."""
     with path.open("rb") as file:
-        head = file.read(4096).decode(errors="replace")
+        head = file.read(_HEAD_BYTES).decode(errors="replace")
     return sum(c == "\ufffd" or not (c.isprintable() or c.isspace()) for c in head) > len(head) / 8
 
 
@@ -149,6 +200,10 @@ def _require_content(path: Path) -> None:
     size = path.stat().st_size
     if not path.is_file():
         raise RfprintError(f"{path}: is not a plain file; give the name of one capture")
+    if kind := _UNREAD.get(_suffix(path)):
+        raise RfprintError(
+            f"{path}: is {kind}, which rfprint does not read; export it as WAV, MATLAB or CSV"
+        )
     if not size:
         raise RfprintError(f"{path}: is empty; record or copy it again")
     with path.open("rb") as file:
@@ -156,9 +211,21 @@ def _require_content(path: Path) -> None:
             raise RfprintError(f"{path}: is a Git LFS pointer; fetch the file with 'git lfs pull'")
 
 
+def _require_plausible(capture: Capture) -> None:
+    """Names and SigMF metadata are written by people, where a header is the recorder's own."""
+    if capture.format not in ("sigmf", "coco", capture.sample_type):
+        return
+    if likelier := plausibility.likelier_type(capture, plausibility.CERTAIN):
+        raise RfprintError(
+            f"{capture.path}: says that it holds {capture.sample_type} samples, but its bytes "
+            f"look like {likelier}; give --format {likelier}, "
+            f"or --format {capture.sample_type} to insist"
+        )
+
+
 def _completed_capture(capture: Capture, stem: str) -> Capture:
     """Fill in from the file's name what its contents leave unsaid."""
-    named = stated_in_name(stem, from_sdr=capture.format in ("wav", capture.sample_type))
+    named = stated_in_name(stem, from_sdr=capture.format in ("wav", "coco", capture.sample_type))
     segments = list(capture.segments)
     if all(segment.center_frequency is None for segment in segments):
         segments = [dataclasses.replace(s, center_frequency=named.frequency) for s in segments]

@@ -9,7 +9,9 @@ from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
 
-MAX_METADATA_BYTES = 256 * 2**20  # SigMF metadata: about a million annotations
+# A day of a busy sensor band is some 100,000 annotations, of 300 bytes each.
+MAX_METADATA_BYTES = 64 * 2**20
+MAX_METADATA_OBJECTS = 500_000  # parsed, each takes far more memory than its text
 MAX_HEADER_BYTES = 2**20  # what precedes the samples in a text file, and any one line
 MAX_NESTING = 32  # of metadata, structs and groups
 MAX_ENTRIES = 10_000  # variables in a file, or members of an archive
@@ -29,20 +31,21 @@ def require_loadable(path: PathLike, size_bytes: int) -> None:
     require_within(path, "bytes when unpacked", size_bytes, MAX_UNPACKED_BYTES, remedy)
 
 
-def require_finite(
+def lost_samples(
     path: PathLike, samples: Array, *, first: int = 0, remedy: str = "cut it out or replace it"
-) -> None:
-    """Refuse complex64 ``samples`` with a NaN, an infinity or an absurdly large value."""
-    values = samples.reshape(-1).view(np.float32)
+) -> Array:
+    """Where complex64 ``samples`` are NaN or infinite. An absurdly large one is refused."""
+    values = samples.view(np.float32)
     if not values.size or (values.min() >= -MAX_SAMPLE_VALUE and values.max() <= MAX_SAMPLE_VALUE):
-        return
+        return np.empty(0, np.intp)
     with np.errstate(invalid="ignore"):
-        index = int(np.argmin(np.abs(values) <= MAX_SAMPLE_VALUE))
-    where = f"sample {first + index // 2}"
-    if samples.ndim == 2:
-        where = "row {}, sample {}".format(*divmod(index // 2, samples.shape[1]))
-    fault = "is too large to be a sample" if np.isfinite(values[index]) else "is not finite"
-    raise RfprintError(f"{path}: {where} {fault} ({values[index]:g}); {remedy}")
+        huge = np.flatnonzero(np.isfinite(values) & (np.abs(values) > MAX_SAMPLE_VALUE))
+    if len(huge):
+        raise RfprintError(
+            f"{path}: sample {first + huge[0] // 2} is too large to be a sample "
+            f"({values[huge[0]]:g}); {remedy}"
+        )
+    return np.flatnonzero(~np.isfinite(samples))
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from rfprint.support.arrays import Array
 DESCRIPTION = "an HDF5 file"
 
 _LORA_RFFI_RATE = 1e6
+_LORA_RFFI_ROW_VALUES = 16384
 
 
 @dataclass(frozen=True)
@@ -43,14 +44,14 @@ def open_file(path: Path, options: Options) -> Capture | Bursts:
         found = datasets(path, file)
         if burst_files.VERSION_ATTRIBUTE in file.attrs:
             return burst_files.read_bursts(path, file.attrs, found)
-        if options.variable is None and _is_lora_rffi(found):
-            return _lora_rffi(path, found["data"], found["label"])
-        variables: dict[str, Any] = {
-            name: np.asarray(file.attrs[name]) for name in file.attrs if arrays.is_setting(name)
-        }
+        variables: dict[str, Any] = _attributes(file, "")
         for name, stored in found.items():
             dotted = name.replace("/", ".")
+            scope = dotted[: dotted.rfind(".") + 1]
+            variables |= _attributes(stored.parent, scope) | _attributes(stored, f"{dotted}.")
             variables[dotted] = StoredArray(path.absolute(), name, stored.shape, stored.dtype)
+        if options.variable is None and _is_lora_rffi(variables):
+            return _lora_rffi(path, found["data"], found["label"])
     return arrays.interpret(path, "hdf5", variables, options)
 
 
@@ -75,16 +76,22 @@ def datasets(path: Path, file: Any, *, skipping: tuple[str, ...] = ()) -> dict[s
     return found
 
 
-def _is_lora_rffi(found: dict[str, Any]) -> bool:
-    data, label = found.get("data"), found.get("label")
+def _attributes(node: Any, scope: str) -> dict[str, Array]:
+    return {
+        scope + key: np.asarray(node.attrs[key]) for key in node.attrs if arrays.is_setting(key)
+    }
+
+
+def _is_lora_rffi(variables: dict[str, Any]) -> bool:
+    """Only its exact layout counts: real rows do not show how their I and Q are ordered."""
+    data, label = variables.get("data"), variables.get("label")
     return (
         data is not None
         and label is not None
+        and [name for name in variables if arrays.is_setting(name)] == ["label"]
         and data.dtype.kind == "f"
-        and data.ndim == 2
-        and data.shape[1] % 2 == 0
-        and data.shape[1] > 2
-        and label.size == data.shape[0]
+        and data.shape[1:] == (_LORA_RFFI_ROW_VALUES,)
+        and label.shape == (1, data.shape[0])
     )
 
 

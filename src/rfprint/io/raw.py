@@ -1,12 +1,12 @@
-"""Bare interleaved samples, as GNU Radio, gqrx, rtl_433, HackRF, UHD, PortaPack and URH write."""
+"""Bare interleaved samples, as GNU Radio, gqrx, rtl_433, HackRF, bladeRF, UHD and URH write."""
 
 import re
 from pathlib import Path
 
-from rfprint.io.capture import Capture, Segment
+from rfprint.io.capture import Capture
 from rfprint.io.options import Options
 from rfprint.io.sample_types import FORMATS, component_type, format_name
-from rfprint.io.storage import Interleaved, whole_samples
+from rfprint.io.storage import Extent, unbroken_capture
 from rfprint.support.errors import RfprintError
 from rfprint.support.units import parse_hz
 
@@ -17,7 +17,7 @@ _SUFFIXES = {
     "cu8": "cu8 complex16u",
     "cs8": "cs8 sc8 ci8 c8 complex16s",
     "cu16": "cu16 complex32u",
-    "cs16": "cs16 sc16 ci16 c16 16sc complex32s",
+    "cs16": "cs16 sc16 ci16 c16 16sc complex32s sc16q11",
     "cs32": "cs32 sc32 ci32",
     "cf32": "cf32 fc32 32fc cfile complex complex64",
     "cf64": "cf64 fc64 64fc complex128",
@@ -32,17 +32,18 @@ _PORTAPACK_LINE = re.compile(r"^\s*(sample_rate|center_frequency)\s*=\s*(\S+)", 
 
 
 def open_file(path: Path, options: Options) -> Capture:
-    component = component_type(options.format or _stated_type(path))
-    options.chosen_channel(path, 1)
+    sample_type = format_name(component_type(options.format or _stated_type(path)))
+    is_bladerf = path.suffix.lower() == ".sc16q11" and sample_type == "cs16"
     stated = _portapack_settings(path)
-    count = whole_samples(path, path.stat().st_size, component)
-    return Capture(
+    return unbroken_capture(
         path,
-        format_name(component),
-        Interleaved(path.absolute(), component),
-        (Segment(0, count, stated.get("center_frequency")),),
-        sample_rate=stated.get("sample_rate"),
-        sample_type=format_name(component),
+        sample_type,
+        Extent.after(path),
+        sample_type,
+        options,
+        bits=12 if is_bladerf else None,
+        rate=stated.get("sample_rate", 0),
+        frequency=stated.get("center_frequency", 0),
     )
 
 
@@ -65,7 +66,7 @@ def _stated_type(path: Path) -> str:
 
 
 def _portapack_settings(path: Path) -> dict[str, float]:
-    sidecars = [path.with_suffix(suffix) for suffix in (".TXT", ".txt", ".Txt")]
+    sidecars = [path.with_suffix(suffix) for suffix in (".TXT", ".txt")]
     sidecar = next(filter(Path.is_file, sidecars), None)
     if sidecar is None or path.suffix not in _PORTAPACK_SUFFIXES:
         return {}

@@ -10,14 +10,24 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
-from rfprint.io.capture import Annotation, Segment
-from rfprint.io.guards import MAX_METADATA_BYTES, MAX_NESTING, excerpt, require_within
+from rfprint.io.capture import Annotation, Segment, one_rate
+from rfprint.io.guards import (
+    MAX_METADATA_BYTES,
+    MAX_METADATA_OBJECTS,
+    MAX_NESTING,
+    excerpt,
+    require_within,
+)
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import log
 from rfprint.support.units import parse_hz
 
 SIMULATED = "rfprint:simulated"
 ORACLE_NAME = re.compile(r"WiFi_air_X310_(\w+?)_(\d+ft_run\d+)\.")  # serial, then sitting
+# These only describe a recording, so its samples mean the same without them.
+_DESCRIPTIVE_EXTENSIONS = re.compile(
+    "adsb|antenna|capture_details|ntia-.*|rfprint|sdrangel|signal|spatial|traceability|wifi"
+)
 ANNOTATION_KEYS = {
     "start": "core:sample_start",
     "count": "core:sample_count",
@@ -28,21 +38,32 @@ ANNOTATION_KEYS = {
 }
 
 
+def read_document(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        return load_document(path, file, path.stat().st_size)
+
+
 def load_document(path: Path, file: IO[bytes], size_bytes: int) -> dict[str, Any]:
     """Parse a metadata file, within the limits on size and nesting."""
-    require_within(path, "bytes of metadata", size_bytes, MAX_METADATA_BYTES, "drop annotations")
+    text = file.read(min(size_bytes, MAX_METADATA_BYTES))
+    require_parsable(path, text, size_bytes)
     try:
-        document = json.loads(file.read(size_bytes))
-    except RecursionError:
-        document = None
-        depth = MAX_NESTING + 1
-    else:
+        document = json.loads(text)
         depth = _depth(document)
+    except RecursionError:
+        depth = MAX_NESTING + 1
     if depth > MAX_NESTING:
         raise RfprintError(f"{path}: nests over the limit of {MAX_NESTING} levels; flatten it")
     if not isinstance(document, dict):
         raise RfprintError(f"{path}: is not SigMF metadata, which is a JSON object; save it again")
     return document
+
+
+def require_parsable(path: Path, text: bytes, size_bytes: int) -> None:
+    remedy = "split the recording, or drop annotations"
+    require_within(path, "bytes of metadata", size_bytes, MAX_METADATA_BYTES, remedy)
+    objects = text.count(b"{") + text.count(b"[")
+    require_within(path, "objects and lists", objects, MAX_METADATA_OBJECTS, remedy)
 
 
 class Metadata:
@@ -91,13 +112,27 @@ class Metadata:
             raise self._bad(key, value, "a whole number, 0 or more")
         return default if number is None else int(number)
 
+    def sample_rate(self, given: float | None) -> float | None:
+        """Some programs, such as SDRangel, state one for each segment under their own prefix."""
+        rates = []
+        for capture in self.captures:
+            own = [self.number(capture, key) for key in capture if key.endswith(":sample_rate")]
+            rates += own or [None if given else self.number(self.fields, "core:sample_rate")]
+        return one_rate(self.path, rates)
+
     @property
-    def sample_rate(self) -> float | None:
-        entry = self.fields if "core:sample_rate" in self.fields else self.captures[0]
-        rate = self.number(entry, "core:sample_rate")
-        if rate is not None and rate < 0:
-            raise self._bad("core:sample_rate", rate, "positive, or overridden by --rate")
-        return rate or None
+    def extensions(self) -> tuple[dict[str, Any], ...]:
+        """Those declared. One that is unknown here, and said to be required, is refused."""
+        declared = self.fields.get("core:extensions")
+        found = [e for e in declared if isinstance(e, dict)] if isinstance(declared, list) else []
+        for extension in found:
+            name = str(extension.get("name"))
+            if extension.get("optional") is False and not _DESCRIPTIVE_EXTENSIONS.fullmatch(name):
+                raise RfprintError(
+                    f"{self.path}: requires the SigMF extension {excerpt(name)!r}, which rfprint "
+                    f"lacks; if the samples are plain IQ without it, mark it optional"
+                )
+        return tuple(found)
 
     def center_frequency(self, capture: dict[str, Any]) -> float | None:
         for entry in (capture, self.fields):

@@ -7,14 +7,18 @@ from rfprint.io.guards import MAX_HEADER_BYTES
 
 META = ".sigmf-meta"
 DATA = ".sigmf-data"
+COLLECTION = ".sigmf-collection"
 ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
+SUFFIXES = (META, DATA, COLLECTION, *ARCHIVES)
 
 
 def pair(path: Path) -> tuple[Path, Path]:
     """The metadata and data files, given either one or the name that they share."""
     if path.suffix.lower() not in (META, DATA, ".sigmf"):
         return path.with_name(path.name + META), path.with_name(path.name + DATA)
-    return _in_any_case(path, META), _in_any_case(path, DATA)
+    if path.suffix.isupper():
+        return path.with_suffix(META.upper()), path.with_suffix(DATA.upper())
+    return path.with_suffix(META), path.with_suffix(DATA)
 
 
 def metadata_of(path: Path) -> Path | None:
@@ -31,11 +35,3 @@ def metadata_of(path: Path) -> Path | None:
             if '"core:dataset"' in head and any(name in head for name in quoted):
                 return metadata
     return None
-
-
-def _in_any_case(path: Path, suffix: str) -> Path:
-    if path.suffix.lower() == suffix:
-        return path
-    shouted = path.with_suffix(suffix.upper())
-    usual = path.with_suffix(suffix)
-    return shouted if shouted.exists() and not usual.exists() else usual

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from rfprint.io import sigmf_names
+from rfprint.io.archives import open_archive
 from rfprint.io.capture import Capture, Segment
 from rfprint.io.guards import MAX_HEADER_BYTES, excerpt
 from rfprint.io.options import Options
 from rfprint.io.sample_types import FORMATS, component_type, format_name
-from rfprint.io.sigmf_metadata import ORACLE_NAME, SIMULATED, Metadata, load_document
+from rfprint.io.sigmf_metadata import ORACLE_NAME, SIMULATED, Metadata, load_document, read_document
 from rfprint.io.storage import Extent, Interleaved, whole_samples
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import track
@@ -37,7 +38,13 @@ def recognizes(path: Path) -> bool:
 
 
 def open_file(path: Path, options: Options) -> Capture:
-    metadata, dataset = locate(path, options)
+    if path.suffix.lower() == sigmf_names.COLLECTION:
+        raise RfprintError(
+            f"{path}: is a SigMF collection, which only lists recordings; "
+            f"give one of them, or their folder"
+        )
+    metadata, dataset = _locate(path, options)
+    extensions = metadata.extensions
     if checksum := metadata.fields.get("core:sha512"):
         modified_ns = dataset.path.stat().st_mtime_ns
         if _sha512(*dataset[:3], modified_ns) != str(checksum).strip().lower():
@@ -73,26 +80,23 @@ def open_file(path: Path, options: Options) -> Capture:
         "sigmf",
         Interleaved(dataset.path.absolute(), component, *runs, channels, channel, dataset.scratch),
         segments,
-        sample_rate=options.rate or metadata.sample_rate,
+        sample_rate=metadata.sample_rate(options.rate),
         sample_type=format_name(component),
         annotations=() if metadata.is_oracle else metadata.annotations(segments, first),
         simulated=metadata.fields.get(SIMULATED) is True,
         device=oracle[1] if oracle else "",
         session=oracle[2] if oracle else "",
+        extensions=extensions,
     )
 
 
-def locate(path: Path, options: Options) -> tuple[Metadata, Extent]:
+def _locate(path: Path, options: Options) -> tuple[Metadata, Extent]:
     """A recording's metadata and bytes, given any of its files."""
     if path.name.lower().endswith(sigmf_names.ARCHIVES):
-        from rfprint.io.sigmf_archives import unpack
-
-        document, dataset = unpack(path, options.variable)
-        return Metadata(path, document), dataset
+        return _unpack(path, options.variable)
     meta = sigmf_names.metadata_of(path) or sigmf_names.pair(path)[0]
     if meta.is_file():
-        with meta.open("rb") as file:
-            metadata = Metadata(meta, load_document(meta, file, meta.stat().st_size))
+        metadata = Metadata(meta, read_document(meta))
     elif options.format:
         metadata = Metadata(path, {"global": {}})
     else:
@@ -109,7 +113,26 @@ def locate(path: Path, options: Options) -> tuple[Metadata, Extent]:
         raise RfprintError(
             f"{path}: its samples, {excerpt(data.name, 120)}, are missing; put them beside it"
         )
-    return metadata, Extent(data, 0, data.stat().st_size)
+    return metadata, Extent.after(data)
+
+
+def _unpack(path: Path, wanted: str | None) -> tuple[Metadata, Extent]:
+    """An archive's one recording, or the one named ``wanted``."""
+    with open_archive(path) as members:
+        names = [name for name in members if name.suffix == sigmf_names.META]
+        chosen = [n for n in names if len(names) == 1 or wanted in (n.stem, str(n.with_suffix("")))]
+        if len(chosen) != 1:
+            raise RfprintError(
+                f"{path}: holds {len(names)} recordings; unpack it, or choose one with --variable: "
+                + excerpt(", ".join(name.stem for name in names), 200)
+            )
+        meta = chosen[0]
+        with members[meta].open() as file:
+            metadata = Metadata(path, load_document(path, file, members[meta].size))
+        named = members.get(meta.parent / str(metadata.fields.get("core:dataset")))
+        if not (data := named or members.get(meta.with_suffix(sigmf_names.DATA))):
+            raise RfprintError(f"{path}: holds metadata but no samples; pack it again")
+        return metadata, data.extent()
 
 
 def first_index(metadata: Metadata, count: int) -> int:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,13 @@ import numpy as np
 from rfprint.io import sigmf_names
 from rfprint.io.capture import Annotation, Capture, Segment
 from rfprint.io.sample_types import component_type, encode
-from rfprint.io.sigmf_metadata import ANNOTATION_KEYS, SIMULATED, Metadata, load_document
+from rfprint.io.sigmf_metadata import (
+    ANNOTATION_KEYS,
+    SIMULATED,
+    Metadata,
+    read_document,
+    require_parsable,
+)
 from rfprint.io.sigmf_reader import first_index
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
@@ -45,10 +53,14 @@ def write_sigmf(
 
     ``path`` is either file, or the name that they share. An annotation may be a dict of SigMF
     keys, and ``fields`` are further global keys. Integer formats take ±1 as full scale.
+    Only a pair that rfprint wrote is replaced.
     """
+    meta, data = sigmf_names.pair(Path(path))
+    if meta.exists() or data.exists():
+        _written_here(meta)
     stated = {"core:description": description or None, SIMULATED: simulated or None}
     return _write_pair(
-        Path(path),
+        meta,
         [samples] if isinstance(samples, np.ndarray) else samples,
         format,
         {"core:sample_rate": sample_rate, **stated, **(fields or {})},
@@ -62,33 +74,45 @@ def write_annotations(path: PathLike, capture: Capture, annotations: Iterable[An
 
     Where ``path`` names the capture's own SigMF pair, they join its metadata: everything else
     in it is kept, and only annotations from an earlier call are replaced. Any other ``path``
-    gets a SigMF copy of the capture. A recording that rfprint did not copy is never overwritten.
+    gets a SigMF copy of the capture. Only an earlier copy of the same samples is replaced.
     """
     meta, data = sigmf_names.pair(Path(path))
-    # Viewers draw nothing for an annotation without edges, so the default is the whole band.
-    center, half = capture.center_frequency or 0.0, (capture.sample_rate or 1.0) / 2
-    band = {"core:freq_lower_edge": center - half, "core:freq_upper_edge": center + half}
-    ours = [band | _entry(annotation) | {"core:generator": GENERATOR} for annotation in annotations]
+    starts = [segment.start for segment in capture.segments]
+    half_hz = (capture.sample_rate or 1.0) / 2
+    ours = []
+    for note in annotations:
+        center = capture.segments[bisect_right(starts, note.start) - 1].center_frequency or 0.0
+        # Viewers draw nothing for an annotation without edges, so the default is the whole band.
+        band = {"core:freq_lower_edge": center - half_hz, "core:freq_upper_edge": center + half_hz}
+        ours.append(band | _entry(note) | {"core:generator": GENERATOR})
     if capture.format == "sigmf" and meta.is_file():
         own = sigmf_names.metadata_of(capture.path) or capture.path
         if meta.samefile(own):
             return _add_in_place(meta, capture, ours)
-    if (meta.exists() or data.exists()) and not _is_our_copy(meta):
-        raise RfprintError(f"{meta}: is another recording, which is kept; choose another name")
-    theirs = [_entry(a) for a in capture.annotations if a.fields.get("core:generator") != GENERATOR]
-    fields = {
-        "core:sample_rate": capture.sample_rate,
-        SIMULATED: capture.simulated or None,
-        _COPY_OF: capture.path.name,
-    }
     format = capture.sample_type if capture.sample_type in ("cu8", "cs8", "cs16") else "cf32"
+    theirs = [_entry(a) for a in capture.annotations]
     with track(f"Copying {capture.path.name}", None):
-        return _write_pair(meta, capture.blocks(), format, fields, capture.segments, theirs + ours)
+        if meta.exists() or data.exists():
+            earlier = _written_here(meta)
+            checksum = _checksum(encode(block, format) for block in capture.blocks())
+            if _COPY_OF not in earlier.fields or earlier.fields.get("core:sha512") != checksum:
+                raise _another_recording(meta)
+            theirs += earlier.entries("annotations")  # which may have been added in a viewer
+        kept = {
+            _as_json(e, sort_keys=True): e for e in theirs if e.get("core:generator") != GENERATOR
+        }
+        fields = {
+            "core:sample_rate": capture.sample_rate,
+            "core:extensions": capture.extensions,
+            SIMULATED: capture.simulated or None,
+            _COPY_OF: capture.path.name,
+        }
+        entries = [*kept.values(), *ours]
+        return _write_pair(meta, capture.blocks(), format, fields, capture.segments, entries)
 
 
 def _add_in_place(meta: Path, capture: Capture, ours: list[dict[str, Any]]) -> Path:
-    with meta.open("rb") as file:
-        document = load_document(meta, file, meta.stat().st_size)
+    document = read_document(meta)
     metadata = Metadata(meta, document)
     first = first_index(metadata, capture.sample_count)
     entries = [e for e in metadata.entries("annotations") if e.get("core:generator") != GENERATOR]
@@ -96,16 +120,28 @@ def _add_in_place(meta: Path, capture: Capture, ours: list[dict[str, Any]]) -> P
     entries.sort(key=lambda entry: metadata.count(entry, "core:sample_start"))
     metadata.document["annotations"] = entries
     with replacing(meta) as scratch:
-        _dump(document, scratch)
+        scratch.write_bytes(_serialized(meta, document))
     return meta
 
 
-def _is_our_copy(meta: Path) -> bool:
-    try:
-        with meta.open("rb") as file:
-            return _COPY_OF in load_document(meta, file, meta.stat().st_size)["global"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
+def _written_here(meta: Path) -> Metadata:
+    """The metadata of a pair that rfprint wrote. Any other pair, or half of one, is refused."""
+    with suppress(OSError, ValueError):
+        metadata = Metadata(meta, read_document(meta))
+        if metadata.fields.get("core:recorder") == GENERATOR:
+            return metadata
+    raise _another_recording(meta)
+
+
+def _another_recording(meta: Path) -> RfprintError:
+    return RfprintError(f"{meta}: is another recording, which is kept; choose another name")
+
+
+def _checksum(blocks: Iterable[Array]) -> str:
+    digest = hashlib.sha512()
+    for block in blocks:
+        digest.update(block.tobytes())
+    return digest.hexdigest()
 
 
 def _write_pair(
@@ -126,20 +162,31 @@ def _write_pair(
                 stored = encode(block, format).tobytes()
                 digest.update(stored)
                 file.write(stored)
-        stated = {
+        stated: dict[str, Any] = {
             "core:datatype": f"c{component.kind}{8 * component.itemsize}{order}",
             "core:version": _SIGMF_VERSION,
             "core:recorder": GENERATOR,
             "core:sha512": digest.hexdigest(),
-            "core:extensions": [{"name": GENERATOR, "version": "1.0.0", "optional": True}],
         }
+        stated = _known(stated | dict(fields))
+        stated["core:extensions"] = _extensions(stated, entries)
         document = {
-            "global": _known(stated | dict(fields)),
+            "global": stated,
             "captures": [_capture_entry(segment) for segment in segments],
             "annotations": sorted(entries, key=lambda entry: entry["core:sample_start"]),
         }
-        _dump(document, meta_scratch)
+        meta_scratch.write_bytes(_serialized(meta, document))
     return meta
+
+
+def _extensions(fields: Mapping[str, Any], entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A declaration for each namespace in use, at the version that ``fields`` gives, if any."""
+    given = {each.get("name"): each for each in fields.get("core:extensions", ())}
+    used = {key.partition(":")[0] for entry in (fields, *entries) for key in entry if ":" in key}
+    return [
+        {"name": name, "version": given.get(name, {}).get("version", "1.0.0"), "optional": True}
+        for name in sorted(used - {"core"})
+    ]
 
 
 def _capture_entry(segment: Segment) -> dict[str, Any]:
@@ -171,6 +218,11 @@ def _known(entry: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _dump(document: Mapping[str, Any], path: Path) -> None:
-    text = json.dumps(document, indent=2, default=lambda value: value.tolist())
-    path.write_text(text + "\n", encoding="utf-8")
+def _as_json(value: object, **layout: Any) -> str:
+    return json.dumps(value, default=lambda array: array.tolist(), **layout)
+
+
+def _serialized(meta: Path, document: Mapping[str, Any]) -> bytes:
+    text = (_as_json(document, indent=2) + "\n").encode()
+    require_parsable(meta, text, len(text))  # or it could not be opened again
+    return text

@@ -11,12 +11,13 @@ from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
 _SAMPLE_RATE = 20e6
-_COLUMNS = ("Device Number", "MAC_address", "preamble")
+_CENTER_FREQUENCY = 2.412e9  # channel 1
+_COLUMNS = ("mac_address", "preamble")
 _NOT_NUMBERS = str.maketrans("", "", " \t\r\n[](),")
 
 
 def has_header(head: str) -> bool:
-    return all(column in head.partition("\n")[0] for column in _COLUMNS)
+    return all(column in head.partition("\n")[0].lower() for column in _COLUMNS)
 
 
 def read_table(path: Path) -> Bursts:
@@ -24,13 +25,22 @@ def read_table(path: Path) -> Bursts:
     rows: list[Array] = []
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         for record in csv.DictReader(file, skipinitialspace=True, strict=True, restval=""):
-            device, address, preamble = (record[column].strip() for column in _COLUMNS)
+            cells = {name.strip().lower(): cell.strip() for name, cell in record.items() if name}
+            address, preamble = (cells[column] for column in _COLUMNS)
+            # The published files are numbered, but those from its capture tool are not.
+            device = cells.get("device number", address.lower())
             if device or preamble:
                 rows.append(_samples(path, len(rows), preamble))
                 devices.append(device)
                 senders.append(address.lower())
     return make_table(
-        path, rows, signal="wifi", sample_rate=_SAMPLE_RATE, device=devices, sender=senders
+        path,
+        rows,
+        signal="wifi",
+        sample_rate=_SAMPLE_RATE,
+        center_frequency=_CENTER_FREQUENCY,
+        device=devices,
+        sender=senders,
     )
 
 

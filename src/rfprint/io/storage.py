@@ -10,7 +10,9 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from rfprint.io.sample_types import format_name, from_pairs
+from rfprint.io.capture import Capture, Segment
+from rfprint.io.options import Options
+from rfprint.io.sample_types import component_type, format_name, from_pairs
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
@@ -44,6 +46,10 @@ class Extent(NamedTuple):
     size: int
     scratch: Scratch | None = None
 
+    @classmethod
+    def after(cls, path: Path, header_bytes: int = 0) -> "Extent":
+        return cls(path, header_bytes, path.stat().st_size - header_bytes)
+
 
 @dataclass(frozen=True)
 class Interleaved:
@@ -56,8 +62,14 @@ class Interleaved:
     channels: int = 1
     channel: int = 0
     scratch: Scratch | None = None  # keeps an unpacked file alive
+    gain: int = 1  # for integers whose top bits are spare
 
     def __call__(self, start: int, count: int) -> Array:
+        samples = from_pairs(self.stored(start, count))
+        return samples if self.gain == 1 else samples * np.float32(self.gain)
+
+    def stored(self, start: int, count: int) -> Array:
+        """The chosen channel's (count, 2) values, as they are in the file."""
         frames = np.empty((count, self.channels, 2), self.component)
         run, done = bisect_right(self.starts, start) - 1, 0
         with self.path.open("rb") as file:
@@ -68,7 +80,38 @@ class Interleaved:
                 if file.readinto(part.reshape(-1).view(np.uint8).data) != part.nbytes:
                     raise EOFError("it ends early")
                 run, done = run + 1, done + len(part)
-        return from_pairs(frames[:, self.channel])
+        return frames[:, self.channel]
+
+
+def unbroken_capture(
+    path: Path,
+    format: str,
+    extent: Extent,
+    sample_type: str,
+    options: Options,
+    *,
+    channels: int = 1,
+    bits: int | None = None,
+    rate: float = 0,
+    frequency: float = 0,
+    time_s: float = 0,
+) -> Capture:
+    """One run of samples, of which ``bits`` are used. A setting of zero is unknown."""
+    component = component_type(sample_type)
+    if not all(0 <= setting < np.inf for setting in (rate, frequency)) or channels < 1:
+        raise ValueError("its rate, tuning or channels are out of range")
+    source = Interleaved(
+        extent.path.absolute(),
+        component,
+        offsets=[extent.offset],
+        channels=channels,
+        channel=options.chosen_channel(path, channels),
+        scratch=extent.scratch,
+        gain=2 ** (8 * component.itemsize - bits) if bits else 1,
+    )
+    count = whole_samples(path, extent.size, component, channels)
+    segment = Segment(0, count, float(frequency) or None, float(time_s) or None)
+    return Capture(path, format, source, (segment,), float(rate) or None, format_name(component))
 
 
 def whole_samples(path: Path, size_bytes: int, component: np.dtype, channels: int = 1) -> int:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from rfprint.bursts import COLUMNS, Bursts, FrontEnd
-from rfprint.io.guards import MAX_BURST_SAMPLES, require_finite, require_within
+from rfprint.io.guards import MAX_BURST_SAMPLES, lost_samples, require_within
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
+from rfprint.support.progress import log
 
 MIN_BURST_SAMPLES = 8
 
@@ -32,8 +33,16 @@ def make_table(
             tabular=True,
             **checked,
         )
-    samples = bursts.samples.reshape(len(rows), -1) if len(set(sizes)) == 1 else bursts.samples
-    require_finite(path, samples, remedy="drop that burst")
+    lost = np.unique(
+        np.searchsorted(bursts.offset, lost_samples(path, bursts.samples), "right") - 1
+    )
+    if len(lost) == len(bursts):
+        raise RfprintError(f"{path}: every burst has a NaN or an infinity; pad with zeros instead")
+    if len(lost):
+        log.warning(
+            "%s: left out %d of %d bursts, which are not finite.", path, len(lost), len(rows)
+        )
+        return bursts[np.delete(np.arange(len(rows)), lost)].compact()
     return bursts
 
 

@@ -25,14 +25,22 @@ DESCRIPTION = "UTF-8 text"
 
 _PIECE_CHARACTERS = 2**21
 _MAX_COLUMNS = 64
+_DUMP_LINES = 1024
 _FOOTER = re.compile(r"[\s\"]*(?!nan\b|inf)(?:[^\W\d]|[-=*]{3})", re.I)
-_GROUPED_DIGITS = re.compile(r"(?<![\d,])[1-9]\d{0,2},\d{3}(?![\d,])")
+_GROUPED_DIGITS = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?![\d.])")
+# Dumps of one word a line, and how to make IQ of each.
+_DUMPS = {
+    r"[\da-f]{8}": "hexadecimal words, as openofdm writes; if I is the upper half of each, "
+    "convert it with 'xxd -r -p FILE OUT.bin' and give --format ci16_be",
+    r"\d{1,5}": "one column of unsigned values, not IQ; if it is openwifi's, save "
+    "numpy.loadtxt(FILE, 'u2').view('i2').reshape(-1, 4)[:, :2] less its timestamp rows as .npy",
+}
 
 
 def recognizes(path: Path) -> bool:
     """Whether this is IQ, and not notes or a table of something else."""
     head = _head(path)
-    if smorffi.has_header(head):
+    if smorffi.has_header(head) or _dump(head):
         return True
     layout = find_layout(head.split("\n"))
     if layout is None or len(layout.numeric) > _MAX_COLUMNS:
@@ -48,24 +56,31 @@ def recognizes(path: Path) -> bool:
     if columns.certain or (len(rows) >= 16 and text_columns.has_plain_headings(layout, columns)):
         return len(rows) > 1
     # Under other headings, only many rows that swing about zero by like amounts.
+    rows = rows[np.isfinite(rows).all(1)]
     values = rows[:, [layout.numeric.index(column) for column in columns.values]]
+    if len(rows) < 256:
+        return False
     with np.errstate(all="ignore"):
         spread = values.std(0)
         swings = (np.abs(values.mean(0)) < spread).all() and spread.max() < 3 * spread.min()
-    return len(rows) >= 256 and bool(swings)
+    return bool(swings)
 
 
 def open_file(path: Path, options: Options) -> Capture | Bursts:
     head = _head(path)
     if smorffi.has_header(head):
         return smorffi.read_table(path)
+    if dump := _dump(head):
+        raise RfprintError(f"{path}: holds {dump}")
     layout = _checked_layout(path, head)
     first_rows = _parse("\n".join(filter(layout.fits, layout.rows)), layout)
     columns = text_columns.choose_columns(path, layout, first_rows, options)
     rate, frequency = text_columns.stated_settings(layout)
-    if rate is None and columns.time is not None:
-        times = first_rows[:, layout.numeric.index(columns.time)].real
-        with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
+        if rate is None and (times_s := text_columns.times_with_units(layout)) is not None:
+            rate = text_columns.rate_from_times(times_s, "s")
+        elif rate is None and columns.time is not None:
+            times = first_rows[:, layout.numeric.index(columns.time)].real
             rate = text_columns.rate_from_times(times, layout.names[columns.time])
     scratch = Scratch(path, (part.tobytes() for part in _samples(path, layout, columns.values)))
     return Capture(
@@ -88,6 +103,14 @@ def _head(path: Path) -> str:
         return head.rpartition("\n")[0] if file.read(1) else head
 
 
+def _dump(head: str) -> str | None:
+    lines = head.split("\n", _DUMP_LINES)[:-1]
+    for word, description in _DUMPS.items():
+        if len(lines) == _DUMP_LINES and all(re.fullmatch(word, line, re.I) for line in lines):
+            return description
+    return None
+
+
 def _checked_layout(path: Path, head: str) -> Layout:
     layout = find_layout(head.split("\n"))
     if layout is None:
@@ -97,13 +120,16 @@ def _checked_layout(path: Path, head: str) -> Layout:
         )
     remedy = "save one sample a line, or the bursts as an .npz table"
     require_within(path, "values a line", len(layout.numeric), _MAX_COLUMNS, remedy)
-    if layout.preamble and layout.is_damaged_row(layout.preamble[-1]):
-        raise _bad_line(path, len(layout.preamble), layout.preamble[-1])
-    rows = "\n".join(layout.rows)
-    grouped = _GROUPED_DIGITS.findall(rows) if layout.dialect.delimiter != "," else []
-    if grouped and len(grouped) == rows.count(",") and re.search(r"(?<![\d,])\d{3}(?![\d,])", rows):
+    for number, line in enumerate(layout.preamble, 1):
+        if CELL_ERROR.match(line) or (
+            number == len(layout.preamble) and layout.is_damaged_row(line)
+        ):
+            raise _bad_line(path, number, line)
+    rows = layout.dialect.normalized("\n".join(layout.rows))
+    grouped = _GROUPED_DIGITS.findall(rows)
+    if grouped and len(grouped) == rows.count(".") and re.search(r"(?<![\d.])\d{3}(?![\d.])", rows):
         raise RfprintError(
-            f"{path}: the comma in {grouped[0]} may mark decimals or thousands; "
+            f"{path}: the mark in {grouped[0]} may be for decimals or for thousands; "
             f"save the numbers without thousands separators"
         )
     return layout
@@ -148,16 +174,15 @@ def _parse(text: str, layout: Layout) -> Array:
 
 
 def _sound_rows(text: str, layout: Layout, chosen: list[int]) -> Array | None:
-    """The chosen columns, or None if any line is not a row of finite numbers."""
+    """The chosen columns, or None if any line is not a row of numbers."""
     if CELL_ERROR.search(text):
         return None
     try:
         rows = _parse(text, layout)[:, chosen]
     except ValueError:
         return None
-    with np.errstate(all="ignore"):
-        if not (np.abs(rows) <= MAX_SAMPLE_VALUE).all():
-            return None
+    if (np.abs(rows[np.isfinite(rows)]) > MAX_SAMPLE_VALUE).any():
+        return None
     return rows.real if len(chosen) == 2 else rows
 
 
@@ -175,7 +200,7 @@ def _careful_rows(
     for number, line in enumerate(text.split("\n"), first_number):
         if is_comment(line) or line.lstrip("\ufeff") in headings:
             continue
-        if _FOOTER.match(line) and not layout.fits(line):
+        if _FOOTER.match(line) and not (layout.fits(line) or layout.lacks_first_number(line)):
             footer = footer or (number, line)
         elif footer:
             raise _bad_line(path, *footer)
@@ -193,6 +218,6 @@ def _careful_rows(
 
 def _bad_line(path: Path, number: int, line: str) -> RfprintError:
     return RfprintError(
-        f"{path}: line {number}, {excerpt(line)!r}, is not a row of finite numbers like the "
+        f"{path}: line {number}, {excerpt(line)!r}, is not a row of numbers like the "
         f"others; correct it, or start it with #"
     )

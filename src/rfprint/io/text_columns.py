@@ -28,7 +28,10 @@ _STATED = (
 )
 _UNITS = r"[kmg]?(?:hz|sps|sa?/s)|[kmg]\b"
 _RATE = re.compile(_STATED.format(r"samp(?:le|ling)?[ _]?(?:rate|frequency)|fs", _UNITS), re.I)
-_FREQUENCY = re.compile(_STATED.format(r"cent(?:er|re)[ _]?freq(?:uency)?|fc", _UNITS), re.I)
+_FREQUENCY = re.compile(
+    _STATED.format(r"cent(?:er|re)[ _]?freq(?:uency)?|fc|^frequency", _UNITS), re.I
+)
+_TIME_CELL = re.compile(r"([-+]?\d*\.?\d+(?:e[-+]?\d+)?) ?([muµμn]?s|sec)\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,13 @@ def stated_settings(layout: Layout) -> tuple[float | None, float | None]:
             with suppress(RfprintError):
                 found[index] = parse_hz(number.replace(",", "" if grouped else ".") + unit)
     return found[0], found[1]
+
+
+def times_with_units(layout: Layout) -> Array | None:
+    """The first rows' times in seconds, where each has its own unit, as in ``4 us``."""
+    cells = [_TIME_CELL.search(layout.dialect.normalized(row)) for row in layout.rows[:1024]]
+    times_s = [float(cell[1]) * _SECONDS[cell[2].casefold()] for cell in cells if cell]
+    return np.array(times_s) if 2 * len(times_s) > len(cells) else None
 
 
 def rate_from_times(times: Array, heading: str) -> float | None:

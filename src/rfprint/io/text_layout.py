@@ -9,8 +9,10 @@ from dataclasses import dataclass
 _DELIMITERS = (",", ";", "\t", "|", None)  # None is any white space
 _PROBED_LINES = 100
 
-# A spreadsheet's error, such as #N/A or #DIV/0!, is a damaged sample and no comment.
-CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+# A spreadsheet's error, such as #N/A, #DIV/0! or #NV, is a damaged sample and no comment.
+CELL_ERROR = re.compile(r"#(N/?[ABDV]\b|[^\sa-z,;#]+[!?]|#+[,;\t][-\d#])")
+# A first cell that stands for a number, where the name of a setting would hold a word.
+_FAILED_NUMBER = re.compile(r"[\W_]*|n/?a|null|none|err:\d+|(.*[ ~<>])?[-+]?[\d.,]+\W*", re.I)
 _COMMENT = re.compile(r"\s*(#|%|//|!|;+\s*[^\d\s;.+-]|[\s,;|\"]*$)")
 _WRAPPERS = str.maketrans("−\u00a0", "- ", "\"'[]")
 _BRACKETED_ROW = re.compile(r"^ *\(([^()\n]*)\) *$", re.MULTILINE)  # C++'s (re,im)
@@ -66,7 +68,8 @@ class Layout:
     def names(self) -> list[str]:
         """Each column's heading, joined with a row of units under it; empty if there is none."""
         headings: list[list[str]] = []
-        for line in [line for line in self.preamble if line.strip()][:-3:-1]:
+        above = [line for line in self.preamble if line.strip() and not self.is_damaged_row(line)]
+        for line in above[:-3:-1]:
             fields = self._fields(line.lstrip("#%/! "))
             if len(fields) != len(self.kinds):
                 break
@@ -86,7 +89,12 @@ class Layout:
         starts_alike = (
             shape[0] == REAL and self.dialect.delimiter and self.dialect.delimiter in line
         )
-        return bool(starts_alike) or shape.count(REAL) >= 2
+        return bool(starts_alike) or shape.count(REAL) >= 2 or self.lacks_first_number(line)
+
+    def lacks_first_number(self, line: str) -> bool:
+        first, *others = self._fields(line) or [""]
+        rest_fits = self.fits((self.dialect.delimiter or " ").join(["0", *others]))
+        return bool(CELL_ERROR.match(first) or (rest_fits and _FAILED_NUMBER.fullmatch(first)))
 
     def _fields(self, line: str) -> list[str]:
         if self.dialect.delimiter is None:

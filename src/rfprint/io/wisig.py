@@ -18,6 +18,7 @@ from rfprint.support.errors import RfprintError
 DESCRIPTION = "a WiSig pickle"
 
 _SAMPLE_RATE = 25e6
+_CENTER_FREQUENCY = 2.462e9  # channel 11
 _AXES = {"device": "tx_list", "receiver": "rx_list", "session": "capture_date_list"}
 _FORMS = {"raw": 0, "equalized": 1, "equalised": 1}
 _MAX_GROUPS = 10**6
@@ -52,7 +53,14 @@ def open_file(path: Path, options: Options) -> Bursts:
         for axis, (column, values) in enumerate(names.items())
     }
     rows = np.concatenate(filled) if filled else np.empty((0, 0))
-    return make_table(path, rows, signal="wifi", sample_rate=_SAMPLE_RATE, **labels)
+    return make_table(
+        path,
+        rows,
+        signal="wifi",
+        sample_rate=_SAMPLE_RATE,
+        center_frequency=_CENTER_FREQUENCY,
+        **labels,
+    )
 
 
 def _names(values: Any) -> list[Any]:
