@@ -178,7 +178,8 @@ def test_a_newer_model_asks_for_an_upgrade(model, tmp_path):
 
 def test_a_failed_save_keeps_the_earlier_model(model, tmp_path, monkeypatch):
     path = tmp_path / "model"
-    path.write_bytes(b"earlier")
+    model.save(path)
+    earlier = path.read_bytes()
 
     def full_disk(_):
         raise OSError(28, "No space left on device")
@@ -186,7 +187,7 @@ def test_a_failed_save_keeps_the_earlier_model(model, tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", full_disk)
     with pytest.raises(RfprintError, match="No space"):
         model.save(path)
-    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"earlier"]
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [earlier]
 
 
 @pytest.mark.parametrize("enrolled", ["6.5", "19.5", "26", "65"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -68,6 +69,9 @@ COLUMNS: dict[str, tuple[type, Any]] = {
     "tabular": (np.bool_, False),
     "simulated": (np.bool_, False),
 }
+_NAMES = ("sender", "device", "session", "receiver")
+# With the line breaks and the overrides of direction that Unicode adds.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -235,8 +239,15 @@ def _column(name: str, value: Any, count: int) -> Array:
     values = np.asarray(value)
     if dtype is object and values.dtype != object:
         values = values.astype(str)
+    if name in _NAMES and _CONTROL.search("".join(map(str, set(values.ravel().tolist())))):
+        values = np.asarray(np.frompyfunc(_escaped, 1, 1)(values), object)
     if values.ndim == 0:
         return np.full(count, values.item(), dtype)
     if values.shape != (count,):
         raise RfprintError(f"column {name!r} has shape {values.shape} for {count} bursts")
     return np.ascontiguousarray(values, dtype)
+
+
+def _escaped(name: object) -> str:
+    """A name with its control characters spelled out, so that no output has to."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(name))

@@ -14,6 +14,10 @@ from rfprint.signals import FALLBACK, Detector, families, family
 from rfprint.support.errors import RfprintError, naming
 from rfprint.support.progress import Advance, log
 
+# Lost samples are remembered by the stretch, which also allows for error in a burst's edges.
+_STRETCH_SAMPLES = 32
+_REMEMBERED_STRETCHES = 2**18
+
 
 class Receiver:
     """Runs a family's detector over one stream. No burst or noise floor spans a break in it."""
@@ -23,6 +27,8 @@ class Receiver:
     ) -> None:
         self.family = family(front_end.signal)
         self.position = 0  # of the next sample, lost ones counted
+        self.lost_samples = self.lost_bursts = 0  # not finite, and touched by those
+        self._lost_stretches = np.empty(0, np.int64)
         self._name, self._rate, self._simulated = name, sample_rate, simulated
         self._front_end = front_end
         self._began: int | None = None  # the detector's first sample
@@ -47,6 +53,10 @@ class Receiver:
                 self._began = item.position if self.idle else self._began
                 self._origin_s, self._center_frequency = item.origin_s, item.center_frequency
                 self.position = item.position + len(item.samples)
+                if len(item.lost):
+                    self.lost_samples += len(item.lost)
+                    earlier = self._lost_stretches[-_REMEMBERED_STRETCHES:]
+                    self._lost_stretches = np.r_[earlier, np.unique(item.lost // _STRETCH_SAMPLES)]
                 found.append(self._located(self._detector.push(item.samples)))
         return Bursts.concatenate(found)
 
@@ -54,13 +64,23 @@ class Receiver:
         if not len(bursts):
             return bursts
         position = bursts.position + (self._began or 0)
-        return bursts.replace(
+        bursts = bursts.replace(
             position=position,
             file=self._name,
             center_frequency=self._center_frequency,
             time_s=self._origin_s + position / self._rate,
             simulated=self._simulated,
         )
+        return self._untouched(bursts) if self.lost_samples else bursts
+
+    def _untouched(self, bursts: Bursts) -> Bursts:
+        """Those with no lost sample in their rows, the idle margins aside."""
+        span = np.maximum(bursts.length, bursts.size - 2 * bursts.start)
+        ends = bursts.position + span * self._rate / bursts.sample_rate
+        edges = np.array([bursts.position // _STRETCH_SAMPLES - 1, ends // _STRETCH_SAMPLES + 2])
+        before, through = np.searchsorted(self._lost_stretches, edges)
+        self.lost_bursts += int((through > before).sum())
+        return bursts[through == before]
 
 
 def stream_bursts(
@@ -74,6 +94,11 @@ def stream_bursts(
             yield found
         if advance and isinstance(item, Block):
             advance(len(item.samples) / capture.sample_count)
+    if receiver.lost_samples:
+        log.warning(
+            "%s: %d of its samples are NaN or infinite; bursts lost to them: %d.",
+            *(capture.path, receiver.lost_samples, receiver.lost_bursts),
+        )
 
 
 def find_bursts(capture: Capture, front_end: FrontEnd | None = None) -> Bursts:

@@ -142,10 +142,11 @@ def test_refusals_name_the_place_and_the_remedy(tmp_path, fleet, rng):
     noise.tofile(tmp_path / "data" / "silent" / "x.cf32")
     with pytest.raises(RfprintError, match=r"x.cf32: states no sample rate.*rate="):
         dataset.load(tmp_path / "data")
-    (tmp_path / "b.h5").write_text("earlier")
+    dataset.extract(loose, tmp_path / "b.h5")
+    earlier = (tmp_path / "b.h5").read_bytes()
     with pytest.raises(RfprintError, match="silent: no bursts"):
         dataset.extract(tmp_path / "data", tmp_path / "b.h5", rate="20M")
-    assert (tmp_path / "b.h5").read_text() == "earlier"
+    assert (tmp_path / "b.h5").read_bytes() == earlier
 
 
 def test_a_data_sets_own_names_outrank_its_folders(tmp_path, fleet, monkeypatch):

@@ -4,6 +4,8 @@ Commands import the library inside their functions, so that ``--help`` never wai
 """
 
 import gc
+import signal
+import sys
 from typing import Annotated
 
 import typer
@@ -55,6 +57,8 @@ def _root(
 def main() -> None:
     # Imports make many objects and no garbage; walking them is a quarter of a short command.
     gc.set_threshold(100_000)
+    # An exit unwinds, and so removes partial files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="rfprint")
     finally:

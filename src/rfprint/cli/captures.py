@@ -35,9 +35,10 @@ def extract(
     as SigMF with its bursts as annotations, for inspectrum and IQEngine.
     """
     from rfprint import dataset
+    from rfprint.io.burst_files import BURST_FILE
 
     if not output.name.lower().endswith(".sigmf-meta"):
-        check_output(output, inputs=[*data, inputs["labels"]])
+        check_output(output, BURST_FILE, inputs=[*data, inputs["labels"]])
     if annotate:
         check_output(annotate, folder=True)
     bursts = dataset.extract(data, output, annotate=annotate, **inputs)

@@ -109,7 +109,7 @@ def evaluate(
 ) -> None:
     """Compare methods on identical splits, beside chance and controls, and write a report."""
     from rfprint import evaluation
-    from rfprint.report.evaluation import write_report
+    from rfprint.report.evaluation import require_report_folder, write_report
 
     cache = cache or output / "cells"
     for folder in (output, cache):
@@ -117,6 +117,7 @@ def evaluate(
         for given in (*sources, *(data or ()), *(test or ())):
             if given.is_dir() and folder.resolve().is_relative_to(given.resolve()):
                 raise RfprintError(f"{folder}: would be read as part of {given}; write elsewhere")
+    require_report_folder(output)
     parameters = {
         "window": window and parse_window(window),
         "equalize": equalize,

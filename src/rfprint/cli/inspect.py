@@ -18,6 +18,7 @@ from rfprint.cli.output import (
 )
 from rfprint.cli.running import check_output
 from rfprint.support.errors import RfprintError, require_choice
+from rfprint.support.files import PICTURE
 
 if TYPE_CHECKING:
     from rfprint.bursts import Bursts
@@ -62,7 +63,7 @@ def inspect(
         described = Model.load(path).describe()
         return print_json(described) if as_json else _show_model(path, described)
     if plot:
-        check_output(plot, inputs=[path])
+        check_output(plot, PICTURE, inputs=[path])
     found = inspection.inspect(path, **inputs)
     if plot:
         _draw(found, plot, view=view, burst=burst, inputs=inputs)

@@ -1,6 +1,7 @@
 """The commands that make and change a model: train, enroll and forget."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,7 +25,7 @@ from rfprint.cli.options import (
 from rfprint.cli.output import counted, print_facts, print_grouping, print_json, say
 from rfprint.cli.running import check_output
 from rfprint.methods import METHODS
-from rfprint.support.errors import RfprintError
+from rfprint.support.files import locked
 
 if TYPE_CHECKING:
     from rfprint.model import Model
@@ -57,8 +58,9 @@ def train(
     """Learn the devices in DATA, and write a model."""
     from rfprint import dataset, model
     from rfprint.methods import make_method
+    from rfprint.model.storage import MODEL
 
-    _check_model_output(output, inputs=[*data, inputs["labels"]])
+    check_output(output, MODEL, inputs=[*data, inputs["labels"]])
     estimator = make_method(method, seed=seed, equalize=equalize, random_channels=random_channels)
     fields = estimator.get_params()
     if "checkpoint" in fields:
@@ -84,16 +86,19 @@ def enroll(
 ) -> None:
     """Add devices, or more sessions of known ones, to a model."""
     from rfprint import dataset
-    from rfprint.model import Model
 
-    model = Model.load(model_path)
-    _check_model_output(output or model_path, inputs=[*data, inputs["labels"]])
-    bursts = dataset.load(data, **model.input_options(inputs))
-    say_signal(model)
-    groups = dataset.grouping(bursts)
-    print_grouping(groups, stderr=as_json)
-    model.enroll(bursts)
-    _save(model, output or model_path, {"bursts": len(bursts), "grouping": groups}, as_json=as_json)
+    with _changing(model_path, output, *data, inputs["labels"]) as model:
+        bursts = dataset.load(data, **model.input_options(inputs))
+        say_signal(model)
+        groups = dataset.grouping(bursts)
+        print_grouping(groups, stderr=as_json)
+        model.enroll(bursts)
+        _save(
+            model,
+            output or model_path,
+            {"bursts": len(bursts), "grouping": groups},
+            as_json=as_json,
+        )
 
 
 def forget(
@@ -103,13 +108,10 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Remove a device from a model."""
-    from rfprint.model import Model
-
-    model = Model.load(model_path)
-    _check_model_output(output or model_path)
-    for device in devices:
-        model.forget(device)
-    _save(model, output or model_path, {"forgotten": devices}, as_json=as_json)
+    with _changing(model_path, output) as model:
+        for device in devices:
+            model.forget(device)
+        _save(model, output or model_path, {"forgotten": devices}, as_json=as_json)
 
 
 def say_signal(model: "Model") -> None:
@@ -117,16 +119,17 @@ def say_signal(model: "Model") -> None:
     say(f"Signal: {model.front_end.signal} (the model's).", stderr=True)
 
 
-def _check_model_output(path: Path, *, inputs: Iterable[Path | None] = ()) -> None:
-    """A slip in the arguments must not put a model in the place of a recording."""
-    from rfprint.io import open_input
+@contextmanager
+def _changing(path: Path, output: Path | None, *inputs: Path | None) -> Iterator["Model"]:
+    """The model, loaded once no other change to what will be written is under way."""
+    from rfprint.model import Model
+    from rfprint.model.storage import MODEL
 
-    check_output(path, inputs=inputs)
-    try:
-        open_input(path)
-    except RfprintError:
-        return
-    raise RfprintError(f"{path}: holds samples, which are kept; choose another name for the model")
+    if not MODEL.holds(path):
+        Model.load(path)  # which says what is wrong with it
+    check_output(output or path, MODEL, inputs=inputs)
+    with locked(output or path):
+        yield Model.load(path)
 
 
 def _save(model: "Model", path: Path, facts: dict[str, Any], *, as_json: bool) -> None:

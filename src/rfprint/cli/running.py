@@ -12,6 +12,7 @@ import typer
 
 from rfprint.cli.options import Command
 from rfprint.support.errors import RfprintError
+from rfprint.support.files import FileKind, require_replaceable
 
 BAD_INPUT = 2
 # As a shell reports the signals, so that neither reads as a verdict.
@@ -55,17 +56,25 @@ def discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def check_output(path: Path, *, inputs: Iterable[Path | None] = (), folder: bool = False) -> None:
-    """Refuse, before any long work, an output that cannot be written or is one of the inputs."""
+def check_output(
+    path: Path,
+    kind: FileKind | None = None,
+    *,
+    inputs: Iterable[Path | None] = (),
+    folder: bool = False,
+) -> None:
+    """Refuse, before any long work, an output that cannot be written or would destroy something."""
     if path.exists() and path.is_dir() != folder:
-        kind = "folder" if folder else "file"
-        raise RfprintError(f"{path}: is not a {kind}; give the name of a {kind} to write")
+        wanted = "folder" if folder else "file"
+        raise RfprintError(f"{path}: is not a {wanted}; give the name of a {wanted} to write")
     target = path.resolve()
     place = next(each for each in (target, *target.parents)[not folder :] if each.exists())
     if not (place.is_dir() and os.access(place, os.W_OK | os.X_OK)):
         raise RfprintError(f"{path}: cannot be written in {place}; choose another place")
     if not folder and path.exists() and any(_reads(given, path) for given in inputs if given):
         raise RfprintError(f"{path}: is one of the inputs; choose another name for the output")
+    if kind:
+        require_replaceable(path, kind)
 
 
 def _reads(given: Path, path: Path) -> bool:
@@ -75,10 +84,7 @@ def _reads(given: Path, path: Path) -> bool:
     if given.exists() and given.samefile(path):
         return True
     given, path = given.resolve(), path.resolve()
-    beside = given.with_suffix("") == path.with_suffix("") and "sigmf" in path.suffix.lower()
-    kind = classify(path)
-    companion = kind is Kind.COMPANION and given.with_suffix("") == path.with_suffix("")
-    return beside or companion or (kind is not Kind.OTHER and path.is_relative_to(given))
+    return path.is_relative_to(given) and classify(path) is not Kind.OTHER
 
 
 def _explained(error: Exception) -> str:

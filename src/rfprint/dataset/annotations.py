@@ -16,6 +16,7 @@ from rfprint.signals import family
 from rfprint.support.arrays import Array, commonest
 from rfprint.support.errors import RfprintError, naming
 from rfprint.support.files import PathLike
+from rfprint.support.progress import log
 
 MAX_BURST_SAMPLES = 2**24
 _MARGIN = 1024  # idle samples, from which noise and DC are measured
@@ -58,8 +59,9 @@ def annotated_bursts(capture: Capture, front_end: FrontEnd) -> Iterator[Bursts]:
     for index in range(0, len(notes), _BATCH):
         part = slice(index, index + _BATCH)
         spans = zip(firsts[part].tolist(), lasts[part].tolist(), strict=True)
+        read = [capture.read_with_losses(first, last - first) for first, last in spans]
         rows = Bursts.from_rows(
-            [capture.read(first, last - first) for first, last in spans],
+            [samples for samples, _ in read],
             front_end=front_end,
             sample_rate=require_rate(capture),
             start=(starts - firsts)[part],
@@ -67,6 +69,10 @@ def annotated_bursts(capture: Capture, front_end: FrontEnd) -> Iterator[Bursts]:
             position=starts[part],
             device=[_label(note) for note in notes[part]],
         )
+        whole = np.array([not len(lost) for _, lost in read])
+        if not whole.all():
+            log.warning("%s: bursts lost to NaNs or infinities: %d.", capture.path, (~whole).sum())
+            rows = rows[whole].compact()
         with naming(capture.path):
             rows = family(rows.signal).synchronize(rows)
         yield _located(rows, capture)

@@ -16,7 +16,7 @@ from rfprint.dataset.devices import Naming, no_bursts
 from rfprint.dataset.marking import META, marked_paths, write_marks
 from rfprint.dataset.reader import InputOptions, Reader
 from rfprint.dataset.sessions import assign_sessions
-from rfprint.io.formats import READERS
+from rfprint.io.formats import SUFFIXES
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
 from rfprint.support.progress import log, track
@@ -66,7 +66,7 @@ def extract(
     only_marks = Path(output).suffix.lower() == META
     if only_marks and len(reader.entries) > 1:
         raise RfprintError(f"{output}: can hold only one capture; for more, use --annotate DIR")
-    if not only_marks and Path(output).suffix.lower() not in READERS["hdf5"]:
+    if not only_marks and Path(output).suffix.lower() not in SUFFIXES["hdf5"]:
         raise RfprintError(f"{output}: would not be known as a burst file; end its name in .h5")
     written: list[Bursts] = []
 

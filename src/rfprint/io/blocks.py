@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rfprint.io.capture import Capture, Segment, require_rate
+from rfprint.io.guards import NONE_LOST
 from rfprint.support.arrays import Array
 
 
@@ -13,6 +14,7 @@ class Block(NamedTuple):
     position: int  # of the first sample in its stream; lost ones are counted
     origin_s: float  # Unix time of position 0, as this block's own time implies; or NaN
     center_frequency: float  # or NaN
+    lost: Array = NONE_LOST  # positions of samples that were not finite, and are now zero
 
 
 class Break:
@@ -22,10 +24,10 @@ class Break:
 def capture_blocks(capture: Capture, size: int) -> Iterator[Block | Break]:
     """Each segment's blocks, then a break, as each was tuned or begun anew."""
     for segment in capture.segments:
-        position, place = segment.start, segment_place(segment, require_rate(capture))
-        for samples in capture.blocks(size, start=segment.start, count=segment.count):
-            yield Block(samples, position, *place)
-            position += len(samples)
+        stop, place = segment.start + segment.count, segment_place(segment, require_rate(capture))
+        for position in range(segment.start, stop, size):
+            samples, lost = capture.read_with_losses(position, min(size, stop - position))
+            yield Block(samples, position, *place, lost)
         yield Break()
 
 

@@ -6,8 +6,10 @@ docs/files.md has the schema. A column that a file lacks takes its default.
 from __future__ import annotations
 
 import dataclasses
+import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from rfprint.bursts import COLUMNS, Bursts, FrontEnd
 from rfprint.io.guards import lost_samples
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
-from rfprint.support.files import PathLike, replacing
+from rfprint.support.files import FileKind, PathLike, replacing
 
 FORMAT_VERSION = 2
 VERSION_ATTRIBUTE = "rfprint_bursts_version"
@@ -27,17 +29,33 @@ _PENDING_SAMPLES = 2**20  # gathered before a write, since each write has a fixe
 _PENDING_PARTS = 1024
 
 
+def _is_burst_file(path: Path) -> bool:
+    import h5py
+
+    with h5py.File(path, "r") as file:
+        return VERSION_ATTRIBUTE in file.attrs
+
+
+BURST_FILE = FileKind("a burst file", _is_burst_file)
+
+
 def write_bursts(bursts: Bursts | Iterable[Bursts], path: PathLike) -> int:
     """Write bursts, or a stream of them in bounded memory, and return how many there were.
 
-    What was at ``path`` stays until the last burst is written.
+    Only a burst file is replaced, and it stays until the last burst is written.
     """
     import h5py
 
-    with replacing(path) as scratch, h5py.File(scratch, "w", libver=("v110", "v110")) as file:
+    with (
+        replacing(path, BURST_FILE) as scratch,
+        _FailingLate(scratch, "w+") as stream,
+        h5py.File(stream, "w", libver=("v110", "v110")) as file,
+    ):
         writer = _Writer(file)
         for part in [bursts] if isinstance(bursts, Bursts) else bursts:
             writer.add(part)
+            if stream.failure:
+                raise stream.failure
         return writer.finish()
 
 
@@ -68,6 +86,36 @@ def read_bursts(path: Path, attributes: Any, arrays: dict[str, Any]) -> Bursts:
     if len(lost_samples(path, bursts.samples)):
         raise ValueError("a sample is not finite")
     return bursts
+
+
+class _FailingLate(io.FileIO):
+    """Keeps a failure back until it is closed, as HDF5 crashes once a write of its has failed."""
+
+    failure: BaseException | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        with self._keeping_failure():
+            while left:
+                left = left[super().write(left) :]
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._keeping_failure():
+            super().truncate(size)
+        return size or 0
+
+    def __exit__(self, *error: Any) -> None:
+        self.close()
+        if self.failure:
+            raise self.failure
+
+    @contextmanager
+    def _keeping_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:  # an interruption too
+            self.failure = self.failure or error
 
 
 class _Writer:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.io.guards import lost_samples, parsing
+from rfprint.io.guards import NONE_LOST, lost_samples, parsing
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
@@ -110,26 +110,28 @@ class Capture:
             samples[start : start + BLOCK_SAMPLES] = self.read(start, BLOCK_SAMPLES)
         return samples
 
-    def read(self, start: int, count: int, *, lost: complex = 0) -> Array:
-        """Up to ``count`` complex64 samples from ``start``: fewer only at the end.
+    def read(self, start: int, count: int) -> Array:
+        """Up to ``count`` complex64 samples from ``start``: fewer only at the end."""
+        return self.read_with_losses(start, count)[0]
 
-        A NaN or an infinity in the file comes as ``lost``.
-        """
+    def read_with_losses(self, start: int, count: int) -> tuple[Array, Array]:
+        """The same, and the positions in the file of NaNs and infinities, which come as zero."""
+        lost = NONE_LOST
         if start < 0 or count < 0:
             raise RfprintError(f"{self.path}: cannot read {count} samples from {start}")
         count = min(int(count), self.sample_count - int(start))
         if count <= 0:
-            return np.empty(0, np.complex64)
+            return np.empty(0, np.complex64), lost
         with parsing(self.path, "what it was when opened"), np.errstate(all="ignore"):
             samples = np.ascontiguousarray(self.source(int(start), count), np.complex64)
         if not (self.sample_type or "").startswith(("cs", "cu")):
             remedy = "cut it out or replace it"
             if self.format in ("sigmf", self.sample_type):
                 remedy = f"if the type is not {self.sample_type} give --format, else cut it out"
-            if len(where := lost_samples(self.path, samples, first=start, remedy=remedy)):
+            if len(lost := lost_samples(self.path, samples, first=start, remedy=remedy)):
                 samples = samples.copy()
-                samples[where] = lost
-        return samples
+                samples[lost] = 0
+        return samples, lost + start
 
     def blocks(
         self, size: int = BLOCK_SAMPLES, *, start: int = 0, count: int | None = None

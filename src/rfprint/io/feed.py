@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from rfprint.io.blocks import Block, Break
+from rfprint.io.guards import NONE_LOST
 from rfprint.io.sample_types import decode, sample_size
 from rfprint.support.arrays import Array
 from rfprint.support.events import Event, health
@@ -81,9 +82,9 @@ class Feed:
         if self._lossy and self._queued >= _LOSSY_SAMPLES:
             self._drop(count)
         elif count:
-            samples = self._decoded(memoryview(data)[:whole], format)
+            samples, lost = self._decoded(memoryview(data)[:whole], format)
             origin_s = time.time() - (self.position + count) / self.sample_rate
-            self.put_block(Block(samples, self.position, origin_s, self._center_frequency))
+            self.put_block(Block(samples, self.position, origin_s, self._center_frequency, lost))
 
     def put_block(self, block: Block) -> None:
         self.position = block.position + len(block.samples)
@@ -104,14 +105,15 @@ class Feed:
         self._partial = b""
         self.put(Break())
 
-    def _decoded(self, data: memoryview, format: str) -> Array:
-        samples = decode(data, format)
+    def _decoded(self, data: memoryview, format: str) -> tuple[Array, Array]:
+        samples, lost = decode(data, format), NONE_LOST
         if format.lower().startswith("cf") and not np.isfinite(samples.view(np.float32)).all():
             # One NaN would stay in the noise floor for good, and a watch must outlast it.
-            samples[~np.isfinite(samples)] = 0
-            message = f"Samples that are not finite were set to zero; is the stream {format}?"
+            lost = np.flatnonzero(~np.isfinite(samples))
+            samples[lost] = 0
+            message = f"Some samples are not finite, so their bursts are lost; is it {format}?"
             self._now_and_then("bad_samples", message)
-        return samples
+        return samples, lost + self.position
 
     def _drop(self, count: int) -> None:
         self.position += count

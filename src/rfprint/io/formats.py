@@ -4,9 +4,7 @@ import dataclasses
 import mimetypes
 import re
 from enum import StrEnum
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,11 +18,12 @@ from rfprint.io.options import Options
 from rfprint.io.sample_types import component_type
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
+from rfprint.support.registry import Registry
 from rfprint.support.units import parse_hz
 
 # Each reader is a module with DESCRIPTION and `open_file(path, options)`. One whose suffixes
 # other programs use too also has `recognizes(path)`, which keeps their files out of a folder walk.
-READERS: dict[str, tuple[str, ...]] = {
+SUFFIXES: dict[str, tuple[str, ...]] = {
     "sigmf_reader": sigmf_names.SUFFIXES,
     "wav": (".wav", ".wave", ".rf64"),
     "sdrangel": (".sdriq",),
@@ -38,6 +37,11 @@ READERS: dict[str, tuple[str, ...]] = {
     "text": (".csv", ".tsv", ".txt", ".asc"),
     "raw": (*raw.TYPED, *raw.UNTYPED),
 }
+READERS = Registry(
+    "format",
+    "rfprint.readers",
+    {suffix[1:]: f"rfprint.io.{name}" for name in SUFFIXES for suffix in SUFFIXES[name]},
+)
 
 # Recordings that have no reader, and would be misread as raw samples.
 _UNREAD = {
@@ -165,24 +169,20 @@ def _is_companion(path: Path) -> bool:
 def _suffix(path: Path) -> str:
     """The extension in lower case. The end of ``capture_433.92M`` is not one."""
     name, suffix = path.name.lower(), path.suffix.lower()
-    known = (s for suffixes in READERS.values() for s in suffixes if s and name.endswith(s))
+    known = (s for suffixes in SUFFIXES.values() for s in suffixes if s and name.endswith(s))
     return max(known, key=len, default=suffix if _EXTENSION.fullmatch(suffix) else "")
 
 
-def _reader(path: Path) -> ModuleType | None:
-    suffix = _suffix(path)
-    name = next((name for name, suffixes in READERS.items() if suffix in suffixes), None)
+def _reader(path: Path) -> Any:
+    suffix = _suffix(path)[1:]
     if sigmf_names.metadata_of(path):
-        name = "sigmf_reader"
-    elif name in ("raw", None) and gnuradio.headers_of(path):
-        name = "gnuradio"
-    elif suffix in (".dat", ".data") and not _is_binary(path) and _load("text").recognizes(path):
-        name = "text"
-    return _load(name) if name else None
-
-
-def _load(name: str) -> ModuleType:
-    return import_module(f"rfprint.io.{name}")
+        return READERS.load("sigmf")
+    reader = READERS.load(suffix) if suffix in READERS else None
+    if reader in (raw, None) and gnuradio.headers_of(path):
+        return gnuradio
+    if suffix in ("dat", "data") and not _is_binary(path) and READERS.load("txt").recognizes(path):
+        return READERS.load("txt")
+    return reader
 
 
 def _is_broken_link(path: Path) -> bool:

@@ -19,6 +19,8 @@ MAX_UNPACKED_BYTES = 8 * 2**30  # of anything that is unpacked, or loaded whole
 MAX_BURST_SAMPLES = 2**24  # one row of a table
 MAX_SAMPLE_VALUE = 1e15  # sums of squares must fit float32
 
+NONE_LOST = np.empty(0, np.int64)
+
 
 def require_within(path: PathLike, what: str, amount: int, limit: int, remedy: str) -> None:
     """Refuse ``amount`` of ``what`` (a plural noun) when it is over the limit."""
@@ -37,7 +39,7 @@ def lost_samples(
     """Where complex64 ``samples`` are NaN or infinite. An absurdly large one is refused."""
     values = samples.view(np.float32)
     if not values.size or (values.min() >= -MAX_SAMPLE_VALUE and values.max() <= MAX_SAMPLE_VALUE):
-        return np.empty(0, np.intp)
+        return NONE_LOST
     with np.errstate(invalid="ignore"):
         huge = np.flatnonzero(np.isfinite(values) & (np.abs(values) > MAX_SAMPLE_VALUE))
     if len(huge):

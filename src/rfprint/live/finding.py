@@ -80,7 +80,8 @@ def _merged(items: list[Item], most: int) -> Iterator[Item]:
             and item.position + len(item.samples) - run[0].position <= most
         ):
             samples = np.concatenate([each.samples for each in run]) if run[1:] else run[0].samples
-            yield run[-1]._replace(samples=samples, position=run[0].position)
+            lost = np.concatenate([each.lost for each in run])
+            yield run[-1]._replace(samples=samples, position=run[0].position, lost=lost)
             run = []
         if isinstance(item, Block):
             run.append(item)

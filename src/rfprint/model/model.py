@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -22,14 +23,14 @@ from rfprint.model import schema
 from rfprint.model.description import describe
 from rfprint.model.judging import judge
 from rfprint.model.projection import Projection
-from rfprint.model.storage import damaged, read_state, write_state
+from rfprint.model.storage import damaged, edition, read_state, write_state
 from rfprint.model.verdict import Verdict
 from rfprint.receiver import find_bursts, synchronized
 from rfprint.scoring import Scorer, require_measured
 from rfprint.signals import family
 from rfprint.support.arrays import Array, commonest
 from rfprint.support.errors import RfprintError, naming
-from rfprint.support.files import PathLike
+from rfprint.support.files import PathLike, locked
 from rfprint.support.progress import log
 from rfprint.support.units import format_si
 
@@ -111,6 +112,7 @@ class Model:
     simulated: bool
 
     def __post_init__(self) -> None:
+        self._editions: dict[str, object] = {}  # of the file that it was loaded from
         self._take_scorer(self.scorer)
 
     @property
@@ -219,7 +221,10 @@ class Model:
         }
 
     def save(self, path: PathLike) -> None:
-        """Write one file. A failure leaves any earlier file as it was."""
+        """Write one file. It replaces only a model, and a failure leaves that as it was.
+
+        Saving over a change made since this model was loaded is refused: see :meth:`editing`.
+        """
         parameters = self.method.get_params()
         method = {
             "name": self.method.name,
@@ -234,16 +239,35 @@ class Model:
             "projection": self.projection and vars(self.projection),
             "scorer": self.scorer.state(),
         }
-        write_state(schema.stored(schema.MODEL, self) | parts, path)
+        with locked(path):
+            place, current = os.path.realpath(path), edition(path)
+            if current and self._editions.get(place, current) != current:
+                raise RfprintError(
+                    f"{path}: has changed since this model was loaded, and the change is kept; "
+                    "make yours within Model.editing(path), or save it under another name"
+                )
+            write_state(schema.stored(schema.MODEL, self) | parts, path)
+            if place in self._editions:
+                self._editions[place] = edition(path)
+
+    @classmethod
+    @contextmanager
+    def editing(cls, path: PathLike) -> Iterator[Model]:
+        """Load a model, and save it when the block ends. Other changes to it wait their turn."""
+        with locked(path):
+            model = cls.load(path)
+            yield model
+            model.save(path)
 
     @classmethod
     def load(cls, path: PathLike) -> Model:
         """Read a model file. Nothing in it is run."""
+        editions = {os.path.realpath(path): edition(path)}
         state = read_state(path)
         try:
             method = make_method(state["method"]["name"], **state["method"]["parameters"])
             method.restore(state["method"]["state"])
-            return cls(
+            model = cls(
                 method=method,
                 scorer=Scorer.from_state(state["scorer"]),
                 projection=state["projection"] and Projection(**state["projection"]),
@@ -254,6 +278,8 @@ class Model:
             raise RfprintError(f"{path}: {error}") from error
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise damaged(path) from error
+        model._editions |= editions
+        return model
 
     def check_rate(self, sample_rate: float, *, source: str) -> None:
         """Refuse a capture too slow to hold what the model learned."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,25 @@ from safetensors.numpy import save
 from rfprint.model.schema import FORMAT_VERSION, migrated
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
-from rfprint.support.files import PathLike, replacing
+from rfprint.support.files import FileKind, PathLike, replacing
 
 _MARK = "rfprint_model"
 _ARRAY, _NAMES = "$array", "$names"
+# The metadata's keys come in any order.
+MODEL = FileKind.starting("a model", rb'.{8}\{"__metadata__":\{"(rfprint_model|state|sha256)"')
 
 
 def is_model(path: PathLike) -> bool:
     """Whether a file begins as a model does, whatever its name."""
-    try:
-        with Path(path).open("rb") as file:
-            return file.read(32)[8:].startswith(b'{"__metadata__"')
-    except OSError:
-        return False
+    return MODEL.holds(path)
+
+
+def edition(path: PathLike) -> tuple[int, int] | None:
+    """What changes each time that the file is written, or None if it is absent."""
+    with suppress(OSError):
+        status = Path(path).stat()
+        return status.st_ino, status.st_mtime_ns
+    return None
 
 
 def write_state(state: dict[str, Any], path: PathLike) -> None:
@@ -46,7 +53,7 @@ def write_state(state: dict[str, Any], path: PathLike) -> None:
     description = json.dumps(state, default=set_aside)
     metadata = {_MARK: str(FORMAT_VERSION), "state": description}
     content = save(tensors, metadata | {"sha256": _checksum(description, tensors)})
-    with replacing(path) as scratch:
+    with replacing(path, MODEL) as scratch:
         scratch.write_bytes(content)
 
 

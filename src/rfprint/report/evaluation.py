@@ -12,14 +12,32 @@ from rfprint.evaluation.results import Evaluation
 from rfprint.evaluation.splits import SPLITS
 from rfprint.report import tables
 from rfprint.report.gallery import Picture, draw_gallery
-from rfprint.support.files import PathLike, replacing
+from rfprint.support.errors import RfprintError
+from rfprint.support.files import FileKind, PathLike, replacing
 
 _MOST_DEVICE_TABLES = 24
+_FILES = (
+    "results.json",
+    "repeat.toml",
+    "results.csv",
+    "devices.csv",
+    "strangers.csv",
+    "report.html",
+)
+_REPORT = FileKind.starting("a report", '{"simulated": |.*· rfprint</title>'.encode())
+
+
+def require_report_folder(folder: Path) -> None:
+    """Files under a report's names are replaced only where they are from an earlier report."""
+    taken = [folder / name for name in _FILES if (folder / name).exists()]
+    if taken and not any(map(_REPORT.holds, taken)):
+        raise RfprintError(f"{taken[0]}: is not from a report, so it is kept; give another folder")
 
 
 def write_report(evaluation: Evaluation, directory: PathLike) -> Path:
     """Write everything into ``directory``, and return the path of ``report.html``."""
     folder = Path(directory)
+    require_report_folder(folder)
     _write_text(folder / "results.json", json.dumps(evaluation.to_dict(), allow_nan=False))
     _write_text(folder / "repeat.toml", evaluation.recipe.to_toml())
     tables.write_csv(map(tables.flat_record, evaluation.rows), folder / "results.csv")

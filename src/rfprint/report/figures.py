@@ -13,7 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from rfprint.support.errors import RfprintError
-from rfprint.support.files import PathLike, replacing
+from rfprint.support.files import PICTURE, PathLike, replacing
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31")
@@ -52,7 +52,7 @@ def drawing(*paths: PathLike, size: tuple[float, float] = (6.4, 4.0)) -> Iterato
         FigureCanvasAgg(figure)
         yield figure
         for path in paths:
-            with replacing(path) as scratch:
+            with replacing(path, PICTURE) as scratch:
                 figure.savefig(scratch)
 
 

@@ -16,6 +16,7 @@ from rfprint.support.errors import RfprintError
 
 _SEARCHED_SAMPLES = 2**27  # for preambles, in each capture
 _COMMON_RATES = (20e6, 25e6, 30e6, 30.72e6, 32e6, 40e6, 50e6, 56e6, 61.44e6, 80e6, 100e6)
+_CHANCE_FIT_DB = 6.0  # another signal, read at some rate, can fit a preamble this well
 _LOWEST_MISTAKEN_RATE = 1e6  # nobody takes a Wi-Fi capture for one slower than this
 
 
@@ -49,7 +50,8 @@ class Wifi(Family):
             detector = wifi.detector(rate)
             found = [detector.push(samples), detector.flush()]
             # A nearly right rate finds them too, but fits them worse.
-            merit[rate] = sum(np.clip(np.nan_to_num(part.snr_db), 1, 60).sum() for part in found)
+            snr_db = np.concatenate([part.snr_db for part in found])
+            merit[rate] = np.minimum(snr_db[snr_db > _CHANCE_FIT_DB], 60).sum()
         best = max(merit, key=lambda rate: merit[rate])
         return best if merit[best] > 1.5 * merit.get(stated or 0, 0) else None
 
