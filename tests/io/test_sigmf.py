@@ -85,7 +85,6 @@ def test_annotations_count_from_the_offset_and_stay_within_the_samples(samples, 
         ({"datatype": "cf16_le"}, "format="),
         ({"sample_rate": "fast"}, "core:sample_rate"),
         ({"captures": [{"core:sample_start": 0}, {"core:sample_start": 999}]}, "truncated"),
-        ({"deep": json.loads("[" * 40 + "]" * 40)}, "limit of 32"),
         ({"many": [{}] * 500_000}, "limit of 500,000"),
         ({"extensions": [{"name": "packed", "optional": False}]}, "extension 'packed'"),
         (

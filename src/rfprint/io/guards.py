@@ -13,7 +13,7 @@ from rfprint.support.files import PathLike
 MAX_METADATA_BYTES = 64 * 2**20
 MAX_METADATA_OBJECTS = 500_000  # parsed, each takes far more memory than its text
 MAX_HEADER_BYTES = 2**20  # what precedes the samples in a text file, and any one line
-MAX_NESTING = 32  # of metadata, structs and groups
+MAX_NESTING = 32  # of structs and groups
 MAX_ENTRIES = 10_000  # variables in a file, or members of an archive
 MAX_UNPACKED_BYTES = 8 * 2**30  # of anything that is unpacked, or loaded whole
 MAX_BURST_SAMPLES = 2**24  # one row of a table

@@ -14,13 +14,11 @@ from rfprint.io.capture import Annotation, Segment, one_rate
 from rfprint.io.guards import (
     MAX_METADATA_BYTES,
     MAX_METADATA_OBJECTS,
-    MAX_NESTING,
     excerpt,
     require_within,
 )
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import log
-from rfprint.support.units import parse_hz
 
 SIMULATED = "rfprint:simulated"
 ORACLE_NAME = re.compile(r"WiFi_air_X310_(\w+?)_(\d+ft_run\d+)\.")  # serial, then sitting
@@ -44,16 +42,10 @@ def read_document(path: Path) -> dict[str, Any]:
 
 
 def load_document(path: Path, file: IO[bytes], size_bytes: int) -> dict[str, Any]:
-    """Parse a metadata file, within the limits on size and nesting."""
+    """Parse a metadata file, within the limits on its size."""
     text = file.read(min(size_bytes, MAX_METADATA_BYTES))
     require_parsable(path, text, size_bytes)
-    try:
-        document = json.loads(text)
-        depth = _depth(document)
-    except RecursionError:
-        depth = MAX_NESTING + 1
-    if depth > MAX_NESTING:
-        raise RfprintError(f"{path}: nests over the limit of {MAX_NESTING} levels; flatten it")
+    document = json.loads(text)
     if not isinstance(document, dict):
         raise RfprintError(f"{path}: is not SigMF metadata, which is a JSON object; save it again")
     return document
@@ -99,8 +91,6 @@ class Metadata:
             with suppress(ValueError, OverflowError):
                 if math.isfinite(float(value)):
                     return float(value)
-            with suppress(RfprintError):
-                return parse_hz(str(value))
         raise self._bad(key, value, "a number")
 
     def count(self, entry: dict[str, Any], key: str, default: int = 0) -> int:
@@ -189,11 +179,3 @@ class Metadata:
 
 def _text(value: object) -> str:
     return "" if value is None else str(value).strip(" \t\r\n\0")
-
-
-def _depth(value: object) -> int:
-    depth, level = 0, [value]
-    while depth <= MAX_NESTING and (level := [v for v in level if isinstance(v, dict | list)]):
-        depth += 1
-        level = [child for v in level for child in (v.values() if isinstance(v, dict) else v)]
-    return depth
