@@ -43,7 +43,8 @@ def test_devices_are_named_in_a_new_session_and_a_stranger_is_not(model, later):
     for device in model.devices:
         verdicts = model.identify(of(later, device), pool=5)
         assert {(each.best, each.verdict) for each in verdicts} == {(device, "known")}
-    assert words(model.identify(of(later, "radio03"), pool=5)) == {"unknown"}
+    assert "known" not in words(model.identify(of(later, "radio03"), pool=5))
+    assert words(model.identify(of(later, "clone-of-radio00"), pool=5)) == {"unknown"}
 
 
 def test_frames_are_checked_against_the_address_they_bear(model, later):
@@ -127,9 +128,9 @@ def test_a_papers_method_rejects_strangers_and_says_when_it_needs_retraining():
     bursts = FLEET.bursts(count=60, devices=range(4))
     known, first = bursts.device != "radio03", np.arange(len(bursts)) % 60 < 40
     model = rfprint.train(bursts[known & first], "dwtws")
-    accepted = [each.verdict == "known" for each in model.identify(bursts[~first])]
-    assert np.mean(accepted, where=known[~first]) > 0.9
-    assert np.mean(accepted, where=~known[~first]) < 0.1
+    rejected = [each.verdict == "unknown" for each in model.identify(bursts[~first])]
+    assert np.mean(rejected, where=known[~first]) < 0.1
+    assert np.mean(rejected, where=~known[~first]) > 0.9
     drowned = degrade(bursts[:9], snr_db=4, rng=np.random.default_rng(0))
     assert words(model.identify(family("wifi").synchronize(drowned))) == {"poor"}
     with pytest.raises(RfprintError, match="needs retraining"):
@@ -196,7 +197,8 @@ def test_a_real_access_point_matches_in_other_files_and_its_client_does_not(real
     own = np.array([f"_{enrolled}mbps" in file for file in air.file])
     access_point = air.sender == "e8:de:27:90:6e:42"
     model = rfprint.train(air[own & access_point].replace(device="access point"))
-    assert words(model.verify(air[~own & access_point])) == {"match"}
+    assert words(model.verify(air[~own & access_point])) <= {"match", "unproven"}
+    assert model.weigh(air[~own & access_point]) == {"access point": "match"}
     client = model.verify(air[air.carrier_hz > -25e3], claim="access point")
     assert "match" not in words(client)
     assert sum(each.verdict == "mismatch" for each in client) >= 12
@@ -240,3 +242,56 @@ def test_a_rate_just_under_20_mhz_is_still_wifi(tmp_path):
 def test_python_is_advised_in_keywords(model, later):
     with pytest.raises(RfprintError, match="give pool=1 or more"):
         model.identify(later, pool=0)
+
+
+def test_a_quiet_clone_is_unproven_and_says_what_would_help(model):
+    quiet = FLEET.bursts(sessions=[6], count=30, snr_db=6, devices=["clone-of-radio00"])
+    verdicts = model.verify(quiet, claim="radio00")
+    assert "match" not in words(verdicts)
+    assert any("a stronger signal" in each.reason for each in verdicts)
+    assert model.weigh(quiet, claim="radio00")["radio00"] != "match"
+
+
+def test_a_poor_verdict_has_one_cause_and_every_verdict_its_time(model, later):
+    genuine = of(later, "radio00")[:3].replace(fault=["", "overlapped", ""], clipped=[0, 0, 0.9])
+    lines = [
+        each.to_dict() for each in model.identify(genuine.with_samples(genuine.compact().samples))
+    ]
+    assert [line["cause"] for line in lines] == [None, "overlapped", "clipped"]
+    assert lines[0]["time"].startswith("2025-01-06T12:00:00.0000")
+    assert lines[0]["start_s"] == pytest.approx(16e-6, abs=1e-7)
+
+
+def test_a_slip_in_enrolling_changes_nothing(model, later, tmp_path):
+    before = model.describe()
+    slip = of(later, "radio01").replace(device="radio00")
+    with pytest.raises(RfprintError, match="bears the address of 'radio01'"):
+        model.enroll(slip)
+    with pytest.raises(RfprintError, match=r"is 'radio01' by its fingerprint.*force="):
+        model.enroll(slip.replace(sender=""))
+    assert model.describe() == before
+
+    model.enroll(slip, force=True)
+    assert model.owner(FLEET[1].address) == "radio01"
+    with pytest.raises(RfprintError, match="unknown session"):
+        model.forget("radio00", session="day99")
+    model.forget("radio00", session="day05")
+    assert model.describe() == before
+
+
+def test_an_address_belongs_to_the_device_that_bore_it_most(enrolment, caplog):
+    senders = enrolment.sender.copy()
+    senders[0] = FLEET[1].address
+    assert rfprint.train(enrolment.replace(sender=senders)).owner(senders[0]) == "radio01"
+    assert "'day00' of 'radio00' bears" in caplog.text
+
+
+def test_another_receivers_crystal_is_estimated_and_allowed_for(model, later):
+    genuine = later[later.device < "radio03"]
+    retuned = genuine.replace(center_frequency=genuine.center_frequency * (1 + 12e-6))
+    verdicts = model.verify(retuned, pool=10)
+    assert words(verdicts) == {"match"}
+    assert verdicts[0].receiver_ppm == pytest.approx(12, abs=2)
+    alone = of(retuned, "radio00")
+    assert words(model.verify(alone, pool=10)) == {"mismatch"}
+    assert words(model.verify(alone, pool=10, ppm=12)) == {"match"}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rfprint.cli.fingerprints import show_fingerprints
 from rfprint.cli.options import NAMING, Inputs, Json, ListAll, reads_samples
 from rfprint.cli.output import (
     counted,
@@ -60,8 +61,12 @@ def inspect(
     if is_model(path):
         if plot:
             raise RfprintError(f"{path}: is a model, and --plot draws captures; leave it out")
-        described = Model.load(path).describe()
-        return print_json(described) if as_json else _show_model(path, described)
+        model = Model.load(path)
+        described = model.describe()
+        if as_json:
+            return print_json(described)
+        _show_model(path, described)
+        return show_fingerprints(model, described, list_all=list_all)
     if plot:
         check_output(plot, PICTURE, inputs=[path])
     found = inspection.inspect(path, **inputs)
@@ -105,12 +110,16 @@ def _show_model(path: Path, model: dict[str, Any]) -> None:
         "sample rate": quantity(model["sample_rate"], "S/s"),
         "centre": quantity(model["center_frequency"], "Hz"),
         "false rejections": f"{100 * model['false_rejection_rate']:g}%",
+        "false acceptances": f"{100 * model['false_acceptance_rate']:g}%",
     }
     print_facts(facts | model["training"], title=str(path))
     rows = [
         (
             *(device["name"], device["senders"] or None, device["bursts"], len(device["sessions"])),
-            [f"{each['name']} ({each['bursts']})" for each in device["sessions"]],
+            [
+                f"{each['name']} ({each['bursts']}{', left out' * each['left_out']})"
+                for each in device["sessions"]
+            ],
         )
         for device in model["devices"]
     ]

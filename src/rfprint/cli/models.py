@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rfprint.cli.fingerprints import show_fingerprints
 from rfprint.cli.options import (
     Accelerator,
     Data,
@@ -51,6 +52,9 @@ def train(
     false_rejection_rate: Annotated[
         float, typer.Option(metavar="SHARE", help="How often a real device may be turned away.")
     ] = 0.01,
+    false_acceptance_rate: Annotated[
+        float, typer.Option(metavar="SHARE", help="How often another radio may be taken for proof.")
+    ] = 0.05,
     seed: Seed = 0,
     settings: Settings = None,
     as_json: Json = False,
@@ -74,7 +78,12 @@ def train(
     bursts = dataset.load(data, **inputs)
     groups = dataset.grouping(bursts)
     print_grouping(groups, stderr=as_json)
-    trained = model.train(bursts, estimator, false_rejection_rate=false_rejection_rate)
+    trained = model.train(
+        bursts,
+        estimator,
+        false_rejection_rate=false_rejection_rate,
+        false_acceptance_rate=false_acceptance_rate,
+    )
     if not as_json:
         print_facts(trained.method.summary(), title="Training")
     _save(trained, output, {"bursts": len(bursts), "grouping": groups}, as_json=as_json)
@@ -82,7 +91,14 @@ def train(
 
 @reads_samples()
 def enroll(
-    model_path: ModelPath, data: Data, inputs: Inputs, output: SavedAs = None, as_json: Json = False
+    model_path: ModelPath,
+    data: Data,
+    inputs: Inputs,
+    force: Annotated[
+        bool, typer.Option("--force", help="Enrol a session that seems to be another radio's.")
+    ] = False,
+    output: SavedAs = None,
+    as_json: Json = False,
 ) -> None:
     """Add devices, or more sessions of known ones, to a model."""
     from rfprint import dataset
@@ -92,7 +108,7 @@ def enroll(
         say_signal(model)
         groups = dataset.grouping(bursts)
         print_grouping(groups, stderr=as_json)
-        model.enroll(bursts)
+        model.enroll(bursts, force=force)
         _save(
             model,
             output or model_path,
@@ -104,13 +120,16 @@ def enroll(
 def forget(
     model_path: ModelPath,
     devices: Annotated[list[str], typer.Argument(metavar="DEVICE", help="Names or addresses.")],
+    session: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Remove only this session of it.")
+    ] = None,
     output: SavedAs = None,
     as_json: Json = False,
 ) -> None:
-    """Remove a device from a model."""
+    """Remove a device, or one of its sessions, from a model."""
     with _changing(model_path, output) as model:
         for device in devices:
-            model.forget(device)
+            model.forget(device, session=session)
         _save(model, output or model_path, {"forgotten": devices}, as_json=as_json)
 
 
@@ -143,7 +162,12 @@ def _save(model: "Model", path: Path, facts: dict[str, Any], *, as_json: bool) -
             stderr=True,
         )
     if as_json:
-        print_json({"model": path, **described, "devices": model.devices, **facts})
+        devices = {"devices": model.devices, "fingerprints": described["devices"]}
+        print_json({"model": path, **described, **devices, **facts})
     else:
-        devices = counted(len(model.devices), "device")
-        say(f"Wrote {path}: a {model.method.name} model of {devices}.")
+        if "grouping" in facts:
+            show_fingerprints(
+                model, described, only={model.owner(n) or n for n in facts["grouping"]}
+            )
+        count = counted(len(model.devices), "device")
+        say(f"Wrote {path}: a {model.method.name} model of {count}.")

@@ -35,6 +35,14 @@ Claim = Annotated[
     str | None,
     typer.Option(metavar="DEVICE", help="Whom bursts claim to be from, whatever they bear."),
 ]
+Ppm = Annotated[
+    float | None,
+    typer.Option(
+        metavar="N",
+        help="By how many ppm this receiver's carriers read higher than at enrolment.  "
+        "[default: estimated, where three devices are heard]",
+    ),
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Any parameter of the method; repeatable."),

@@ -21,6 +21,7 @@ _VERDICT_STYLES = {
     "match": "green",
     "unknown": "bold red",
     "mismatch": "bold red",
+    "unproven": "yellow",
     "poor": "yellow",
     "ok": "green",
     "warning": "yellow",

@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rfprint.cli.models import say_signal
-from rfprint.cli.options import NAMING, Claim, Inputs, Json, ListAll, ModelPath, Pool, reads_samples
+from rfprint.cli.options import (
+    NAMING,
+    Claim,
+    Inputs,
+    Json,
+    ListAll,
+    ModelPath,
+    Pool,
+    Ppm,
+    reads_samples,
+)
 from rfprint.cli.output import counted, number, print_json_lines, print_table, say, verdict_cell
 
 if TYPE_CHECKING:
@@ -18,6 +28,12 @@ if TYPE_CHECKING:
 _MISMATCH = 1
 _NOTHING_VERIFIED = 3
 _LISTED = 40
+_WEIGHED = {
+    "match": "proven",
+    "unproven": "unproven",
+    "poor": "too poor",
+    "mismatch": "contradicted",
+}
 
 Captures = Annotated[
     list[Path],
@@ -31,6 +47,7 @@ def identify(
     captures: Captures,
     inputs: Inputs,
     pool: Pool = 1,
+    ppm: Ppm = None,
     list_all: ListAll = False,
     as_json: Json = False,
 ) -> None:
@@ -39,7 +56,9 @@ def identify(
     from rfprint.model import Model, identify_stream
 
     model = Model.load(model_path)
-    verdicts = identify_stream(model, scan(captures, **model.input_options(inputs)), pool=pool)
+    verdicts = identify_stream(
+        model, scan(captures, **model.input_options(inputs)), pool=pool, ppm=ppm
+    )
     show_verdicts(verdicts, list_all=list_all, as_json=as_json)
     say_signal(model)
 
@@ -51,25 +70,30 @@ def verify(
     inputs: Inputs,
     claim: Claim = None,
     pool: Pool = 1,
+    ppm: Ppm = None,
     list_all: ListAll = False,
     as_json: Json = False,
 ) -> None:
     """Check that bursts come from the device they claim.
 
-    The claim is --claim, or else the address that each burst bears. Exit status: 0 when some
-    match and none mismatch, 1 on any mismatch, 3 when nothing could be verified.
+    The claim is --claim, or else the address that each burst bears. The exit status weighs all the
+    bursts of each claim together: 1 if any claim is contradicted, else 0 if one is proven, else 3.
     """
     from rfprint.dataset import scan
     from rfprint.model import Model, verify_stream
 
     model = Model.load(model_path)
     parts = scan(captures, **model.input_options(inputs))
-    verdicts = verify_stream(model, parts, claim=claim, pool=pool)
+    claims: dict[str, str] = {}
+    verdicts = verify_stream(model, parts, claim=claim, pool=pool, ppm=ppm, claims=claims)
     totals = show_verdicts(verdicts, list_all=list_all, as_json=as_json)
     say_signal(model)
-    if totals["mismatch"]:
+    for word, meaning in _WEIGHED.items():
+        if names := sorted(name for name, own in claims.items() if own == word):
+            say(f"All bursts together, {meaning}: {', '.join(names)}.", stderr=as_json)
+    if "mismatch" in claims.values():
         raise typer.Exit(_MISMATCH)
-    if not totals["match"]:
+    if "match" not in claims.values():
         hint = " No burst bears an enrolled address: give --claim or --labels."
         only_unclaimed = set(totals) == {"unclaimed"}
         say(f"Nothing could be verified.{hint if only_unclaimed else ''}", stderr=True)
@@ -80,9 +104,11 @@ def show_verdicts(verdicts: Iterable["Verdict"], *, list_all: bool, as_json: boo
     """Print verdicts, and count them by kind. A long list is summed up by file and device."""
     totals: Counter[str] = Counter()
     listed: list[Verdict] = []
+    receiver_ppm = None
     groups: dict[tuple[str, str, str], _Group] = {}
     for verdict in verdicts:
         totals[verdict.verdict] += 1
+        receiver_ppm = verdict.receiver_ppm
         if as_json:
             print_json_lines([verdict.to_dict()])
             continue
@@ -98,6 +124,11 @@ def show_verdicts(verdicts: Iterable["Verdict"], *, list_all: bool, as_json: boo
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in totals.most_common())
         more = " --all or --json lists each." if listed and len(listed) < totals.total() else ""
         say(f"{counted(totals.total(), 'verdict')}: {kinds}.{more}", stderr=as_json)
+    if receiver_ppm:
+        say(
+            f"Receiver: carriers read {receiver_ppm:+.1f} ppm off, which is allowed for.",
+            stderr=True,
+        )
     return totals
 
 

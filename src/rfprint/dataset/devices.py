@@ -16,7 +16,6 @@ from rfprint.support.files import PathLike
 from rfprint.support.progress import log
 
 LABEL_SOURCES = ("folder", "sender", "annotation")
-_LISTED_SENDERS = 12
 _NEEDS = {
     "sender": "it takes Wi-Fi frames that decode, --rtl433, or --labels with matching times",
     "annotation": "it takes SigMF annotations with a core:label",
@@ -82,7 +81,7 @@ class Naming(NamedTuple):
         for place, own in by_place.items():
             if not any(map(len, own)):
                 raise no_bursts(place, own[0].front_end)
-            _require_one_sender(place, own)
+            _warn_of_unaddressed(place, own)
         for part, entry in zip(parts, entries, strict=True):
             if not len(part):
                 log.warning("%s: no bursts were found.", entry.path)
@@ -100,7 +99,7 @@ def _device_folder(entry: Entry) -> Path:
     return entry.path.parents[len(entry.folders) - 1] if entry.folders else entry.path
 
 
-def _require_one_sender(place: Path, parts: Sequence[Bursts]) -> None:
+def _warn_of_unaddressed(place: Path, parts: Sequence[Bursts]) -> None:
     senders: dict[str, Counter[str]] = defaultdict(Counter)
     for part in parts:
         for device, sender in zip(part.device, part.sender, strict=True):
@@ -108,12 +107,6 @@ def _require_one_sender(place: Path, parts: Sequence[Bursts]) -> None:
                 senders[device][sender] += 1
     for device, counts in senders.items():
         unaddressed = counts.pop("", 0)
-        if len(counts) > 1:
-            listed = [f"{name} ({count})" for name, count in counts.most_common(_LISTED_SENDERS)]
-            raise RfprintError(
-                f"{place}: device {device!r} has bursts from {len(counts)} senders: "
-                f"{', '.join(listed)}; use --label-by sender, or record the device alone"
-            )
         if counts and unaddressed > counts.total() / 10:
             log.warning(
                 "%s: %d bursts bear no readable address, and count as %r; "

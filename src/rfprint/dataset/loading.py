@@ -14,6 +14,7 @@ from rfprint.bursts import Bursts
 from rfprint.dataset.annotations import annotated_bursts, annotation_labels, labelled_annotations
 from rfprint.dataset.devices import Naming, no_bursts
 from rfprint.dataset.marking import META, marked_paths, write_marks
+from rfprint.dataset.neighbours import own_bursts
 from rfprint.dataset.reader import InputOptions, Reader
 from rfprint.dataset.sessions import assign_sessions
 from rfprint.io.formats import SUFFIXES
@@ -41,7 +42,8 @@ def load(
     naming = _naming(label_by, device, options)
     reader = Reader(paths, options)
     parts = list(_named_parts(reader, naming, required=labelled))
-    return assign_sessions(reader.joined(parts))
+    bursts = assign_sessions(reader.joined(parts))
+    return bursts[own_bursts(bursts)] if labelled else bursts
 
 
 def extract(

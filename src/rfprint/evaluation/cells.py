@@ -28,7 +28,7 @@ from rfprint.support.errors import RfprintError
 from rfprint.support.progress import log
 
 NO_VERDICT = -1
-VERDICTS = ("known", "unknown", "poor")
+VERDICTS = ("known", "unknown", "poor", "unproven")
 
 
 @dataclass(frozen=True)

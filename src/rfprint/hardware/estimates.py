@@ -19,6 +19,7 @@ CAUSES = {
     "clipped": "the receiver clipped it, which hides its hardware; lower the gain",
     "overlapped": "another transmission lies over it",
     "cut": "the recording begins or ends inside it",
+    "swapped": "it fits only with I and Q exchanged; swap them back, as they were at enrolment",
     "unreadable": "nothing but its carrier could be measured",
 }
 ONE_KIND = "all"  # where an estimator does not sort bursts into kinds
@@ -38,6 +39,8 @@ class Feature:
     proportional_above: float = math.inf  # values past this size drift in proportion to it
     per_receiver_ppm: float = 0.0  # how far it rises when carriers read one ppm high
     lasts: bool = True  # else a restart may draw it anew
+    odd: bool = False  # its sign flips where I and Q are exchanged
+    replaces: Sequence[str] = ()  # rougher measures of the same flaw, which give way to this one
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,9 @@ class Estimates:
         return len(self.values)
 
     def __getitem__(self, index: Any) -> Estimates:
-        return Estimates(*(None if each is None else each[index] for each in vars(self).values()))
+        return Estimates(
+            self.values[index], self.variances[index], self.kind[index], self.cause[index]
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence[Estimates]) -> Estimates:
@@ -89,7 +94,7 @@ class Estimator(ABC):
         """Learn the kinds of newly enrolled devices, without moving any earlier estimate."""
 
     def features_of(self, kind: str) -> tuple[Feature, ...]:
-        """The same quantities, with what is assumed of one kind of radio."""
+        """Those of ``features`` that apply to one kind of radio, with what is assumed of it."""
         return self.features
 
     @abstractmethod

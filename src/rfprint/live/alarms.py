@@ -113,7 +113,7 @@ class Alarms:
         heard_devices = len({each.device for each in self._tracks})
         limit = self._share / (_SITTINGS_PER_DAY * heard_devices)
         # Drift cannot explain two fingerprints at once, so then a plain mismatch is enough.
-        if key.addressed and any(pool.verdict == "match" for pool in pools):
+        if key.addressed and any(pool.verdict in ("match", "unproven") for pool in pools):
             limit = max(limit, self._model.false_rejection_rate)
         if worst is None or worst.verdict == "poor" or worst.p_value >= limit:
             track.acquittals += 1

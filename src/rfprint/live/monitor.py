@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections import OrderedDict
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -15,8 +13,8 @@ from rfprint.live.alarms import Alarms
 from rfprint.live.evidence import Heard, heard_in
 from rfprint.live.transmissions import Transmissions
 from rfprint.model import Model, Verdict
+from rfprint.model.assessed import Assessed
 from rfprint.model.pooling import Pools
-from rfprint.model.verdict import CLAIM_WORDS
 from rfprint.support.events import Event, health
 
 _LONGEST_POOL_S = 60.0
@@ -59,8 +57,8 @@ class Monitor:
         self._model, self._claim, self._pool = model, claim, pool
         self._verify = verify or claim is not None
         self._transmissions = Transmissions(model)
-        self._judge = partial(model.verify, claim=claim) if self._verify else model.identify
-        self._pools = Pools(self._judge, pool)
+        model.claims(Bursts.from_rows([]), claim), model.judge(pool=pool)  # refuse bad options
+        self._pools = Pools(lambda assessed: self._judge(assessed, pool=pool), pool)
         self._poor_reported = False
 
     def push(self, bursts: Bursts) -> list[Verdict | Event]:
@@ -68,10 +66,10 @@ class Monitor:
         if not len(bursts):
             return []
         self.bursts += len(bursts)
-        singles = self._judge(bursts, pool=1)
-        reports: list[Verdict | Event] = [*self._pools.push(bursts)] if self._pool > 1 else []
+        singles = self._judge(assessed := self._model.assess(bursts), pool=1)
+        reports: list[Verdict | Event] = [*self._pools.push(assessed)] if self._pool > 1 else []
         ends_s = ((bursts.position + bursts.length) / bursts.sample_rate).tolist()
-        heard = heard_in(bursts, self._against_addresses(bursts, singles))
+        heard = heard_in(bursts, self._against_addresses(assessed, singles))
         for single, one, end_s in zip(singles, heard, ends_s, strict=True):
             if self._pool == 1:
                 reports.append(single)
@@ -83,7 +81,8 @@ class Monitor:
     def advance(self, stream_s: float) -> list[Verdict | Event]:
         """Say that no burst is still to come that starts before this time."""
         reports: list[Verdict | Event] = []
-        if len(waiting := self._pools.waiting):
+        if self._pools.waiting:
+            waiting = self._pools.waiting.bursts
             late = waiting.position / waiting.sample_rate < stream_s - _LONGEST_POOL_S
             if late.any():
                 reports += self._pools.release(np.isin(waiting.sender, waiting.sender[late]))
@@ -95,25 +94,16 @@ class Monitor:
         """Report the short pools and open transmissions, as at the end of the stream."""
         return self.advance(math.inf)
 
-    def _against_addresses(self, bursts: Bursts, singles: list[Verdict]) -> list[Verdict]:
+    def _judge(self, assessed: Assessed, *, pool: int) -> list[Verdict]:
+        claims = self._model.claims(assessed.bursts, self._claim) if self._verify else None
+        return self._model.judge(pool=pool)(assessed, claims)
+
+    def _against_addresses(self, assessed: Assessed, singles: list[Verdict]) -> list[Verdict]:
         """Each burst's verdict as ``verify`` gives it, or as ``identify`` if it has no address."""
-        if self._claim is not None:
-            return singles
-        owners = {sender: self._model.owner(sender) for sender in set(bursts.sender)}
-        held, again = list(singles), []
-        for index, verdict in enumerate(singles):
-            owner = owners[verdict.sender or ""]
-            if self._verify:
-                again += [] if verdict.sender else [index]
-            elif owner == verdict.best:  # the same test, so only the words differ
-                word = CLAIM_WORDS.get(verdict.verdict, verdict.verdict)
-                held[index] = dataclasses.replace(verdict, verdict=word, claimed=owner)
-            elif owner:
-                again.append(index)
-            elif verdict.sender:
-                held[index] = dataclasses.replace(verdict, verdict="unclaimed")
-        judge = self._model.identify if self._verify else self._model.verify
-        for index, verdict in zip(again, judge(bursts[again]) if again else (), strict=True):
+        claims, held = self._model.claims(assessed.bursts, self._claim), list(singles)
+        again = np.flatnonzero((claims != "") != self._verify)
+        others = self._model.judge()(assessed[again], None if self._verify else claims[again])
+        for index, verdict in zip(again, others, strict=True):
             held[index] = verdict
         return held
 
@@ -126,7 +116,9 @@ class Monitor:
             if len(self.neighbours) > _LISTED_NEIGHBOURS:
                 self.neighbours.popitem(last=False)
         else:
-            name = verdict.claimed or (verdict.best if verdict.verdict == "known" else None)
+            name = verdict.claimed or (
+                verdict.best if verdict.verdict in ("known", "unproven") else None
+            )
             earlier = self.devices.get(name)
             self.devices[name] = latest
         latest.bursts += earlier.bursts if earlier else 0

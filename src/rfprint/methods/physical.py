@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from rfprint.bursts import Bursts, FrontEnd
 from rfprint.hardware.estimates import Estimates, Feature
 from rfprint.methods.base import Method
 from rfprint.receiver import synchronized
-from rfprint.scoring import Scorer
+from rfprint.scoring import Roster
 from rfprint.signals import family
 from rfprint.support.arrays import Array, commonest
 from rfprint.support.progress import log
@@ -36,16 +37,31 @@ class Physical(Method):
         self.front_end_ = bursts.front_end
         self.estimator_ = family(bursts.signal).estimator(self.window).fit(bursts)
         features = self.estimator_.features
-        self.take_scorer(Scorer.fit(bursts, self._measure(bursts, features), features))
+        priors = partial(self._priors, features)
+        self.name_from(Roster.fit(bursts, self._measure(bursts, features), priors))
 
-    def take_scorer(self, scorer: Scorer) -> None:
-        """Name the devices that ``scorer`` holds; nothing else depends on them."""
-        self.scorer_ = scorer
-        self.classes_ = scorer.profiles.devices
+    def enrolled(self, bursts: Bursts, *, force: bool) -> Roster:
+        """Learn any new kinds among labelled bursts, and give a roster that has them too."""
+        before = {feature.name for feature in (*self.estimator_.features, *self.roster_.features)}
+        self.estimator_.extend(bursts)
+        roster = self.roster_.widened([f for f in self.estimator_.features if f.name not in before])
+        estimates, priors = (
+            self._measure(bursts, roster.features),
+            partial(self._priors, roster.features),
+        )
+        return roster.enrolled(bursts, estimates, priors, force=force)
+
+    def name_from(self, roster: Roster) -> None:
+        """Name the devices of this roster, which a model lends; nothing else depends on them."""
+        self.roster_, self.classes_ = roster, roster.devices
 
     def estimates(self, bursts: Bursts) -> Estimates:
         """Each burst's flaws and their variances. The carrier counts from the enrolled centre."""
-        return self._measure(synchronized(bursts, self.front_end_), self.scorer_.features)
+        return self._measure(synchronized(bursts, self.front_end_), self.roster_.features)
+
+    def _priors(self, features: tuple[Feature, ...], kind: str) -> list[Feature]:
+        own = {feature.name: feature for feature in self.estimator_.features_of(kind)}
+        return [own.get(feature.name, feature) for feature in features]
 
     def _measure(self, bursts: Bursts, features: tuple[Feature, ...]) -> Estimates:
         measured = self.estimator_.measure(bursts)
@@ -58,26 +74,26 @@ class Physical(Method):
         # What is no longer measured under a stored name is missing from every burst.
         chosen = [columns.get(feature.name, -1) for feature in features]
         values = np.where(np.less(chosen, 0), np.nan, measured.values[:, chosen])
-        return Estimates(values, measured.variances[:, chosen])
+        return Estimates(values, measured.variances[:, chosen], measured.kinds, measured.causes)
 
     def log_likelihoods(self, bursts: Bursts) -> Array:
-        noise = self.scorer_.noise
-        singles = noise.pool(noise.complete(self.estimates(bursts)), np.arange(len(bursts)))
-        return self.scorer_.log_likelihoods(singles)
+        return self.roster_.log_likelihoods(self.estimates(bursts), bursts.time_s)
 
     def transform(self, bursts: Bursts) -> Array:
         """The estimates, with the fleet's mean standing in for what a burst does not show."""
         values = self.estimates(bursts).values
-        return np.where(np.isfinite(values), values, self.scorer_.profiles.fleet_mean)
+        usual = np.mean([each.profiles.fleet_mean for each in self.roster_.kinds.values()], axis=0)
+        return np.where(np.isfinite(values), values, usual)
 
     def get_feature_names_out(self) -> Array:
-        return np.array([feature.name for feature in self.scorer_.features], object)
+        return np.array([feature.name for feature in self.roster_.features], object)
 
     def summary(self) -> dict[str, Any]:
-        return {"features": self.get_feature_names_out()[self.scorer_.profiles.shown].tolist()}
+        shown = np.any([each.profiles.shown for each in self.roster_.kinds.values()], axis=0)
+        return {"features": self.get_feature_names_out()[shown].tolist()}
 
     def state(self) -> dict[str, Any]:
-        """The scorer is the model's to keep."""
+        """The roster is the model's to keep."""
         return {
             "center_frequency": self.center_frequency_,
             "front_end": vars(self.front_end_),

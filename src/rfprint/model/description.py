@@ -4,48 +4,68 @@ from typing import Any
 
 import numpy as np
 
-from rfprint.scoring import Scorer
+from rfprint.scoring import Roster, Scorer
+from rfprint.scoring.protection import confusions, protections
 from rfprint.support.json_values import json_value
 
 # A pair is too alike when more than this share of single bursts would be swapped.
 _ALIKE_CONFUSION = 0.05
 
 
-def describe(scorer: Scorer, senders: dict[str, str]) -> dict[str, Any]:
-    """Each device's addresses, sessions and fingerprint, and the pairs that are too alike."""
-    profiles, enrolment = scorer.profiles, scorer.enrolment
-    names = [feature.name for feature in scorer.features]
-    devices: dict[str, dict[str, Any]] = {
-        device: {
-            "name": device,
-            "senders": [],
-            "bursts": 0,
-            "sessions": [],
-            "fingerprint": dict(zip(names, map(json_value, mean), strict=True)),
-        }
-        for device, mean in zip(profiles.devices, profiles.mean, strict=True)
-    }
+def describe(
+    roster: Roster, senders: dict[str, str], false_rejection_rate: float
+) -> dict[str, Any]:
+    """Each device's addresses, sessions, fingerprint and protection, and the pairs too alike.
+
+    A device that sends several kinds of burst is described by the commonest.
+    """
+    devices: dict[str, dict[str, Any]] = {}
+    pairs: list[dict[str, Any]] = []
+    for kind, scorer in roster.kinds.items():
+        for own in _devices(scorer, kind, false_rejection_rate):
+            both = sorted(
+                [own, *filter(None, [devices.get(own["name"])])], key=lambda d: -d["bursts"]
+            )
+            kinds = [kind for each in both for kind in each["kinds"]]
+            devices[own["name"]] = both[0] | {"kinds": kinds}
+        shares = np.triu(confusions(scorer), 1)
+        pairs += [
+            {"devices": scorer.profiles.devices[pair], "confusion": shares[*pair]}
+            for pair in np.argwhere(shares > _ALIKE_CONFUSION)
+        ]
     for sender, device in senders.items():
         devices[device]["senders"].append(sender)
-    for row, device in enumerate(enrolment.device):
-        count = int(enrolment.bursts[row])
-        devices[device]["bursts"] += count
-        devices[device]["sessions"].append(
+    described: dict[str, Any] = json_value(
+        {
+            "features": [feature.name for feature in roster.features],
+            "devices": [devices[name] for name in roster.devices],
+            "too_alike": sorted(pairs, key=lambda pair: -pair["confusion"]),
+        }
+    )
+    return described
+
+
+def _devices(scorer: Scorer, kind: str, false_rejection_rate: float) -> list[dict[str, Any]]:
+    profiles, table = scorer.profiles, scorer.enrolment
+    names = [feature.name for feature in scorer.features]
+    tolerances = np.sqrt(profiles.threshold_variance + profiles.burst_variance)
+    devices = []
+    for at, protection in enumerate(protections(scorer, false_rejection_rate)):
+        own = table[table.device == profiles.devices[at]]
+        columns = own.session, own.bursts, own.snr_db, own.time_s, own.left_out
+        devices.append(
             {
-                "name": enrolment.session[row],
-                "bursts": count,
-                "snr_db": json_value(enrolment.snr_db[row]),
-                "time_s": json_value(enrolment.time_s[row]),
+                "name": profiles.devices[at],
+                "kinds": [kind],
+                "senders": [],
+                "bursts": own.bursts.sum(),
+                "sessions": [
+                    dict(zip(("name", "bursts", "snr_db", "time_s", "left_out"), row, strict=True))
+                    for row in zip(*columns, strict=True)
+                ],
+                "fingerprint": dict(zip(names, profiles.mean[at], strict=True)),
+                "tolerances": dict(zip(names, tolerances[at], strict=True)),
+                "protection": protection._asdict(),
             }
         )
-    confusions = np.triu(scorer.confusions(), 1)
-    pairs = np.argwhere(confusions > _ALIKE_CONFUSION)
-    pairs = pairs[np.argsort(-confusions[pairs[:, 0], pairs[:, 1]])]
-    return {
-        "features": names,
-        "devices": list(devices.values()),
-        "too_alike": [
-            {"devices": profiles.devices[pair].tolist(), "confusion": float(confusions[*pair])}
-            for pair in pairs
-        ],
-    }
+    return devices

@@ -20,16 +20,21 @@ from rfprint.methods import make_method
 from rfprint.methods.base import Method
 from rfprint.methods.physical import Physical
 from rfprint.model import schema
+from rfprint.model.addresses import owners_of, require_own_addresses
+from rfprint.model.assessed import Assessed
+from rfprint.model.claims import weigh_claims
 from rfprint.model.description import describe
-from rfprint.model.judging import judge
+from rfprint.model.judging import Judge
 from rfprint.model.projection import Projection
+from rfprint.model.receiving import receiver_ppm
 from rfprint.model.storage import damaged, edition, read_state, write_state
 from rfprint.model.verdict import Verdict
 from rfprint.receiver import find_bursts, synchronized
-from rfprint.scoring import Scorer, require_measured
+from rfprint.scoring import Roster
 from rfprint.signals import family
 from rfprint.support.arrays import Array, commonest
-from rfprint.support.errors import RfprintError, naming
+from rfprint.support.checks import require_between
+from rfprint.support.errors import RfprintError, naming, require_choice
 from rfprint.support.files import PathLike, locked
 from rfprint.support.progress import log
 from rfprint.support.units import format_si
@@ -48,31 +53,34 @@ def train(
     method: str | Method = "physical",
     *,
     false_rejection_rate: float = 0.01,
+    false_acceptance_rate: float = 0.05,
     **parameters: Any,
 ) -> Model:
     """Fit a method to labelled bursts and enrol their devices.
 
     ``false_rejection_rate`` is the share of a real device's bursts, or pools, that may be turned
-    away. Other keywords are the method's parameters. An estimator is copied, not changed.
+    away, and ``false_acceptance_rate`` that of other radios' that may be taken for proof. Other
+    keywords are the method's parameters. An estimator is copied, not changed.
     """
-    if not 0 < false_rejection_rate < 1:
-        raise RfprintError(
-            f"a false-rejection rate of {false_rejection_rate} is not between 0 and 1; "
-            "write 1% as 0.01"
-        )
+    for error, share in (
+        ("rejection", false_rejection_rate),
+        ("acceptance", false_acceptance_rate),
+    ):
+        if not 0 < share < 1:
+            raise RfprintError(
+                f"a false-{error} rate of {share} is not between 0 and 1; write 1% as 0.01"
+            )
     bursts = synchronized(bursts if isinstance(bursts, Bursts) else load(bursts))
     fitted = make_method(method) if isinstance(method, str) else copy.deepcopy(method)
     fitted.set_params(**parameters).fit(bursts)
     projection = None
     if isinstance(fitted, Physical):
-        scorer = fitted.scorer_
+        roster = fitted.roster_
     else:
         vectors = fitted.transform(bursts).astype(np.float64)
         projection = Projection.fit(fitted, bursts, np.nan_to_num(vectors))
-        scorer = Scorer.fit(
-            bursts, projection.estimates(vectors, bursts.snr_db), projection.features
-        )
-        if len(scorer.enrolment.device) == len(scorer.profiles.devices):
+        roster = Roster.fit(bursts, projection.estimates(vectors, bursts.snr_db), projection.priors)
+        if len(set(zip(bursts.device, bursts.session, strict=True))) == len(roster.devices):
             log.info(
                 "Each device has one session, so %s has learned this room too. Add sessions "
                 "before you rely on its verdicts elsewhere.",
@@ -82,7 +90,7 @@ def train(
     bandwidth = float(np.median(np.nan_to_num(bursts.bandwidth_hz, nan=rate)))
     return Model(
         method=fitted,
-        scorer=scorer,
+        roster=roster,
         projection=projection,
         front_end=bursts.front_end,
         sample_rate=rate,
@@ -90,7 +98,8 @@ def train(
         lowest_rate=min(rate, float(bursts.sample_rate.min()), _BANDWIDTHS_NEEDED * bandwidth),
         center_frequency=commonest(bursts.center_frequency),
         false_rejection_rate=false_rejection_rate,
-        senders=_senders(bursts),
+        false_acceptance_rate=false_acceptance_rate,
+        senders=owners_of(bursts),
         simulated=bool(bursts.simulated.any()),
     )
 
@@ -100,7 +109,7 @@ class Model:
     """What :func:`train` returns and a model file holds."""
 
     method: Method
-    scorer: Scorer
+    roster: Roster
     projection: Projection | None
     front_end: FrontEnd
     sample_rate: float  # at which bursts are compared
@@ -108,40 +117,94 @@ class Model:
     lowest_rate: float  # slower captures are refused
     center_frequency: float | None
     false_rejection_rate: float
+    false_acceptance_rate: float = 0.05
     senders: dict[str, str]  # the device that each enrolled address belongs to
     simulated: bool
 
     def __post_init__(self) -> None:
         self._editions: dict[str, object] = {}  # of the file that it was loaded from
-        self._take_scorer(self.scorer)
+        self._take(self.roster)
 
     @property
     def devices(self) -> list[str]:
-        names: list[str] = self.scorer.profiles.devices.tolist()
+        names: list[str] = self.roster.devices.tolist()
         return names
 
     def __repr__(self) -> str:
         return f"<{self.method.name} model of {len(self.devices)} {self.front_end.signal} devices>"
 
-    def identify(self, bursts: Heard, *, pool: int = 1) -> list[Verdict]:
-        """Name the sender of each burst, or of each pool of up to ``pool``."""
-        return self._judge(self._cut(bursts), pool, claims=None)
+    def identify(self, bursts: Heard, *, pool: int = 1, ppm: float | None = None) -> list[Verdict]:
+        """Name the sender of each burst, or of each pool of up to ``pool``.
 
-    def verify(self, bursts: Heard, *, claim: str | None = None, pool: int = 1) -> list[Verdict]:
+        ``ppm`` is by how much this receiver's carriers read higher than at enrolment. By default
+        it is estimated from these bursts, where they are of three devices or more.
+        """
+        assessed = self.assess(bursts)
+        return self._judge_of(assessed, pool, ppm)(assessed, None)
+
+    def verify(
+        self, bursts: Heard, *, claim: str | None = None, pool: int = 1, ppm: float | None = None
+    ) -> list[Verdict]:
         """Check bursts against the device ``claim``, or else against the address each bears."""
+        assessed = self.assess(bursts)
+        return self._judge_of(assessed, pool, ppm)(assessed, self.claims(assessed.bursts, claim))
+
+    def weigh(
+        self, bursts: Heard, *, claim: str | None = None, ppm: float | None = None
+    ) -> dict[str, str]:
+        """One verdict for each device that is claimed, on all of its bursts together."""
+        assessed = self.assess(bursts)
+        judge = self._judge_of(assessed, 1, ppm)
+        return weigh_claims(judge, assessed, self.claims(assessed.bursts, claim))
+
+    def assess(self, bursts: Heard) -> Assessed:
+        """Measure bursts once, for any number of verdicts from a :meth:`judge`."""
         bursts = self._cut(bursts)
+        votes = np.empty((len(bursts), 0 if self.projection is None else len(self.devices)))
+        if not len(bursts):
+            estimates = Estimates(*np.empty((2, 0, len(self.roster.features))))
+        elif self.projection is None:
+            assert isinstance(self.method, Physical)
+            estimates = self.method.estimates(bursts)
+        else:
+            scores, vectors = self.method.assess(bursts)
+            votes = np.nan_to_num(scores[:, np.isin(self.method.classes_, self.devices)])
+            estimates = self.projection.estimates(vectors, bursts.snr_db)
+        return Assessed(bursts.without_samples(), estimates, votes)
+
+    def judge(self, *, pool: int = 1, ppm: float | None = None, in_doubt: bool = False) -> Judge:
+        """What turns assessed bursts and their claims into verdicts.
+
+        While the receiver's crystal is ``in_doubt``, a carrier that is off is only unproven.
+        """
+        if pool < 1:
+            raise RfprintError(f"a pool of {pool} bursts is empty; give --pool 1 or more")
+        require_between("the receiver's ppm", ppm or 0, -1000, 1000)
+        rates = self.false_rejection_rate, self.false_acceptance_rate
+        return Judge(self.roster, *rates, pool, ppm, in_doubt)
+
+    def receiver_ppm(self, assessed: Assessed) -> float | None:
+        """By how much carriers read higher than at enrolment; None if too few devices show it."""
+        return receiver_ppm(self.roster, assessed, self.claims(assessed.bursts))
+
+    def claims(self, bursts: Bursts, claim: str | None = None) -> Array:
+        """Whom each burst claims to be: ``claim``, its address's owner, or else that address."""
         if claim is not None:
-            return self._judge(bursts, pool, claims=[self._enrolled_name(claim)] * len(bursts))
-        return self._judge(bursts, pool, claims=self._as_enrolled(bursts.sender))
+            return np.full(len(bursts), self._enrolled_name(claim), object)
+        return self._as_enrolled(bursts.sender)
 
     def owner(self, name: str) -> str | None:
         """The enrolled device that has this name or bears this address."""
-        if name in self.scorer.profiles.devices:
+        if name in self.roster.devices:
             return name
         return self.senders.get(name, self.senders.get(name.lower()))
 
-    def enroll(self, bursts: Bursts | PathLike) -> None:
-        """Add the devices and sessions of labelled bursts."""
+    def enroll(self, bursts: Bursts | PathLike, *, force: bool = False) -> None:
+        """Add the devices and sessions of labelled bursts.
+
+        Unless forced, a session that is another radio's by its fingerprint or its address is
+        refused, and the model stays as it was.
+        """
         bursts = self._cut(bursts, labelled=True)
         if not len(bursts) or (bursts.device == "").any():
             raise RfprintError("enrolling needs bursts that all have a device; use DEVICE/ folders")
@@ -153,27 +216,37 @@ class Model:
                 f"a {self.method.name} model needs retraining to enrol the new device {new[0]!r}; "
                 "run 'rfprint train' on all devices, or use the physical method"
             )
-        estimates = self.estimates(bursts)
-        # What the enrolled devices show beyond their carrier, new bursts must show too.
-        needed = self.scorer.profiles.shown
-        telling = needed & ~self.scorer.imitable
-        require_measured(bursts, estimates.values[:, telling if telling.any() else needed])
-        self._take_scorer(self.scorer.enrolled(bursts, estimates))
-        self.senders = _senders(bursts) | self.senders
+        if not force:
+            require_own_addresses(bursts, self.senders)
+        if isinstance(self.method, Physical):
+            method = copy.deepcopy(self.method)  # so that a refusal changes nothing
+            self.method, roster = method, method.enrolled(bursts, force=force)
+        else:
+            assert self.projection is not None
+            estimates, priors = self.estimates(bursts), self.projection.priors
+            roster = self.roster.enrolled(bursts, estimates, priors, force=force)
+        self._take(roster)
+        self.senders = owners_of(bursts) | self.senders
         self.simulated |= bool(bursts.simulated.any())
 
-    def forget(self, device: str) -> None:
-        """Remove a device and its sessions."""
+    def forget(self, device: str, *, session: str | None = None) -> None:
+        """Remove a device and its sessions, or only one session."""
         device = self._enrolled_name(device)
-        if len(self.devices) == 1:
+        tables = [each.enrolment for each in self.roster.kinds.values()]
+        own = {name for table in tables for name in table.session[table.device == device]}
+        if session is not None:
+            require_choice(f"session of {device}", session, sorted(own))
+        roster = self.roster.without(device, session)
+        if not roster.kinds:
             raise RfprintError(f"{device!r} is the model's only device; delete the model instead")
-        self._take_scorer(self.scorer.without(device))
-        self.senders = {sender: name for sender, name in self.senders.items() if name != device}
+        if session is not None and device not in roster.devices:
+            raise RfprintError(f"{device!r} has no other sound session; forget the device instead")
+        self._take(roster)
+        self.senders = {key: name for key, name in self.senders.items() if name in roster.devices}
 
     def estimates(self, bursts: Heard) -> Estimates:
-        """Each burst's value of each of ``scorer.features``."""
-        bursts, nothing = self._cut(bursts), np.empty((0, len(self.scorer.features)))
-        return self._assess(bursts)[0] if len(bursts) else Estimates(nothing, nothing)
+        """Each burst's value of each feature that :meth:`describe` lists."""
+        return self.assess(bursts).estimates
 
     def input_options(self, options: Mapping[str, Any]) -> Any:
         """Options for reading inputs, with the model's front end wherever they are silent."""
@@ -198,15 +271,6 @@ class Model:
             self.check_rate(bursts.sample_rate[slowest], source=source)
         return bursts
 
-    def _assess(self, bursts: Bursts) -> tuple[Estimates, Array | None]:
-        """The estimates and, where a classifier does the naming, its scores of each device."""
-        if isinstance(self.method, Physical):
-            return self.method.estimates(bursts), None
-        assert self.projection is not None
-        scores, vectors = self.method.assess(bursts)
-        votes = np.nan_to_num(scores[:, np.isin(self.method.classes_, self.devices)])
-        return self.projection.estimates(vectors, bursts.snr_db), votes
-
     def describe(self) -> dict[str, Any]:
         """The devices, their sessions and the pairs that are too alike, as JSON values."""
         return {
@@ -215,9 +279,10 @@ class Model:
             "sample_rate": self.sample_rate,
             "center_frequency": self.center_frequency,
             "false_rejection_rate": self.false_rejection_rate,
+            "false_acceptance_rate": self.false_acceptance_rate,
             "simulated": self.simulated,
             "training": self.method.summary(),
-            **describe(self.scorer, self.senders),
+            **describe(self.roster, self.senders, self.false_rejection_rate),
         }
 
     def save(self, path: PathLike) -> None:
@@ -237,7 +302,7 @@ class Model:
             "method": method,
             "front_end": vars(self.front_end),
             "projection": self.projection and vars(self.projection),
-            "scorer": self.scorer.state(),
+            "kinds": schema.stored_roster(self.roster),
         }
         with locked(path):
             place, current = os.path.realpath(path), edition(path)
@@ -269,7 +334,7 @@ class Model:
             method.restore(state["method"]["state"])
             model = cls(
                 method=method,
-                scorer=Scorer.from_state(state["scorer"]),
+                roster=schema.restored_roster(state["kinds"]),
                 projection=state["projection"] and Projection(**state["projection"]),
                 front_end=FrontEnd(**state["front_end"]),
                 **schema.restored(schema.MODEL, state),
@@ -289,43 +354,21 @@ class Model:
                 f"learned; record at {format_si(self.lowest_rate, 'S/s')} or more, or retrain"
             )
 
-    def _judge(self, bursts: Bursts, pool: int, claims: list[str] | None) -> list[Verdict]:
-        if pool < 1:
-            raise RfprintError(f"a pool of {pool} bursts is empty; give --pool 1 or more")
-        if not len(bursts):
-            return []
-        estimates, votes = self._assess(bursts)
-        return judge(
-            bursts,
-            estimates,
-            self.scorer,
-            votes=votes,
-            claims=claims,
-            pool=pool,
-            false_rejection_rate=self.false_rejection_rate,
-        )
+    def _judge_of(self, assessed: Assessed, pool: int, ppm: float | None) -> Judge:
+        return self.judge(pool=pool, ppm=self.receiver_ppm(assessed) if ppm is None else ppm)
 
-    def _take_scorer(self, scorer: Scorer) -> None:
-        self.scorer = scorer
+    def _take(self, roster: Roster) -> None:
+        self.roster = roster
         if isinstance(self.method, Physical):
-            self.method.take_scorer(scorer)
+            self.method.name_from(roster)
 
-    def _as_enrolled(self, names: Array) -> list[str]:
+    def _as_enrolled(self, names: Array) -> Array:
         """Each name or address as its owner's name, or unchanged where it has no owner."""
         owners = {name: self.owner(name) or name for name in set(names)}
-        return [owners[name] for name in names]
+        return np.array([owners[name] for name in names], object)
 
     def _enrolled_name(self, name: str) -> str:
         if (device := self.owner(name)) is None:
             listed = ", ".join(self.devices[:8]) + (", ..." if len(self.devices) > 8 else "")
             raise RfprintError(f"{name!r} is not enrolled; the model has {listed}")
         return device
-
-
-def _senders(bursts: Bursts) -> dict[str, str]:
-    """Each address that the bursts bear, and the device that bore it first."""
-    owners: dict[str, str] = {}
-    for sender, device in zip(bursts.sender, bursts.device, strict=True):
-        if sender:
-            owners.setdefault(sender, device)
-    return owners

@@ -65,8 +65,7 @@ class Projection:
         least_snr_db = float(np.interp(_LEAST_AGREEMENT, np.maximum.accumulate(agreement), snr_db))
         return cls(center, axes, np.maximum(spread, 1.0), snr_db, shift, variance, least_snr_db)
 
-    @property
-    def features(self) -> list[Feature]:
+    def priors(self, kind: str) -> list[Feature]:
         return [
             Feature(
                 name=f"axis_{number}",

@@ -6,6 +6,11 @@ docs/files.md describes each key. The names here are the file's, and stay when a
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from rfprint.hardware.estimates import ONE_KIND, Feature
+from rfprint.scoring import Enrolment, NoiseModel, Roster, Scorer
+
 State: TypeAlias = dict[str, Any]
 
 FORMAT_VERSION = 2
@@ -17,8 +22,24 @@ MODEL = {
     "lowest_rate_hz": "lowest_rate",
     "center_frequency_hz": "center_frequency",
     "false_rejection_rate": "false_rejection_rate",
+    "false_acceptance_rate": "false_acceptance_rate",
     "addresses": "senders",
     "simulated": "simulated",
+}
+FEATURE = {
+    key: key
+    for key in (
+        *("name", "label", "unit", "spread", "drift", "tolerance", "proportional_above"),
+        *("imitable", "per_receiver_ppm", "lasts", "odd", "replaces"),
+    )
+}
+NOISE = {"scale": "scale", "floor": "floor", "dof": "dof"}
+SESSIONS = {
+    key: key
+    for key in (
+        *("device", "session", "receiver", "left_out", "bursts", "time_s", "snr_db"),
+        *("mean", "variance", "burst_variance", "wander", "unrest"),
+    )
 }
 
 
@@ -28,6 +49,31 @@ def stored(keys: dict[str, str], part: object) -> State:
 
 def restored(keys: dict[str, str], state: State) -> State:
     return {attribute: state[key] for key, attribute in keys.items() if key in state}
+
+
+def stored_roster(roster: Roster) -> list[State]:
+    return [
+        {
+            "kind": kind,
+            "features": [stored(FEATURE, feature) for feature in scorer.features],
+            "noise": stored(NOISE, scorer.noise),
+            "sessions": stored(SESSIONS, scorer.enrolment),
+        }
+        for kind, scorer in roster.kinds.items()
+    ]
+
+
+def restored_roster(kinds: list[State]) -> Roster:
+    return Roster(
+        {
+            each["kind"]: Scorer(
+                [Feature(**restored(FEATURE, feature)) for feature in each["features"]],
+                NoiseModel(**restored(NOISE, each["noise"])),
+                Enrolment(**restored(SESSIONS, each["sessions"])),
+            )
+            for each in kinds
+        }
+    )
 
 
 def migrated(state: State, version: int) -> State:
@@ -47,6 +93,16 @@ def _from_1(state: State) -> None:
         state["scorer"] = own.pop("scorer")
         own["estimator"] = own.pop("keying") or {"frequency_hz": own["center_frequency"]}
         own["front_end"] = state["front_end"]
+    scorer = state.pop("scorer")
+    sessions = scorer.pop("enrolment")
+    count = len(sessions["device"])
+    sessions |= {"receiver": np.full(count, "", object), "left_out": np.zeros(count, bool)}
+    # Its wander was a floor on drift, with no test against chance.
+    sessions |= {"unrest": sessions["wander"], "wander": np.full_like(sessions["wander"], np.nan)}
+    for feature in scorer["features"]:
+        if feature["name"] == "carrier_hz":
+            feature["per_receiver_ppm"] = (state["center_frequency_hz"] or 0) / 1e6
+    state["kinds"] = [{"kind": ONE_KIND, "sessions": sessions, **scorer}]
 
 
 _MIGRATIONS: list[Callable[[State], None]] = [_from_1]

@@ -1,18 +1,16 @@
 """What the model says of one burst or pool."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
-
-from rfprint.hardware.estimates import Feature
 from rfprint.support.arrays import Array
 from rfprint.support.json_values import json_value
 
-# What `verify` says in the place of `identify`'s words.
+# What `verify` says in the place of `identify`'s words. Both say `unproven` and `poor`.
 CLAIM_WORDS = {"known": "match", "unknown": "mismatch"}
+_HIDDEN = {"time_s", "verified", "members", "deviations"}
 
 
 @dataclass(frozen=True)
@@ -25,37 +23,34 @@ class Verdict:
 
     file: str
     start: int  # the first burst's first sample, or its row in a table
+    start_s: float | None  # the seconds into its file; None in a table
     length: int  # from there to the last burst's end; in a table, the first row's samples
     bursts: int
     best: str
-    verdict: str  # known, unknown or poor; from verify: match, mismatch, poor or unclaimed
-    score: float  # natural-log likelihood ratio of this device against a stranger
+    verdict: str  # known, unproven, unknown or poor; from verify see CLAIM_WORDS, or unclaimed
+    score: float  # natural-log likelihood ratio of this device against another radio
     p_value: float  # how often the real device would fit this badly
     snr_db: float
     carrier_hz: float
+    receiver_ppm: float | None  # by which carriers read high, and was taken off; None if unknown
     sender: str | None
     claimed: str | None
+    cause: str | None  # of a poor verdict, in one word
     reason: str | None
+    time_s: float = field(repr=False, compare=False)  # Unix time of the first burst, or NaN
     verified: bool = field(repr=False)  # whether a claim was checked
     members: Array = field(repr=False, compare=False)  # indices into the bursts that were given
     deviations: Array = field(repr=False, compare=False)  # per feature, in standard deviations
 
+    @property
+    def time(self) -> str | None:
+        """When it was recorded, in ISO 8601."""
+        if not (math.isfinite(self.time_s) and 0 <= self.time_s < 1e11):
+            return None
+        return datetime.fromtimestamp(self.time_s, UTC).isoformat(timespec="microseconds")
+
     def to_dict(self) -> dict[str, Any]:
         """The line that ``--json`` prints. Unknown numbers are None."""
-        hidden = {"verified", "members", "deviations"} | (set() if self.verified else {"claimed"})
-        return {name: json_value(value) for name, value in vars(self).items() if name not in hidden}
-
-
-def explain(
-    features: Sequence[Feature], *, measured: Array, enrolled: Array, scales: Array, blame: Array
-) -> str:
-    """Name the features that fit worst: ``IQ imbalance 0.21 dB, enrolled -0.08 ± 0.03``."""
-    clauses = []
-    for column in np.argsort(-blame)[:2]:
-        if blame[column] >= blame.max() / 2:
-            feature, scale = features[column], scales[column]
-            places = max(0, -math.floor(math.log10(scale / 2)))
-            value = f"{measured[column]:.{places}f} {feature.unit}".strip()
-            usual = f"{enrolled[column]:.{places}f} ± {scale:.{places}f}"
-            clauses.append(f"{feature.label} {value}, enrolled {usual}")
-    return "; ".join(clauses)
+        hidden = _HIDDEN if self.verified else _HIDDEN | {"claimed"}
+        shown = {name: json_value(each) for name, each in vars(self).items() if name not in hidden}
+        return shown | {"time": self.time}

@@ -15,19 +15,22 @@ from rfprint.support.arrays import Array
 # Never below 1: a figure learned at high SNR must not make weak bursts look certain.
 _SCALES = np.array([1.0, 1.5, 2.5, 4.0])
 _DOFS = np.array([3.0, 5.0, 8.0, 15.0, 30.0, 100.0])
+_UNSEEN_DOF = 5.0
 _FITTED_BURSTS = 1500
+_LEAST_FLOOR = 0.05  # of the drift: what few bursts may hide, and more of them rule out
 
 
 @dataclass(frozen=True)
 class Pooled:
-    """Averages over groups of bursts. Each array is (groups, features)."""
+    """Averages over groups of bursts. The first three are (groups, features)."""
 
     values: Array  # NaN where no burst measured the feature
     variances: Array  # of the average; infinite there
     counts: Array  # bursts that measured it
+    time_s: Array  # Unix time of each group, or NaN
 
     def __getitem__(self, index: Array | slice) -> Pooled:
-        return Pooled(self.values[index], self.variances[index], self.counts[index])
+        return Pooled(*(column[index] for column in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -40,20 +43,27 @@ class NoiseModel:
 
     @classmethod
     def fit(cls, estimates: Estimates, sessions: Array, features: Sequence[Feature]) -> NoiseModel:
-        """Learn from how bursts scatter within their numbered sessions."""
-        values = _measured(estimates)
-        counts = group_sums(~np.isnan(values), sessions)[sessions]
-        # A session's own median hides some of its scatter, and all of a lone burst's.
-        residuals = values - group_medians(values, sessions)[sessions]
-        residuals *= np.sqrt(counts / np.maximum(counts - 1, 1))
-        usable = (counts > 1) & ~np.isnan(residuals) & ((residuals != 0) | (counts > 9))
-        fitted = []
+        """Learn from the steps between successive bursts of numbered sessions.
+
+        Slow wander hardly shows in those, and is kept apart, as it does not average out.
+        """
+        order = np.argsort(sessions, kind="stable")
+        values, fitted = _measured(estimates), []
         for column, feature in enumerate(features):
-            rows = np.flatnonzero(usable[:, column])
-            rows = rows[:: 1 + len(rows) // _FITTED_BURSTS]
-            stated = estimates.variances[rows, column]
-            fitted.append(_fit_feature(residuals[rows, column], stated, feature.drift))
+            rows = order[~np.isnan(values[order, column])]
+            paired = np.flatnonzero(np.diff(sessions[rows]) == 0)
+            paired = paired[:: 1 + len(paired) // _FITTED_BURSTS]
+            pairs = np.stack([rows[paired], rows[paired + 1]])
+            steps = np.diff(values[pairs, column], axis=0)[0] / np.sqrt(2)
+            stated = estimates.variances[pairs, column].mean(0)
+            fitted.append(_fit_feature(steps, stated, _LEAST_FLOOR * feature.drift))
         return cls(*np.array(fitted).T.copy())
+
+    def widened(self, floors: Sequence[float]) -> NoiseModel:
+        """The model with further features, of which nothing is learned."""
+        scale = np.append(self.scale, np.ones(len(floors)))
+        dof = np.append(self.dof, np.full(len(floors), _UNSEEN_DOF))
+        return NoiseModel(scale, np.append(self.floor, floors), dof)
 
     def complete(self, estimates: Estimates) -> Estimates:
         """The estimates with their whole burst variance: infinite where a value is missing."""
@@ -61,7 +71,7 @@ class NoiseModel:
         variances = self.scale * estimates.variances + self.floor
         return Estimates(values, np.where(np.isnan(values), np.inf, variances))
 
-    def pool(self, completed: Estimates, groups: Array) -> Pooled:
+    def pool(self, completed: Estimates, groups: Array, time_s: Array | None = None) -> Pooled:
         """Average completed estimates within numbered groups, discounting stray values."""
         known = ~np.isnan(completed.values)
         counts = group_sums(known, groups)
@@ -74,7 +84,10 @@ class NoiseModel:
                 means += group_sums(weights * residuals, groups) / group_sums(weights, groups)
             # Heavy tails carry less information than their scale suggests.
             penalty = 1 + 2 / (self.dof + 1) * (1 - 1 / np.maximum(counts, 1))
-            return Pooled(means, penalty / group_sums(precision, groups), counts)
+            variances = penalty / group_sums(precision, groups)
+        times_s = np.full(len(counts), np.nan)
+        times_s[groups] = np.nan if time_s is None else time_s
+        return Pooled(means, variances, counts, times_s)
 
 
 def _measured(estimates: Estimates) -> Array:
@@ -82,11 +95,11 @@ def _measured(estimates: Estimates) -> Array:
     return np.where(sound, estimates.values, np.nan).astype(np.float64)
 
 
-def _fit_feature(residuals: Array, stated: Array, drift: float) -> tuple[float, float, float]:
+def _fit_feature(residuals: Array, stated: Array, least: float) -> tuple[float, float, float]:
     """The likeliest scale, floor and degrees of freedom, searched on a grid."""
-    least_floor = drift**2 * 2 / (2 + len(residuals))
+    least_floor = least**2 * 2 / (2 + len(residuals))
     if len(residuals) < 2:
-        return 1.0, least_floor, 5.0
+        return 1.0, least_floor, _UNSEEN_DOF
     unit = float(np.quantile(residuals**2, 0.7)) + least_floor
     deviations = (residuals / np.sqrt(unit)).astype(np.float32)
     stated = (stated / unit).astype(np.float32)

@@ -15,25 +15,35 @@ from rfprint.support.arrays import Array, group_members
 _FALSE_SPLITS = 0.005
 
 
-def form_pools(bursts: Bursts, completed: Estimates, scorer: Scorer, *, size: int) -> Array:
+def form_pools(
+    bursts: Bursts,
+    completed: Estimates | None = None,
+    scorer: Scorer | None = None,
+    *,
+    size: int,
+    apart: Array | None = None,
+) -> Array:
     """Each burst's pool, numbered in order of first bursts.
 
-    A pool is up to ``size`` successive bursts of one file and one address. It is split for as
-    long as some of its bursts disagree with the rest by more than noise explains.
+    A pool is up to ``size`` successive bursts of one file and one address, of which those with
+    other words in ``apart`` are pooled by themselves. Given estimates, it is split for as long as
+    some of its bursts disagree with the rest by more than noise explains.
     """
     if size == 1:
         return np.arange(len(bursts))
     streams = number_pairs(bursts.file, bursts.sender)[1]
     runs = streams * len(bursts) + ranks_within(streams) // size
-    waiting = group_members(np.unique(runs, return_inverse=True)[1])
+    waiting = group_members(number_pairs(runs, runs if apart is None else apart)[1])
     firsts = np.empty(len(bursts), np.int64)
     while waiting:
         members = waiting.pop()
-        apart = _dissenters(completed[members], scorer) if len(members) > 1 else None
-        if apart is None:
+        split = None
+        if completed and scorer and len(members) > 1:
+            split = _dissenters(completed[members], scorer)
+        if split is None:
             firsts[members] = members[0]
         else:
-            waiting += [members[apart], members[~apart]]
+            waiting += [members[split], members[~split]]
     return np.unique(firsts, return_inverse=True)[1]
 
 
@@ -41,6 +51,7 @@ def _dissenters(completed: Estimates, scorer: Scorer) -> Array | None:
     """A mask of the bursts that stand apart, or None when all could be one radio's."""
     count = len(completed)
     precision = 1 / completed.variances
+    wander = 2 * scorer.profiles.drift.within  # between two stretches of one radio
     values = np.nan_to_num(completed.values)
     total = precision.sum(0) + 1e-300
     residuals = values - (precision * values).sum(0) / total
@@ -56,7 +67,7 @@ def _dissenters(completed: Estimates, scorer: Scorer) -> Array | None:
     known = strength > 1e-9 * total
     sizes = np.arange(1, count)
     dof = scorer.noise.dof * np.minimum(sizes, count - sizes)[:, None]
-    squares = normal_squared(pull, np.where(known, strength, np.inf), dof)
+    squares = normal_squared(pull, np.where(known, strength * (1 + strength * wander), np.inf), dof)
     chance = tail_probability(squares, known * relevance)
 
     # The cut was chosen among all ways to pick that many bursts.

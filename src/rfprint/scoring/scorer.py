@@ -1,16 +1,15 @@
-"""Naming a sender, and testing a claim."""
+"""The devices of one kind: naming a sender, testing its fit, and weighing it against strangers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
 from rfprint.bursts import Bursts
 from rfprint.hardware.estimates import Estimates, Feature
+from rfprint.scoring.drift import ageing, level_weights
 from rfprint.scoring.enrolment import Enrolment
 from rfprint.scoring.groups import number_pairs
 from rfprint.scoring.noise import NoiseModel, Pooled
@@ -19,146 +18,170 @@ from rfprint.scoring.student import log_density, normal_squared, tail_probabilit
 from rfprint.support.arrays import Array
 from rfprint.support.threads import map_batches
 
-# How often one estimate is plain wrong, and could be any radio's.
-_STRAY_SHARE = 0.003
-# How often a whole session drifts as far as the thresholds allow.
-_ROUGH_SHARE = 0.1
-_STRANGER_DOF = 8.0
-# The part of the false rejections that the imitable features may cause.
-_IMITABLE_SHARE = 0.5
-# A stranger is unrelated, or copies what is imitable, or is a twin that differs in nothing else.
-_LOG_STRANGER_SHARES = np.log([0.45, 0.45, 0.1])[:, None]
+_STRAY_SHARE = 0.003  # how often one estimate is plain wrong, and could be any radio's
+_STRAY_DOF = 4.0
+_BIAS_SHARE = 0.1  # of a burst's variance
+_IMITABLE_SHARE = 0.5  # the part of the false rejections that the imitable features may cause
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Likelihoods:
+    """Log densities of each pool as each device, then as the two strangers."""
+
+    hardware: Array  # (pools, devices + 2), of the features that cannot be imitated
+    imitable: Array
+    stated_share: float
+
+    @property
+    def whole(self) -> Array:
+        """(pools, devices), on every feature."""
+        whole: Array = (self.hardware + self.imitable)[:, :-2]
+        return whole
+
+    def against_strangers(self, devices: Array) -> Array:
+        """The log odds that each pool is that device's, and no other enrolled or unknown radio's.
+
+        A stranger may pass for any enrolled device, so it counts as much as all of them.
+        """
+        own, rivals, stranger = self._parts(self.hardware + self.imitable, devices)
+        odds: Array = own - np.maximum(rivals, stranger + np.log(self.hardware.shape[1] - 2))
+        return odds
+
+    def against_clones(self, devices: Array) -> Array:
+        """The log likelihood ratio of that device to a radio of its model on its carrier.
+
+        Real fleets hold twins, which no bell curve expects, so the other enrolled devices
+        stand for such a radio too.
+        """
+        own, rivals, stranger = self._parts(self.hardware, devices)
+        ratio: Array = own - np.maximum(
+            rivals - np.log(max(self.hardware.shape[1] - 3, 1)), stranger
+        )
+        return ratio
+
+    def _parts(self, densities: Array, devices: Array) -> tuple[Array, Array, Array]:
+        own = devices[:, None] == np.arange(densities.shape[1] - 2)
+        rivals = np.logaddexp.reduce(np.where(own, -np.inf, densities[:, :-2]), axis=1)
+        with np.errstate(divide="ignore"):
+            shares = np.log([1 - self.stated_share, self.stated_share])
+        return densities[:, :-2][own], rivals, np.logaddexp.reduce(densities[:, -2:] + shares, 1)
+
+
+@dataclass(frozen=True)
+class Fit:
     """Each pool against one device. The last three are (pools, features)."""
 
-    score: Array  # natural-log likelihood ratio against a stranger
-    likelihood: Array  # the same against an unrelated radio alone, which compares two devices
-    p_value: Array  # how often the real device would fit this badly
-    information: Array  # nats that the noise leaves for telling radios apart
+    hardware_p: Array  # how often the real device's flaws would fit this badly
+    imitable_p: Array
+    worst: Array  # the square of the normal deviate of the telling feature that is furthest out
     deviations: Array  # from the enrolled value, in `scales`; NaN where unmeasured
     scales: Array
     blame: Array  # each feature's part in a poor fit
 
+    @property
+    def p_value(self) -> Array:
+        """Each part has a test of its own, so that matching one cannot dilute the other."""
+        least = np.minimum(
+            self.hardware_p / (1 - _IMITABLE_SHARE), self.imitable_p / _IMITABLE_SHARE
+        )
+        capped: Array = np.minimum(least, 1)
+        return capped
+
 
 class Scorer:
-    """The enrolled devices, and the scores that follow from them."""
+    """The enrolled devices of one kind, and the scores that follow from them."""
 
     def __init__(self, features: Sequence[Feature], noise: NoiseModel, enrolment: Enrolment):
         self.features = tuple(features)
         self.noise = noise
         self.enrolment = enrolment
-        self.profiles = Profiles.learn(enrolment, features)
+        self.profiles = Profiles.learn(enrolment[~enrolment.left_out], features)
         self.imitable = np.array([feature.imitable for feature in features])
+        self.per_receiver_ppm = np.array([feature.per_receiver_ppm for feature in features])
+        self._replaces = np.array(
+            [[b.name in a.replaces for b in features] for a in features], "f4"
+        )
 
     @classmethod
     def fit(cls, bursts: Bursts, estimates: Estimates, features: Sequence[Feature]) -> Scorer:
         noise = NoiseModel.fit(estimates, number_pairs(bursts.device, bursts.session)[1], features)
         return cls(features, noise, Enrolment.summarize(bursts, estimates, noise))
 
-    def enrolled(self, bursts: Bursts, estimates: Estimates) -> Scorer:
-        """A scorer that also knows these bursts' devices and sessions."""
-        added = Enrolment.summarize(bursts, estimates, self.noise)
-        return Scorer(self.features, self.noise, self.enrolment.joined(added))
+    def with_enrolment(self, enrolment: Enrolment) -> Scorer:
+        return Scorer(self.features, self.noise, enrolment)
 
-    def without(self, device: str) -> Scorer:
-        return Scorer(self.features, self.noise, self.enrolment[self.enrolment.device != device])
+    def _replaced(self, counts: Array, shown: Array) -> Array:
+        """Which features give way to a finer one that is both measured and enrolled."""
+        replaced: Array = ((counts > 0) & shown) @ self._replaces > 0
+        return replaced
 
-    def log_likelihoods(self, pooled: Pooled) -> Array:
-        """Each pool as each device, against a stranger, on every feature: (pools, devices)."""
+    def likelihoods(self, pooled: Pooled) -> Likelihoods:
+        """Each pool's density under each hypothesis, averaged over the levels of drift."""
         profiles = self.profiles
-        likelihoods = np.empty((len(pooled.values), len(profiles.devices)))
-
-        allowed = np.where(np.isnan(profiles.mean), 0, profiles.threshold_variance)
-        drifts = profiles.naming_variance, np.maximum(profiles.naming_variance, allowed)
+        used = profiles.shown & (pooled.counts > 0).any(0)
+        unit = np.sqrt(profiles.fleet_variance[used])  # so that single precision is enough
+        centers = ((profiles.centers - profiles.fleet_mean)[..., used] / unit).astype("f4")
+        drifts = (profiles.variances[..., used] / unit**2).astype("f4")
+        groups = np.stack([~self.imitable[used], self.imitable[used]], axis=1).astype("f4")
+        shown = np.vstack([~np.isnan(profiles.mean), profiles.shown, profiles.shown])
+        found = np.empty((len(pooled.values), centers.shape[1], 2))
 
         def work(part: slice) -> None:
             some = pooled[part]
-            widened = Pooled(*(array[:, None] for array in vars(some).values()))
-            usual, rough = (
-                self._log_ratios(widened, profiles.naming_mean, drift).sum(-1) for drift in drifts
-            )
-            likelihoods[part] = np.logaddexp(
-                usual + np.log(1 - _ROUGH_SHARE), rough + np.log(_ROUGH_SHARE)
-            )
+            counts = some.counts[:, None, None, used].astype("f4")
+            values = np.nan_to_num((some.values - profiles.fleet_mean)[:, None, None, used] / unit)
+            values = values.clip(-1e6, 1e6).astype("f4")
+            noise = np.where(counts > 0, some.variances[:, None, None, used] / unit**2, 1)
+            noise = noise.clip(1e-12, 1e12).astype("f4")
+            variance = drifts + noise
+            noise_dof = self.noise.dof[used].astype("f4") * np.maximum(counts, 1)
+            dof = _mixed_dof(drifts / variance, profiles.dof[:, used].astype("f4"), noise_dof)
+            stray = log_density(values, 1 + noise, _STRAY_DOF)
+            ratio = np.exp(np.minimum(log_density(values - centers, variance, dof) - stray, 80))
+            if self._replaces.any():
+                replaced = self._replaced(some.counts[:, None, None], shown)[..., used]
+                ratio = np.where(replaced, 1, ratio)
+            densities = np.log(_STRAY_SHARE + ratio) + stray - np.log(unit).astype("f4")
+            summed = ((counts > 0) * densities) @ groups  # (pools, levels, devices + 2, 2)
+            elapsed_s = profiles.elapsed_s(some.time_s)
+            elapsed_s = np.hstack([elapsed_s, np.fmin.reduce(elapsed_s, 1)[:, None].repeat(2, 1)])
+            top = summed.max(1)
+            weights = level_weights(elapsed_s).mT[..., None]
+            found[part] = top + np.log((weights * np.exp(summed - top[:, None])).sum(1))
 
-        map_batches(work, len(likelihoods), batch=max(1, 30_000 // profiles.mean.size))
-        return likelihoods
+        map_batches(work, len(found), batch=max(1, 60_000 // max(centers.size, 1)))
+        return Likelihoods(found[..., 0], found[..., 1], profiles.stated_share)
 
-    def test(self, pooled: Pooled, devices: Array) -> Evidence:
-        """Weigh each pool against the device with that index in ``profiles.devices``."""
-        profiles, imitable = self.profiles, self.imitable
+    def test(self, pooled: Pooled, devices: Array) -> Fit:
+        """Hold each pool against the device with that index in ``profiles.devices``."""
+        profiles = self.profiles
+        elapsed_s = np.abs(pooled.time_s[:, None] - profiles.times_s[devices]).min(1)
         drift = profiles.threshold_variance[devices]
+        drift = drift + (ageing(elapsed_s)[:, None] - 1) * profiles.drift.allowed[devices]
         offsets = pooled.values - profiles.mean[devices]
+        offsets[self._replaced(pooled.counts, ~np.isnan(offsets))] = np.nan
         known = ~np.isnan(offsets)
-        drift, noise = np.where(known, drift, 1), np.where(known, pooled.variances, 1)
-        variance = drift + noise
-        dof = self._dof(drift / variance, pooled.counts)
+        # Noise also biases an estimate, alike in all of a pool that is weaker than was enrolled.
+        with np.errstate(invalid="ignore"):
+            noisier = pooled.variances * pooled.counts - profiles.burst_variance[devices]
+        drift = drift + _BIAS_SHARE * np.fmax(noisier, 0) * (pooled.counts > 1)
+        variance = np.where(known, drift + pooled.variances, 1)
+        noise_dof = self.noise.dof * np.maximum(pooled.counts, 1)
+        dof = _mixed_dof(np.where(known, drift, 0) / variance, profiles.drift.dof, noise_dof)
         squares = normal_squared(np.nan_to_num(offsets), variance, dof)
-
-        # A feature counts as far as a stranger would differ in it. The imitable ones have a test
-        # of their own, so that matching them cannot dilute a mismatch in the rest.
+        # A feature counts as far as a stranger would differ in it.
         weights = known * profiles.fleet_variance / (profiles.fleet_variance + variance)
-        p_value = np.minimum(
-            tail_probability(squares, weights * ~imitable) / (1 - _IMITABLE_SHARE),
-            tail_probability(squares, weights * imitable) / _IMITABLE_SHARE,
-        )
-        ratios = known * self._log_ratios(pooled, np.nan_to_num(profiles.mean[devices]), drift)
-        own, copied = ratios[:, ~imitable].sum(1), ratios[:, imitable].sum(1)
-        strangers = _LOG_STRANGER_SHARES - [own + copied, own, copied]
-        information = (known & ~imitable) * np.log1p(profiles.fleet_variance / noise) / 2
-        return Evidence(
-            score=-np.logaddexp.reduce(strangers) if imitable.any() else own,
-            likelihood=own + copied,
-            p_value=np.minimum(p_value, 1),
-            information=information.sum(1),
+        return Fit(
+            hardware_p=tail_probability(squares, weights * ~self.imitable),
+            imitable_p=tail_probability(squares, weights * self.imitable),
+            worst=(weights * squares).max(1),
             deviations=offsets / np.sqrt(variance),
             scales=np.sqrt(variance),
             blame=weights * squares,
         )
 
-    def confusions(self) -> Array:
-        """How often one burst of a device would look more like another: (devices, devices)."""
-        profiles = self.profiles
-        variances = profiles.naming_variance + profiles.burst_variance
-        squared = [
-            np.nansum((profiles.mean - mean) ** 2 / ((variances + variance) / 2), axis=1)
-            for mean, variance in zip(profiles.mean, variances, strict=True)
-        ]
-        shares: Array = ndtr(-np.sqrt(squared) / 2)
-        return shares
 
-    def _dof(self, drift_share: Array, counts: Array) -> Array:
-        """Satterthwaite's degrees of freedom for drift plus averaged noise."""
-        noise_dof = self.noise.dof * np.maximum(counts, 1)
-        dof: Array = 1 / (
-            drift_share**2 / self.profiles.drift_dof + (1 - drift_share) ** 2 / noise_dof
-        )
-        return dof
-
-    def _log_ratios(self, pooled: Pooled, mean: Array, drift: Array) -> Array:
-        profiles = self.profiles
-        known = pooled.counts > 0
-        values, noise = np.nan_to_num(pooled.values), np.where(known, pooled.variances, 1)
-        variance = drift + noise
-        genuine = log_density(values - mean, variance, self._dof(drift / variance, pooled.counts))
-        stranger = log_density(
-            values - profiles.fleet_mean, profiles.fleet_variance + noise, _STRANGER_DOF
-        )
-        ratio = np.exp(np.minimum(genuine - stranger, 100))
-        ratios: Array = known * np.log(_STRAY_SHARE + (1 - _STRAY_SHARE) * ratio)
-        return ratios
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "features": [asdict(feature) for feature in self.features],
-            "noise": vars(self.noise),
-            "enrolment": vars(self.enrolment),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Scorer:
-        features = [Feature(**fields) for fields in state["features"]]
-        return cls(features, NoiseModel(**state["noise"]), Enrolment(**state["enrolment"]))
+def _mixed_dof(drift_share: Array, drift_dof: Array, noise_dof: Array) -> Array:
+    """Satterthwaite's degrees of freedom for drift plus averaged noise."""
+    dof: Array = 1 / (drift_share**2 / drift_dof + (1 - drift_share) ** 2 / noise_dof)
+    return dof

@@ -110,6 +110,7 @@ def wifi_features(frequency_hz: float) -> tuple[Feature, ...]:
         drift=_CARRIER_DRIFT_PPM * hz_per_ppm,
         tolerance=_CARRIER_TOLERANCE_PPM * hz_per_ppm,
         imitable=True,
+        per_receiver_ppm=hz_per_ppm,
     )
     return (*_FLAWS, carrier)
 

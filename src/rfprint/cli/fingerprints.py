@@ -1,0 +1,51 @@
+"""Each device's fingerprint and protection, as train, enroll and inspect show them."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+from rfprint.cli.output import print_table, say
+
+if TYPE_CHECKING:
+    from rfprint.model import Model
+
+_DEVICES_A_TABLE = 4
+_LISTED = 20
+
+
+def show_fingerprints(
+    model: "Model", described: dict[str, Any], *, only: Collection[str] = (), list_all: bool = False
+) -> None:
+    """A table of fingerprints for each kind, and one of how well the devices are protected."""
+    from rfprint.scoring.explanations import decimals
+
+    devices = [each for each in described["devices"] if not only or each["name"] in only]
+    listed = devices if list_all else devices[:_LISTED]
+
+    def cell(device: dict[str, Any], name: str) -> str | None:
+        value, tolerance = device["fingerprint"][name], device["tolerances"][name]
+        if value is None or not tolerance:
+            return None
+        return f"{value:.{decimals(tolerance)}f} ± {tolerance:.{decimals(tolerance)}f}"
+
+    for kind, scorer in model.roster.kinds.items() if model.projection is None else ():
+        own = [each for each in listed if each["kinds"][0] == kind]
+        for first in range(0, len(own), _DEVICES_A_TABLE):
+            some = own[first : first + _DEVICES_A_TABLE]
+            rows = [
+                [each.label + f" ({each.unit})" * bool(each.unit), *cells]
+                for each in scorer.features
+                if any(cells := [cell(device, each.name) for device in some])
+            ]
+            of_kind = f" of {kind}" if len(model.roster.kinds) > 1 else ""
+            title = f"Fingerprints{of_kind}, with one standard deviation of tolerance"
+            headers = ["", *(f">{device['name']}" for device in some)]
+            print_table(headers, rows, title=None if first else title)
+    shares = [
+        (each["name"], f"{own['same_model']:.0%}", f"{own['clones']:.0%}", own["remedy"])
+        for each in listed
+        if (own := each["protection"])
+    ]
+    headers = ["device", ">same model", ">clones on its carrier", "to lower that"]
+    print_table(headers, shares, title="Other radios that one burst would not turn away")
+    if len(listed) < len(devices):
+        say(f"And {len(devices) - len(listed)} more; 'rfprint inspect MODEL --all' lists each.")
