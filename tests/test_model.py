@@ -287,7 +287,7 @@ def test_an_address_belongs_to_the_device_that_bore_it_most(enrolment, caplog):
 
 
 def test_another_receivers_crystal_is_estimated_and_allowed_for(model, later):
-    genuine = later[later.device < "radio03"]
+    genuine = later[np.isin(later.device, model.devices)]
     retuned = genuine.replace(center_frequency=genuine.center_frequency * (1 + 12e-6))
     verdicts = model.verify(retuned, pool=10)
     assert words(verdicts) == {"match"}

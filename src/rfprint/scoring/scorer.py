@@ -14,7 +14,7 @@ from rfprint.scoring.enrolment import Enrolment
 from rfprint.scoring.groups import number_pairs
 from rfprint.scoring.noise import NoiseModel, Pooled
 from rfprint.scoring.profiles import Profiles
-from rfprint.scoring.student import log_density, normal_squared, tail_probability
+from rfprint.scoring.student import log_density, misfit_probability, normal_squared
 from rfprint.support.arrays import Array
 from rfprint.support.threads import map_batches
 
@@ -172,8 +172,8 @@ class Scorer:
         # A feature counts as far as a stranger would differ in it.
         weights = known * profiles.fleet_variance / (profiles.fleet_variance + variance)
         return Fit(
-            hardware_p=tail_probability(squares, weights * ~self.imitable),
-            imitable_p=tail_probability(squares, weights * self.imitable),
+            hardware_p=misfit_probability(squares, weights * ~self.imitable),
+            imitable_p=misfit_probability(squares, weights * self.imitable),
             worst=(weights * squares).max(1),
             deviations=offsets / np.sqrt(variance),
             scales=np.sqrt(variance),

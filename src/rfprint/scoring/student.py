@@ -1,7 +1,7 @@
 """Student's distribution, and a test over many features that each follow it."""
 
 import numpy as np
-from scipy.special import gammaincc
+from scipy.special import erfc, gammaincc
 
 from rfprint.support.arrays import Array
 
@@ -30,3 +30,13 @@ def tail_probability(squares: Array, weights: Array) -> Array:
     dof = second**3 / third**2
     matched = ((weights * squares).sum(-1) - first) * second / third + dof
     return np.where(first > 0, gammaincc(dof / 2, np.maximum(matched, 0) / 2), 1.0)
+
+
+def misfit_probability(squares: Array, weights: Array) -> Array:
+    """How often features fit this badly: all somewhat, or one that the rest would dilute."""
+    shares = weights / np.maximum(weights.sum(-1, keepdims=True), 1e-300)
+    singly = (erfc(np.sqrt(squares / 2)) / np.maximum(shares, 1e-300)).min(-1)
+    least = np.minimum(tail_probability(squares, weights), singly)
+    # Of one feature the two tests are the same; of many they fail together half the time.
+    rare: Array = np.minimum(least * (3 - (shares**2).sum(-1)) / 2, 1)
+    return rare
