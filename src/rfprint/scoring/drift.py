@@ -45,7 +45,7 @@ class Drift:
     least: Array  # what the device has been seen to do already
     likely: Array
     allowed: Array
-    within: Array  # (features,): how far a restless device wanders within a session
+    within: Array  # (features,): how far the usual device wanders within a session
     dof: Array  # (features,)
     agreement: Array  # (devices,): how often a device's sessions would differ this much
     spans_days: bool
@@ -109,7 +109,7 @@ class Drift:
             least=least,
             likely=likely,
             allowed=np.maximum.reduce([size * allowed, likely, growth * wander]),
-            within=np.quantile(np.maximum(wander, unrest), 0.9, axis=0),
+            within=np.median(np.maximum(wander, unrest), axis=0),
             dof=np.minimum(least_dof + shown / 2, _MOST_DOF),
             agreement=agreement,
             spans_days=spans_days,
