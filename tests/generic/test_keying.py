@@ -16,7 +16,9 @@ def fitted(bursts, **options):
 
 def means(estimator, bursts):
     columns = zip(estimator.features, estimator.measure(bursts).values.T, strict=True)
-    return {feature.name: column.mean() for feature, column in columns}
+    return {
+        feature.name: column.mean() for feature, column in columns if not np.isnan(column).all()
+    }
 
 
 def sent(bench, kind, *, ones=0.5, count=8, noise=1e-4, **flaws):
@@ -89,7 +91,8 @@ def test_no_estimate_follows_the_bits(bench, kind):
     few, many = (sent(bench, kind, ones=ones, count=16) for ones in (0.25, 0.75))
     estimator = fitted(few)
     first, second = means(estimator, few), means(estimator, many)
-    for feature in estimator.features:
+    assert first.keys() == second.keys()
+    for feature in (feature for feature in estimator.features if feature.name in first):
         assert abs(first[feature.name] - second[feature.name]) < feature.drift, feature.name
 
 
@@ -97,8 +100,8 @@ def test_amplitude_shape_drops_out_under_clipping(bench):
     estimator = fitted(sent(bench, "ook"))
     samples, _ = bench.stream([bench.ook(bench.bits(40)) for _ in range(4)])
     clipped = bench.detect((3 * samples).view(np.float32).clip(-1, 1).view(np.complex64))
-    missing = {name for name, value in means(estimator, clipped).items() if np.isnan(value)}
-    assert missing == {"rise_us", "fall_us", "droop_db"}
+    missing = {feature.name for feature in estimator.features} - means(estimator, clipped).keys()
+    assert missing == {"pulse_width_us", "rise_us", "fall_us", "droop_db"}
 
 
 @pytest.mark.parametrize("kind", ["ook", "fsk"])
@@ -117,7 +120,8 @@ def test_another_sample_rate_gives_the_same_estimates(bench, kind, ratio):
     )
     estimator = fitted(own)
     first, second = means(estimator, own), means(estimator, other)
-    for feature in estimator.features:
+    assert first.keys() == second.keys()
+    for feature in (feature for feature in estimator.features if feature.name in first):
         assert abs(first[feature.name] - second[feature.name]) < 1.5 * feature.drift, feature.name
 
 
@@ -157,8 +161,9 @@ def test_pulses_chopped_by_interference_give_no_timing(bench):
     packet = bench.ook(bench.bits(40), coding="position")
     blocked = np.arange(len(packet)) % 97 < 31
     samples, _ = bench.stream([packet * ~blocked] * 2)
-    found = means(estimator, bench.detect(samples, sent(bench, "ook", coding="position").front_end))
-    assert [name for name, value in found.items() if np.isfinite(value)] == ["carrier_hz"]
+    chopped = bench.detect(samples, sent(bench, "ook", coding="position").front_end)
+    assert set(estimator.measure(chopped).causes) == {"overlapped"}
+    assert list(means(estimator, chopped)) == ["carrier_hz"]
 
 
 @pytest.mark.parametrize("kind", ["ook", "fsk", "bpsk"])
@@ -191,7 +196,7 @@ def test_twins_whose_ids_differ_are_not_told_apart(coding):
 
 
 @pytest.mark.parametrize("signal", ["ook", "fsk"])
-def test_a_lone_device_matches_with_a_new_payload_and_a_stranger_does_not(signal, tmp_path):
+def test_a_lone_device_fits_with_a_new_payload_and_a_stranger_does_not(signal, tmp_path):
     fleet = Fleet(signal, devices=2, repeats=1000)
     train(fleet.bursts(sessions=[0], count=12, devices=[0])).save(tmp_path / "model")
     model = Model.load(tmp_path / "model")
@@ -199,7 +204,7 @@ def test_a_lone_device_matches_with_a_new_payload_and_a_stranger_does_not(signal
     renamed = Fleet(signal, hardware=hardware, addresses=["ffffff", fleet[0].address], repeats=1)
     later = renamed.bursts(sessions=range(1, 6), count=3, front_end=model.front_end)
     verdicts = np.array([verdict.verdict for verdict in model.verify(later, claim="radio00")])
-    assert (verdicts[later.device == "radio00"] == "match").all()
+    assert set(verdicts[later.device == "radio00"]) <= {"match", "unproven"}
     assert (verdicts[later.device == "radio01"] == "mismatch").all()
 
 
@@ -212,11 +217,4 @@ def test_real_doorbells_are_named_from_another_file(real_data):
 
 def test_weak_phase_keying_is_recognised(bench):
     packets = [bench.bpsk(bench.bits(200), unit=8) for _ in range(8)]
-    assert fitted(bench.bursts(packets, noise=0.3)).keying == "bpsk"
-
-
-def test_a_device_with_another_keying_is_named_in_a_warning(bench, caplog):
-    usual = bench.bursts([bench.fsk(bench.bits(100)) for _ in range(6)]).replace(device="tyre")
-    odd = bench.bursts([bench.ook(bench.bits(32)) for _ in range(3)]).replace(device="bell")
-    assert fitted(Bursts.concatenate([usual, odd])).keying == "fsk"
-    assert "use another: bell." in caplog.text
+    assert fitted(bench.bursts(packets, noise=0.3)).kinds[0].keying == "bpsk"

@@ -91,7 +91,12 @@ def _from_1(state: State) -> None:
     if state["method"]["name"] == "physical":
         own = state["method"]["state"]
         state["scorer"] = own.pop("scorer")
-        own["estimator"] = own.pop("keying") or {"frequency_hz": own["center_frequency"]}
+        own["estimator"] = {"frequency_hz": own["center_frequency"]}
+        if kind := own.pop("keying"):
+            # Bursts were measured at three times their band, and pulses at twelve.
+            wanted_hz = kind["band_hz"] * (12 if len(kind["pulses_s"]) else 3)
+            rate_hz = state["capture_rate_hz"] / max(int(state["capture_rate_hz"] / wanted_hz), 1)
+            own["estimator"] = {"kinds": [kind | {"name": ONE_KIND, "rate_hz": rate_hz}]}
         own["front_end"] = state["front_end"]
     scorer = state.pop("scorer")
     sessions = scorer.pop("enrolment")

@@ -20,11 +20,11 @@ def bits(bursts: Bursts) -> Array:
     """
     vectors = np.zeros((len(bursts), RUNS), np.float32)
     for index, vector in enumerate(vectors):
-        view = View.of(bursts, index, band_hz=float(bursts.bandwidth_hz[index]))
+        view = View.of(bursts, index)
         if view is None or view.keying not in ("ook", "fsk"):
             continue
         if view.keying == "ook":
-            instants, first_is_high = np.stack(view.pulses, axis=1).ravel(), True
+            instants, first_is_high = np.stack(view.pulses[:2], axis=1).ravel(), True
         else:
             instants, upward = sign_changes(two_level_track(view, "fsk", 0.0))
             first_is_high = bool(upward[:1].all())

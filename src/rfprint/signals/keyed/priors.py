@@ -1,53 +1,130 @@
-"""What is assumed of each quantity, and how the training bursts scale those assumptions."""
+"""What is assumed of each quantity, by the oscillators that a kind's training bursts show.
+
+The stranger is a twin: a radio of the same model. Where nothing shows how twins differ, they are
+taken to differ little, so that thin evidence proves nothing.
+"""
 
 import dataclasses
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from rfprint.bursts import Bursts
 from rfprint.hardware.estimates import Feature
-from rfprint.support.arrays import Array
+from rfprint.signals.keyed.kinds import Kind
+from rfprint.support.arrays import Array, group_members
 
-# A spread is a guess over orders of magnitude (an RC clock or a crystal), so a few devices move it.
+# In ppm: the spread among twins, the usual drift from day to day, and the drift that is allowed.
+# A SAW resonator is sold to ±75 kHz, and heat, the battery and a hand pull it by tens of kHz.
+_RESONATOR = 75, 30, 30
+# A synthesiser follows its crystal: sold to ±20 ppm, steady to one within hours, and moved by ten
+# in the weather that a sensor stands in.
+_SENSOR_CRYSTAL = 12, 5, 12
+_INDOOR_CRYSTAL = 12, 1, 1
+# An RC clock has its resistor's tolerance, and follows the supply as that sags over a few presses.
+_RC_CLOCK = 10_000, 2000, 3000
+# A clock that holds steady may be a crystal, a ceramic resonator or a trimmed RC. Its twin may be
+# as near as a crystal's, and it may drift as far as the others do, until more devices tell which.
+_STEADY_CLOCK = 300, 100, 300
+# A watch crystal is sold to ±20 ppm, and loses 40 some 35 °C from its turnover.
+_WATCH_CRYSTAL = 20, 20, 40
+_SYMBOL_CRYSTAL = 50, 3, 3
+_RESTLESS_CARRIER_PPM, _RESTLESS_CLOCK_PPM = 3, 100  # no crystal wanders so far within a session
+_CRYSTALS_AGREE_PPM = 60
+
+# A spread is a guess over orders of magnitude, so a few devices move it.
 # One pair says little, as two radios may be close by chance.
 _SPREAD_PRIOR_WEIGHT = 2.0
 _DRIFT_SHARE = 0.05
 _TOLERANCE_SHARE = 0.06
-# Flaws whose zero is a perfect radio, so that they drift in proportion to their size.
+# Flaws whose zero is a perfect radio, so that they drift in proportion to their size, and differ
+# among twins by the tolerance of the parts behind them.
+_PARTS_TOLERANCE = 0.25
 _DRIFTS_AS_A_WHOLE = frozenset(
     {"rise_us", "fall_us", "pull_hz", "chirp_hz", "droop_db", "iq_image_pct"}
     | {"compression_pct", "am_pm_deg", "phase_noise_deg2"}
 )
+# Frequencies and phases, whose signs flip where I and Q are exchanged.
+_ODD = {"carrier_hz", "pull_hz", "chirp_hz", "am_pm_deg"}
+# What clipping, or its absence, hid in training may show in devices enrolled later.
+_EXPECTED = {
+    "ook": ("pulse_width_us", "clipped_width_us", "rise_us", "fall_us", "droop_db"),
+    "fsk": ("rise_us", "fall_us", "iq_image_pct"),
+    "bpsk": ("compression_pct", "am_pm_deg"),
+    "other": (),
+}
 
 
-class Scales(NamedTuple):
-    """The signal's own units, in which the assumptions are stated."""
+def assumed_features(kind: Kind, bursts: Bursts, read: dict[str, Array]) -> tuple[Feature, ...]:
+    """The features of one kind, given its bursts' (value, variance) of each."""
+    known_hz = bursts.center_frequency[bursts.center_frequency > 0]
+    # Without a stated centre, wide signals are taken to be at 2.4 GHz and others at 434 MHz.
+    guessed_hz = 2.44e9 if kind.band_hz > 400e3 else 433.92e6
+    ppm = (float(np.median(known_hz)) if len(known_hz) else guessed_hz) / 1e6
+    sensor = kind.keying == "ook" or (kind.keying == "fsk" and ppm < 1000)
+    devices = group_members(np.unique(bursts.device, return_inverse=True)[1])
+    usual = {
+        name: np.array([np.median(own) for own in _known(pairs[:, 0], devices)])
+        for name, pairs in read.items()
+    }
 
-    carrier_hz: float
-    symbol_s: float
-    band_hz: float
-    keying: str
-    clipped: bool = False
+    carrier, clock = _INDOOR_CRYSTAL, _SYMBOL_CRYSTAL
+    if sensor:
+        restless = _wander(read["carrier_hz"], bursts) > _RESTLESS_CARRIER_PPM * ppm
+        carrier = _SENSOR_CRYSTAL if kind.synthesised and not restless else _RESONATOR
+        clocks = usual.get("clock_ppm", np.empty(0))
+        if (
+            _wander(read.get("clock_ppm", np.nan * read["carrier_hz"]), bursts)
+            > _RESTLESS_CLOCK_PPM
+        ):
+            clock = _RC_CLOCK
+        else:
+            agree = len(clocks) > 2 and clocks.std() < _CRYSTALS_AGREE_PPM
+            clock = _WATCH_CRYSTAL if agree else _STEADY_CLOCK
+    spread, drift, tolerance = (ppm * each for each in carrier)
+    features = [
+        Feature(
+            "carrier_hz", "carrier", "Hz", spread, drift, True, tolerance, per_receiver_ppm=ppm
+        ),
+        Feature(
+            "clock_ppm", "symbol clock", "ppm", *clock[:2], False, clock[2], per_receiver_ppm=1
+        ),
+    ]
+    for name, label, unit, spread, drift in _flaws(kind):
+        # A synthesiser's keying is digital, so twins differ only in flaws that they plainly have.
+        spread = min(spread, 2 * drift) if sensor and carrier != _RESONATOR else spread
+        features.append(Feature(name, label, unit, spread, drift))
+    return tuple(
+        dataclasses.replace(_scaled_to(feature, values), odd=feature.name in _ODD)
+        for feature in features
+        if len(values := usual.get(feature.name, np.empty(0)))
+        or feature.name in _EXPECTED[kind.keying]
+    )
 
 
-def assumed_features(scales: Scales) -> tuple[Feature, ...]:
-    """Every quantity, with its likely spread and the least drift that it is allowed."""
-    ppm, symbol_us, baud = scales.carrier_hz / 1e6, 1e6 * scales.symbol_s, 1 / scales.symbol_s
-    band_hz = scales.band_hz
-    spread_ppm, drift_ppm = 12, 1
-    if scales.keying == "ook":  # a resonator, which moves by tens of kHz
-        spread_ppm, drift_ppm = 75, 30
-    elif scales.keying == "fsk" and scales.carrier_hz < 1e9:  # a cheap crystal, out in the weather
-        spread_ppm, drift_ppm = 30, 12
-    # A sensor's clock is at best a watch crystal, which loses 40 ppm some 35 °C from its turnover.
-    clock_ppm, clock_drift_ppm = (5000, 40) if drift_ppm > 1 else (50, 3)
-    # An overdriven receiver widens pulses, the more so the nearer the sender stands.
-    width_drift = 0.004 if scales.clipped else 0.002
-    rows = [
-        ("carrier_hz", "carrier", "Hz", spread_ppm * ppm, drift_ppm * ppm),
-        ("clock_ppm", "symbol clock", "ppm", clock_ppm, clock_drift_ppm),
-        ("pulse_width_us", "pulse width error", "µs", 0.02 * symbol_us, width_drift * symbol_us),
+def _known(values: Array, groups: list[Array]) -> list[Array]:
+    return [own for group in groups if len(own := values[group][np.isfinite(values[group])])]
+
+
+def _wander(pairs: Array, bursts: Bursts) -> float:
+    """How far a device's values usually move within a session, beyond their noise."""
+    sessions = np.unique(bursts.device + "/" + bursts.session, return_inverse=True)[1]
+    groups = [group for group in group_members(sessions) if bursts.device[group[0]]]
+    wander = [
+        (np.subtract(*np.quantile(values, [0.85, 0.15])) / 2) ** 2 - 4 * np.median(variances)
+        for values, variances in zip(*(_known(side, groups) for side in pairs.T), strict=False)
+        if len(values) > 2
+    ]
+    return math.sqrt(max(float(np.median(wander)), 0)) if wander else 0.0
+
+
+def _flaws(kind: Kind) -> list[tuple[str, str, str, float, float]]:
+    """Each flaw with its likely spread, and the least drift that it is allowed."""
+    symbol_us, baud, band_hz = 1e6 * kind.symbol_s, 1 / kind.symbol_s, kind.band_hz
+    return [
+        ("pulse_width_us", "pulse width error", "µs", 0.02 * symbol_us, 0.002 * symbol_us),
+        # An overdriven receiver widens pulses, the more so the nearer the sender stands.
+        ("clipped_width_us", "clipped pulse width", "µs", 0.02 * symbol_us, 0.004 * symbol_us),
         ("rise_us", "rise time", "µs", 0.02 * symbol_us, 0.002 * symbol_us),
         ("fall_us", "fall time", "µs", 0.02 * symbol_us, 0.002 * symbol_us),
         ("pull_hz", "frequency pull at turn-on", "Hz", 0.1 * baud, 0.005 * baud),
@@ -75,14 +152,15 @@ def assumed_features(scales: Scales) -> tuple[Feature, ...]:
         ("fixed_leakage_i_pct", "carrier leakage in phase", "%", 1.0, 0.3),
         ("fixed_leakage_q_pct", "carrier leakage in quadrature", "%", 1.0, 0.3),
     ]
-    return tuple(Feature(*row, imitable=row[0] == "carrier_hz") for row in rows)
 
 
-def scaled_to(feature: Feature, device_values: Array) -> Feature:
+def _scaled_to(feature: Feature, known: Array) -> Feature:
     """The feature with the spread that the devices' values suggest, and drift in proportion."""
-    known = device_values[np.isfinite(device_values)]
+    whole = feature.name in _DRIFTS_AS_A_WHOLE and len(known)
+    level = float(np.median(np.abs(known))) if whole else 0.0
+    stated = max(feature.spread, _PARTS_TOLERANCE * level)
     count = max(len(known) - 1, 0)
-    spread = alike = feature.spread
+    spread = alike = stated
     if count:
         # Drift goes by how near each device's nearest rivals are, as a fleet may mix models.
         # A quarter of all pairs from one bell curve lie within 1 / 2.2 of its deviation.
@@ -90,12 +168,12 @@ def scaled_to(feature: Feature, device_values: Array) -> Feature:
         seen = np.maximum([known.std(ddof=1), 2.2 * np.quantile(apart, 0.25)], feature.drift)
         trust = count**2 / (count**2 + _SPREAD_PRIOR_WEIGHT)
         spread, alike = (spread * (seen / spread) ** trust).tolist()
-        alike = min(alike, spread) if count > 1 else feature.spread
+        alike = min(alike, spread) if count > 1 else stated
     if feature.imitable:
         # The carrier's drift is known from the kind of oscillator, whatever the spread.
-        return dataclasses.replace(feature, spread=spread, tolerance=feature.drift)
-    whole = feature.name in _DRIFTS_AS_A_WHOLE and len(known)
-    level = float(np.median(np.abs(known))) if whole else 0.0
+        return dataclasses.replace(feature, spread=spread)
     drift = math.hypot(feature.drift, _DRIFT_SHARE * alike, 0.04 * level)
-    tolerance = math.hypot(feature.drift, _TOLERANCE_SHARE * alike, 0.08 * level)
+    tolerance = math.hypot(
+        feature.tolerance or feature.drift, _TOLERANCE_SHARE * alike, 0.08 * level
+    )
     return dataclasses.replace(feature, spread=spread, drift=drift, tolerance=tolerance)

@@ -9,14 +9,17 @@ from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
 _LOW, _HIGH = 0.25, 0.75
+_BLUR = 0.7  # samples: the time that an instant edge shows
+_MOST_BLURRED = 1.5  # times as much as in training
 
 
-def read_ramps(view: View, rises: Array, falls: Array, *, reach: float) -> Readings:
+def read_ramps(view: View, rises: Array, falls: Array, *, reach: float, rate_hz: float) -> Readings:
     """The time from a quarter to three quarters of full amplitude, over the mean of the edges.
 
-    ``reach`` is how many samples either side of an edge are sure to hold no other.
+    ``reach`` is how many samples either side of an edge are sure to hold no other. The time is
+    given as a view at ``rate_hz`` would show it, since sampling blurs an edge.
     """
-    if view.clipped or reach < 2:
+    if reach < 2 or view.rate * _MOST_BLURRED < rate_hz:
         return {}
     offsets = np.linspace(-reach, reach, 2 * min(math.ceil(2 * reach), 100) + 1)
     readings = {}
@@ -32,9 +35,12 @@ def read_ramps(view: View, rises: Array, falls: Array, *, reach: float) -> Readi
         envelope = np.sqrt(np.maximum(power - idle, 0) / (top - idle))
         span = _outward_to(envelope[2 * quarter :], _HIGH, offsets[2 * quarter :])
         span -= _outward_to(-envelope[2 * quarter :: -1], -_LOW, offsets[2 * quarter :: -1])
-        span_us = 1e6 * span / view.rate
+        seen_us = 1e6 * span / view.rate
+        blur = (1e6 * _BLUR) ** 2 * (rate_hz**-2 - view.rate**-2)
+        span_us = math.sqrt(max(seen_us**2 + blur, seen_us**2 / 4))
         noise = idle / top
-        readings[name] = span_us, span_us**2 * (8 * noise / len(edges) + (4 * noise) ** 2)
+        variance = span_us**2 * (8 * noise / len(edges) + (4 * noise) ** 2)
+        readings[name] = span_us, variance + ((span_us - seen_us) / 2) ** 2
     return readings
 
 

@@ -61,6 +61,9 @@ def fit_grid(track: Array, nominal: float) -> Grid | None:
     if clock is None or len(track) < _LEAST_SYMBOLS * nominal:
         return None
     origin, period = clock
+    # Symbols twice as long fall on the same grid, but never give a run of one.
+    if np.mean(np.diff(instants) < 1.5 * period) < 0.05:
+        return None
     numbers = np.round((instants - origin) / period)
     errors = instants - origin - numbers * period
     # An offset in the track moves rising and falling transitions apart, hence the last column.
@@ -107,7 +110,8 @@ def read_symbols(view: View, keying: str, period_s: float) -> Readings:
     symbols = np.sign(_at(track, grid.centers))
     read = _read_frequency_keying if keying == "fsk" else _read_phase_keying
     clock = 1e6 * (nominal / grid.period - 1), 1e12 * grid.variance
-    return {"clock_ppm": clock} | read(view, grid, symbols)
+    readings = read(view, grid, symbols)
+    return readings and readings | {"clock_ppm": clock}
 
 
 def _read_frequency_keying(view: View, grid: Grid, symbols: Array) -> Readings:
@@ -122,6 +126,8 @@ def _read_frequency_keying(view: View, grid: Grid, symbols: Array) -> Readings:
     settling = np.exp(-age / _SETTLING_SYMBOLS)
     design = np.stack([np.ones(len(own)), own, neighbours - own, settling], axis=1)
     fit, covariance = _regress(design, hertz)
+    if not fit[1] > 6 * covariance[1, 1] ** 0.5:
+        return {}
     share = 100 / fit[1]
     readings = {
         "carrier_hz": (view.carrier_hz + fit[0], covariance[0, 0]),
@@ -160,7 +166,7 @@ def read_image(beats: Array, *, frequency: float = 0.0) -> Readings:
 def _read_phase_keying(view: View, grid: Grid, symbols: Array) -> Readings:
     reach = _PULSE_REACH
     if len(symbols) < 8 * reach:
-        return {}
+        return {"carrier_hz": (math.nan, math.nan)}  # only the clock can be read
     turned = onto_real_axis(view.body, _PHASE_SYMBOLS * grid.period)
     nearby = np.lib.stride_tricks.sliding_window_view(symbols, 2 * reach + 1)
     centers = grid.centers[reach:-reach]
@@ -169,7 +175,8 @@ def _read_phase_keying(view: View, grid: Grid, symbols: Array) -> Readings:
     inverse = np.linalg.inv(nearby.T @ nearby + ridge)
     pulse = inverse @ (nearby.T @ quarters.real)
     peak = float(pulse[reach, 1])
-    if peak <= 0:
+    across_power = float(power_of(quarters[:, 1]).mean()) - float(np.mean(quarters.real[:, 1] ** 2))
+    if peak <= 0 or across_power > (0.3 + 2 * view.noise) * peak**2:
         return {}
     quarters, pulse = quarters / peak, pulse / peak
     linear = nearby @ pulse
@@ -195,3 +202,18 @@ def _read_phase_keying(view: View, grid: Grid, symbols: Array) -> Readings:
         fit, covariance = _regress(cubes.reshape(-1, 1), errors.ravel(), robust=False)
         readings["compression_pct"] = -100 * fit[0], 2e4 * covariance[0, 0]
     return readings
+
+
+def read_statistics(view: View) -> Readings:
+    """What can be said of a modulation that is not understood, if its symbols are random."""
+    power = power_of(view.body)
+    if view.clipped or len(power) < 256:
+        return {}
+    parts = power[: len(power) // 8 * 8].reshape(8, -1)
+    mean = parts.mean(1)
+    noise = mean * view.noise / (1 + view.noise)
+    excess = ((parts**2).mean(1) - 2 * mean**2) / ((mean - noise) ** 2 + 1e-30)
+    spread = 100 * (1 + excess)
+    variance = float(spread.var()) / 7 + (200 * view.noise) ** 2
+    readings = {"envelope_spread_pct": (float(spread.mean()), variance)}
+    return readings | read_image(view.body**2 / (2 * power.mean() + 1e-30))
