@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.signals import family
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import log
@@ -13,6 +14,7 @@ _LISTED_SENDERS = 12
 _PASSING_SHARE = 0.2  # of a session: with more of other radios, which is the device is a guess
 _AGREEMENT = 6.0  # median deviations of the carrier, about four standard ones
 _LEAST_SCATTER = 5e-6  # of the band: what a few bursts may hide
+_WARMING = 1e-7  # of the carrier: what a crystal moves from one address to the next
 
 
 def own_bursts(bursts: Bursts) -> Array:
@@ -30,11 +32,13 @@ def own_bursts(bursts: Bursts) -> Array:
         counts = Counter(own.sender)
         if len(counts) == 1:
             continue
+        if (tuned_hz := own.center_frequency[0]) > 0:  # one radio may send on several channels
+            offsets = family(own.signal).carrier_offsets
+            own = own.replace(carrier_hz=offsets(own.carrier_hz, own.center_frequency, tuned_hz))
         main = own.carrier_hz[own.sender == counts.most_common(1)[0][0]]
         middle_hz = np.median(main)
-        scatter_hz = np.fmax(
-            np.median(np.abs(main - middle_hz)), _LEAST_SCATTER * own.bandwidth_hz[0]
-        )
+        least_hz = np.fmax(_LEAST_SCATTER * own.bandwidth_hz[0], _WARMING * tuned_hz)
+        scatter_hz = np.fmax(np.median(np.abs(main - middle_hz)), least_hz)
         others = [
             sender
             for sender in counts

@@ -36,7 +36,7 @@ class Hardware:
     third_order: complex = 0j  # the amplifier gives x (1 + third |x|^2 + fifth |x|^4)
     fifth_order: complex = 0j
 
-    # These shape the keying of sensors, and no other signal.
+    # These shape the keying of sensors and of Bluetooth LE, and no other signal.
     clock_ppm: float = 0.0  # by which symbols come faster
     pulse_error_s: float = 0.0  # by which each pulse ends late
     rise_s: float = 0.0  # time constants of the envelope
@@ -44,6 +44,7 @@ class Hardware:
     pull_hz: float = 0.0  # the carrier's error at each turn-on,
     pull_s: float = 100e-6  # and the time constant with which that fades
     deviation_error: float = 0.0  # as a share of the nominal deviation
+    filter_error: float = 0.0  # as a share of the Gaussian filter's nominal bandwidth
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -20,6 +20,7 @@ FAMILIES = Registry(
     "rfprint.signals",
     {
         "wifi": "rfprint.signals.wifi.family:Wifi",
+        "ble": "rfprint.signals.ble.family:Ble",
         "bpsk": "rfprint.signals.bpsk.family:Bpsk",
         "any": "rfprint.signals.keyed.family:Keyed",
     },

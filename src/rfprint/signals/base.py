@@ -38,6 +38,10 @@ class Family:
         """Whether a bounded look at a capture, or at a table's rows, shows this signal."""
         return False
 
+    def rotates(self, sender: str) -> bool:
+        """Whether this is an address that its radio replaces in the ordinary course of things."""
+        return False
+
     def likelier_rate(self, samples: Array, stated: float | None) -> float | None:
         """A sample rate at which these samples hold this signal clearly better than as stated."""
         return None

@@ -1,0 +1,77 @@
+"""Gaussian frequency-shift keying, for the simulator and the receiver alike.
+
+With symbols a_k of ±1 and time t in symbols, the phase is
+
+    phi(t) = pi h sum_k a_k q(t - k - 1/2),
+
+where h is the modulation index, and q rises from 0 to 1 as the integral of one symbol's
+rectangle through a Gaussian filter of bandwidth-time product BT.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtr
+
+from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
+
+NOMINAL_INDEX = NOMINAL_BT = 0.5
+_STEPS = 1024  # to a symbol, in the table
+_REACH = 2  # symbols to either side of an instant whose pulses are still changing
+
+
+def filter_variance(bt: float) -> float:
+    """The variance of the Gaussian filter's impulse response, in symbols squared."""
+    return math.log(2) / (2 * math.pi * bt) ** 2
+
+
+@lru_cache(maxsize=16)
+def pulse_table(bt: float = NOMINAL_BT) -> Array:
+    """q and its first two derivatives between two symbols' centres: (steps, 3, near symbols)."""
+    time = (np.arange(_STEPS)[:, None] + 0.5) / _STEPS + np.arange(_REACH - 1, -_REACH - 1, -1)
+    width = math.sqrt(filter_variance(bt))
+    edges = np.stack([time + 0.5, time - 0.5]) / width
+    bell = np.exp(-(edges**2) / 2) / math.sqrt(2 * math.pi)
+    rising, falling = np.stack([width * (edges * ndtr(edges) + bell), ndtr(edges), bell / width], 2)
+    table: Array = np.ascontiguousarray(rising - falling, np.float32)
+    return table
+
+
+@kernel
+def phase_path(bits: Array, first: float, step: float, count: int, table: Array) -> Array:
+    """phi / (pi h) and its first two derivatives at ``count`` instants: (3, count).
+
+    Instants are in symbols from the first bit's start. Around the bits is plain carrier.
+    """
+    symbols = np.zeros(len(bits) + 4 * _REACH, np.float32)
+    for index in range(len(bits)):
+        symbols[2 * _REACH + index] = 2.0 * bits[index] - 1
+    settled = np.cumsum(symbols) - symbols
+    path = np.empty((3, count), np.float32)
+    for sample in range(count):
+        time = min(max(first + sample * step + _REACH + 0.5, 0.0), len(bits) + 2.0 * _REACH)
+        oldest = int(time)
+        place = int((time - oldest) * _STEPS)
+        for order in range(3):
+            total = np.float32(0) if order else settled[oldest]
+            for near in range(2 * _REACH):
+                total += symbols[oldest + near] * table[place, order, near]
+            path[order, sample] = total
+    return path
+
+
+def phase_rad(
+    bits: Array, *, first: float, step: float, count: int,
+    index: float = NOMINAL_INDEX, bt: float = NOMINAL_BT,
+) -> Array:  # fmt: skip
+    """phi at ``count`` instants, ``step`` symbols apart."""
+    phase: Array = np.pi * index * phase_path(bits, first, step, count, pulse_table(bt))[0]
+    return phase
+
+
+@kernel
+def wrapped(phase: float) -> float:
+    """The same angle, within half a turn of zero."""
+    return phase - 2 * math.pi * math.floor(phase * (0.5 / math.pi) + 0.5)
