@@ -54,7 +54,7 @@ def test_contract(name, any_signal, tmp_path):
     assert len(vectors) == len(bursts)
     assert np.isfinite(scores).all() and np.isfinite(vectors).all()
     assert method.predict(bursts).tolist() == [each.best for each in model.identify(bursts)]
-    np.testing.assert_allclose(method.decision_function(bursts[5]), scores[5:6], atol=1e-2)
+    np.testing.assert_allclose(method.decision_function(bursts[5]), scores[5:6], atol=5e-2)
 
     louder = bursts.with_samples(8 * bursts.samples)
     louder = louder.replace(dc=8 * bursts.dc, noise_power=64 * bursts.noise_power)

@@ -115,12 +115,15 @@ class Bursts:
     ) -> Bursts:
         """Hold ``rows``: a (bursts, samples) array, or a list of arrays of any lengths.
 
+        Real I and Q may lie apart, as (bursts, 2, samples) or (bursts, samples, 2).
         A column is one value or one per burst. By default a burst fills its row.
         """
-        if isinstance(rows, np.ndarray) and rows.ndim == 2:
+        if hasattr(rows, "__array__") and np.asarray(rows).dtype != object:
+            rows = _complex(np.asarray(rows), axes=2)
             size = np.full(len(rows), rows.shape[1], np.int64)
             samples = np.ascontiguousarray(rows, np.complex64).reshape(-1)
         else:
+            rows = [_complex(np.asarray(row), axes=1) for row in rows]
             size = np.array([len(row) for row in rows], np.int64)
             samples = np.concatenate([np.empty(0, np.complex64), *rows], dtype=np.complex64)
         return cls.from_flat(samples, size, front_end=front_end, **columns)
@@ -232,12 +235,25 @@ class Bursts:
         return list(self.rows())
 
 
+def _complex(values: Array, *, axes: int) -> Array:
+    """Samples with so many axes, from those or from one more that holds real I and Q."""
+    if values.ndim == axes:
+        return values
+    if values.ndim != axes + 1 or values.dtype.kind not in "if" or 2 not in values.shape[-2:]:
+        raise RfprintError(
+            f"{values.dtype} of shape {values.shape} is not bursts; give complex "
+            "(bursts, samples), or signed real (bursts, 2, samples) or (bursts, samples, 2)"
+        )
+    pairs = values if values.shape[-1] == 2 else values.swapaxes(-1, -2)
+    return np.ascontiguousarray(pairs, np.float32).view(np.complex64)[..., 0]
+
+
 def _column(name: str, value: Any, count: int) -> Array:
     if name not in COLUMNS:
         raise RfprintError(f"bursts have no column {name!r}; they have {', '.join(COLUMNS)}")
     dtype = COLUMNS[name][0]
     values = np.asarray(value)
-    if dtype is object and values.dtype != object:
+    if dtype is object and (values.dtype != object or name == "device"):
         values = values.astype(str)
     if name in _NAMES and _CONTROL.search("".join(map(str, set(values.ravel().tolist())))):
         values = np.asarray(np.frompyfunc(_escaped, 1, 1)(values), object)

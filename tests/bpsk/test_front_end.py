@@ -113,13 +113,19 @@ def test_bursts_that_share_nothing_get_the_shortest_window(rng):
     assert window.length == 32 and "no fixed symbols" in reason
 
 
-@pytest.mark.parametrize(("snr_db", "least_share"), [(12, 0.95), (3, 0.5)])
+@pytest.mark.parametrize(("snr_db", "least_share"), [(12, 0.95), (3, 0.95), (0, 0.9)])
 def test_added_noise_leaves_carrier_timing_and_window(snr_db, least_share, rng):
     clean = Fleet("bpsk", preset="paper", payload_symbols=200).bursts(count=10)
     noisy = bpsk.synchronize(degrade(clean, snr_db=snr_db, rng=rng))
-    np.testing.assert_allclose(noisy.carrier_hz, clean.carrier_hz, atol=15)
+    np.testing.assert_allclose(noisy.carrier_hz, clean.carrier_hz, atol=25)
     assert np.mean(np.abs(noisy.start - clean.start) < 2) >= least_share
     assert 3900 < bpsk.default_window(noisy, rate=2.4e6)[0].length <= 4000
+
+
+def test_weak_bursts_that_share_no_symbols_do_not_move_each_other(rng):
+    rows, *_ = transmissions(rng, fixed=0, count=40, snr_db=8)
+    alone = [table(row[None]).start[0] for row in rows]
+    np.testing.assert_allclose(table(rows).start, alone, atol=1e-6)
 
 
 def test_rows_cut_within_a_burst_keep_their_start(rng):

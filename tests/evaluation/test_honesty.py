@@ -102,6 +102,24 @@ def test_noise_counts_what_is_there_and_the_carrier_is_estimated_again(fleet, se
     assert 0 < np.median(np.abs(noisy.carrier_hz - clean.carrier_hz)) < 2e3
 
 
+def test_timing_can_be_kept_and_white_noise_fills_the_band(fleet, seen):
+    evaluate(fleet, snr_db=10, noise="white", timing="keep", splits="session", rounds=1, **QUICK)
+    (noisy,), clean = seen["log_likelihoods"], fleet[fleet.session == "day00"].compact()
+    np.testing.assert_array_equal(noisy.start, clean.start)
+    added = np.array(list(noisy.rows())) - np.array(list(clean.rows()))
+    density = np.abs(np.fft.fft(added, norm="ortho")) ** 2 / clean.signal_power[:, None]
+    in_band = density.mean(0) * np.mean(clean.bandwidth_hz / clean.sample_rate)
+    for part in np.array_split(in_band, 8):
+        assert part.mean() == pytest.approx(0.1, rel=0.1)
+
+
+def test_a_training_that_does_not_fit_says_so(fleet):
+    pytest.importorskip("torch")
+    method = {"name": "wisig-cnn", "label": "slow", "epochs": 1, "learning_rate": 1e-9}
+    found = evaluate(fleet, methods=method, splits="session", rounds=2, **QUICK)
+    assert sum("slow: wisig-cnn does not fit its own" in each for each in found.findings) == 1
+
+
 def test_an_snr_above_the_captures_own_is_reported_as_not_reached(fleet):
     found = evaluate(fleet, snr_db=[40, 20], splits="time", **QUICK)
     assert [result.snr_reached for result in found.results] == [False, True]
@@ -132,6 +150,12 @@ def test_each_device_in_turn_is_a_stranger(evaluated):
     assert list(clean.caught_by_device) == evaluated.devices
     assert clean.equal_error_rate < 0.1 and clean.equal_error_rate < noisy.equal_error_rate
     assert clean.strangers_caught > 0.7
+    for share, (low, high) in (
+        (noisy.strangers_caught, noisy.strangers_caught_interval),
+        (noisy.equal_error_rate, noisy.equal_error_interval),
+        (noisy.area_under_roc, noisy.area_under_roc_interval),
+    ):
+        assert low < share < high
     assert clean.false_rejection_asked == 0.01 and clean.false_rejection_seen < 0.1
 
 

@@ -2,10 +2,13 @@ import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
+from matplotlib.colors import to_hex
 
 from rfprint.evaluation import evaluate
-from rfprint.report.evaluation import write_report
+from rfprint.report.evaluation import figures, write_report
+from rfprint.report.gabor_plot import plot_gabor
 
 NAMES = {
     "radio00": "<img src=x onerror='document.title=1'>",
@@ -70,7 +73,7 @@ def test_the_page_stands_alone_in_a_browser_wide_and_narrow(page_path, tmp_path)
         assert page.inner_text("h2") == "Same session against new session"
         assert page.is_visible("#simulated")
         assert (
-            page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 7
+            page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True] * 10
         )
         page.click("#devices summary")
         cells = page.locator("#devices details[open] td:first-child").all_inner_texts()
@@ -82,3 +85,58 @@ def test_the_page_stands_alone_in_a_browser_wide_and_narrow(page_path, tmp_path)
         assert [url for url in requests if not url.startswith("data:")] == [f"file://{alone}"]
         assert not complaints
         browser.close()
+
+
+@pytest.fixture(scope="module")
+def compared(fleet):
+    methods = [
+        "physical",
+        {"name": "dtcwt", "label": "a_b & [50%]", "penalty": 10.0, "gamma": 0.01},
+    ]
+    settings = {"snr_db": ["original", 15, -1], "repeats": 2, "splits": "session", "rounds": 2}
+    return evaluate(fleet, methods=methods, strangers=False, workers=1, **settings)
+
+
+def test_pandas_takes_the_results_whole_and_the_bursts_add_up_to_them(compared, tmp_path):
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame(compared.records()).set_index(["label", "snr_db"]).sort_index()
+    each = pd.DataFrame(compared.burst_records())
+    by_seed = each.groupby(["label", "snr_db", "repeat"]).right.mean().groupby(level=[0, 1])
+    assert len(by_seed) == len(table) == 6 and table.accuracy_deviation.max() > 0
+    np.testing.assert_allclose(by_seed.mean(), table.accuracy)
+    np.testing.assert_allclose(by_seed.std(), table.accuracy_deviation, atol=1e-12)
+    assert ((each.device == each.named) == each.right).all()
+    paired = compared.comparisons()[0]
+    first, second = (row.accuracy for row in compared.results if row.snr_db is None)
+    assert paired["interval_low"] < paired["difference"] == pytest.approx(first - second)
+
+
+def test_latex_has_a_column_for_each_snr_and_keeps_names_as_text(compared):
+    (row,) = [line for line in compared.to_latex().splitlines() if line.startswith("a")]
+    assert row.startswith(r"a\_b \& {[}50\%] & ") and row.count(r"$\pm$") == 3
+
+
+def test_a_method_keeps_its_colour_and_each_snr_has_its_confusion(compared):
+    drawn = figures(compared)
+    lines = [line for line in drawn["snr-1"].axes[0].lines if line.get_markersize() == 5]
+    bars = drawn["splits-1"].axes[0].patches[:2]
+    assert [to_hex(bar.get_facecolor()) for bar in bars] == [line.get_color() for line in lines]
+    assert sum(name.startswith("confusion") for name in drawn) == 6
+    assert len(drawn["emitters-1"].axes[0].lines) == 4
+    assert drawn["features-2"].axes[0].get_ylabel() in compared.results[0].summary["features"]
+
+
+def test_a_used_folder_keeps_nothing_of_an_earlier_run_but_the_users_files(
+    compared, page_path, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("rfprint.report.gallery._MOST_OF_A_KIND", 0)
+    folder = shutil.copytree(page_path.parent, tmp_path / "used")
+    (folder / "figures" / "mine.png").touch()
+    write_report(compared, folder)
+    assert [path.name for path in (folder / "figures").iterdir()] == ["mine.png"]
+    assert not (folder / "strangers.csv").exists()
+
+
+def test_frequency_rises_up_a_gabor_plot():
+    bottom, top = plot_gabor(np.exp(1j * np.arange(64)), rate=1e6).axes[0].get_ylim()
+    assert bottom < 0 < top

@@ -7,8 +7,11 @@ import sys
 import time
 
 import pytest
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from rfprint.evaluation import evaluate, store
+from rfprint.evaluation import evaluate, running, store
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import reporting
 
@@ -66,9 +69,10 @@ def test_a_changed_run_is_not_served_stale_cells(fleet, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, monkeypatch):
     """A scheduler and two workers on loopback: the address, and the workers' processes."""
     distributed = pytest.importorskip("distributed")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "")  # the usual cache, so that no worker compiles
     file = tmp_path / "scheduler.json"
     shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with contextlib.ExitStack() as started:
@@ -92,17 +96,47 @@ def cluster(tmp_path):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(
-    cluster, fleet, settings, evaluated, figures
+    cluster, fleet, settings, evaluated, figures, monkeypatch
 ):
     address, client, workers = cluster
+    monkeypatch.setattr("rfprint.evaluation.cluster._PIECE_SAMPLES", len(fleet.samples) // 3)
     with after_cells(1, workers[0].kill):
         found = evaluate(fleet, scheduler=address, **settings)
     assert figures(found) == figures(evaluated)
     assert len(client.nthreads()) == 1
     deliveries = [message for _, message in client.get_events("rfprint")]
     assert len(deliveries) == len(set(deliveries)) == 2
+
+    def squared(rows):  # which no worker can import
+        return rows**2
+
+    own = make_pipeline(FunctionTransformer(squared), KNeighborsClassifier(1))
+    assert evaluate(fleet, scheduler=address, methods=own, splits="time").results[0].accuracy > 0.9
     held = client.run(lambda dask_worker: list(dask_worker.plugins))
     assert "rfprint" not in str(held)
+
+
+def test_a_worker_gets_its_own_numba_cache_before_numba_is_loaded(tmp_path):
+    pytest.importorskip("distributed")
+    script = (
+        "import os, sys, unittest.mock as mock; os.environ.pop('NUMBA_CACHE_DIR', None);"
+        "from rfprint.evaluation.cluster import Bursts, _Data;"
+        "_Data(Bursts.from_rows([]), []).setup(mock.Mock(local_directory=sys.argv[1]));"
+        "import numba; print(numba.config.CACHE_DIR)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True)
+    assert printed.strip() == str(tmp_path / "numba")
+
+
+def test_a_gpu_gets_one_process(fleet, monkeypatch):
+    monkeypatch.setattr("rfprint.methods.physical.Physical.uses_gpu", True)
+    monkeypatch.setattr(running, "thread_count", lambda: 8)
+    real, counts = running._on_processes, []
+    monkeypatch.setattr(
+        running, "_on_processes", lambda *given: counts.append(given[-1]) or real(*given)
+    )
+    evaluate(fleet, splits="time", strangers=False)
+    assert counts == [1]
 
 
 def test_a_malformed_scheduler_address_is_refused(fleet):

@@ -116,3 +116,13 @@ def test_narrowing_keeps_a_signal_within_its_band():
     length = narrowed_length(4000, band=200 / 4000)
     assert length == 640
     np.testing.assert_allclose(narrow(tones(4000), length), tones(length), atol=1e-9)
+
+
+@pytest.mark.parametrize("image", ["magnitude", "db"])
+def test_other_images_show_the_same_transform(image, rng):
+    burst = rng.standard_normal(128).view(complex)
+    shown = np.abs(gabor_transform(burst))
+    if image == "db":
+        shown = np.maximum(20 * np.log10(shown / shown.max()), -50)
+    expected = 255 * (shown - shown.min()) / np.ptp(shown)
+    np.testing.assert_allclose(gabor_image(burst, image=image), expected, atol=0.55)

@@ -134,7 +134,7 @@ def test_bad_images_and_sizes_are_refused(image, size):
 
 
 def test_the_plot_shows_each_grid_tiles_entropy_and_the_kept_ones(tmp_path):
-    plot_gabor(ideal_preamble(), tmp_path / "tiles.svg", rate=20e6)
+    plot_gabor(ideal_preamble(), tmp_path / "tiles.svg", image="power", rate=20e6)
     drawn = (tmp_path / "tiles.svg").read_text()
     image = gabor_image(ideal_preamble())
     assert f"<!-- {bits(image[140:280, :140]):.2f} -->" in drawn

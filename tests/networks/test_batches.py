@@ -84,6 +84,7 @@ def test_tensors_give_the_same_tiles_as_arrays(rule, rng):
 def test_rivals_see_the_same_of_tensors_as_of_arrays(name, length, rng):
     method = make_method(name)
     method.length_, method.classes_ = length, np.array(["a", "b"])
+    method.mean_, method.scale_ = 0.1, 2.0
     waveforms = rng.standard_normal((3, 2 * length), np.float32).view(np.complex64)
     inputs = method.prepare(waveforms)
     twins = method.prepare(torch.asarray(waveforms), torch)

@@ -2,13 +2,18 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_predict
 
 torch = pytest.importorskip("torch")
 
 from rfprint import dataset  # noqa: E402
 from rfprint.bursts import Bursts  # noqa: E402
+from rfprint.features import gabor_image, select_tiles  # noqa: E402
+from rfprint.features.tiles import cut_tiles  # noqa: E402
 from rfprint.methods import make_method  # noqa: E402
 from rfprint.methods.networks import checkpoint  # noqa: E402
+from rfprint.methods.networks.probe import probe_accuracy  # noqa: E402
 from rfprint.model import Model, train  # noqa: E402
 from rfprint.signals import family  # noqa: E402
 from rfprint.simulation import Fleet  # noqa: E402
@@ -131,7 +136,7 @@ def test_the_fold_of_least_error_is_kept():
 def test_without_fallback_a_burst_with_no_tile_has_no_verdict(rng):
     rows = rng.normal(size=(40, 96)).view(complex)
     bursts = table(20)[:40].with_samples(rows.ravel())
-    settings = {"rule": "entropy-mean", "tile_size": 16, "ensemble": 1} | SMALL
+    settings = {"rule": "entropy-mean", "tile_size": 16, "ensemble": 1, "image": "power"} | SMALL
     method = make_method("gabor", fallback=False, **settings).fit(bursts)
     tiles = method.tiles(method.waveforms(bursts))[1]
     assert 0 < tiles.passed.mean() < 1
@@ -207,3 +212,36 @@ def test_gabor_names_real_bluetooth_devices(real_data):
     method = make_method("gabor", ensemble=1, epochs=3, filter_size=15).fit(bursts[~held])
     assert method.summary()["tile_shape"] == [40, 40]
     assert method.score(bursts[held]) > 0.5  # chance is one in twelve
+
+
+def test_centring_lets_a_network_fit_radios_that_differ_little(caplog):
+    bursts = Fleet("wifi", devices=4).bursts(count=16, snr_db=30)
+    settings = {"equalize": True, "epochs": 40, "batch_size": 16}
+    facts = make_method("wisig-cnn", **settings).fit(bursts).summary()
+    assert facts["training_accuracy"] > 0.9 and facts["min_snr_db"] > 9
+    assert "does not fit" not in caplog.text
+    make_method("wisig-cnn", preset="paper", **settings).fit(bursts)
+    assert "does not fit its own training data" in caplog.text
+
+
+def test_the_papers_preset_has_none_of_our_additions():
+    method = make_method("gabor", preset="paper", epochs=1, ensemble=1, fallback=True).fit(table())
+    expected = {"center": False, "min_snr_db": 9, "image": "power", "filter_size": 35}
+    assert method.chosen_ == expected | {"disjoint": True, "fallback": True}
+    waveforms = method.waveforms(table())
+    images = gabor_image(waveforms)
+    pixels = cut_tiles(images, select_tiles(images)) / 255
+    np.testing.assert_allclose(method.prepare(waveforms).values, pixels, atol=1e-6)
+
+
+def test_the_probe_is_ridge_regression_with_each_burst_left_out(rng):
+    labels = np.arange(30) % 3
+    planes = rng.normal(size=(30, 1, 6)) + 0.8 * np.eye(6)[labels, None]
+    vectors = planes[:, 0] - planes[:, 0].mean(0)
+    vectors = np.c_[vectors / np.sqrt((vectors**2).sum(1).mean()), np.ones(30)]
+    scores = [
+        cross_val_predict(Ridge(ridge, fit_intercept=False), vectors, np.eye(3)[labels], cv=30)
+        for ridge in (0.1, 1)
+    ]
+    best = max(np.mean(each.argmax(1) == labels) for each in scores)
+    assert probe_accuracy(planes, labels) == best

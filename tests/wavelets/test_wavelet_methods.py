@@ -3,11 +3,19 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from rfprint import dataset
-from rfprint.bursts import Bursts
+from rfprint.bursts import Bursts, Window
+from rfprint.dsp import align, degrade
+from rfprint.features import cwt
 from rfprint.methods import make_method, wavelet_svm
+from rfprint.methods.svm import Svm
 from rfprint.model import Model, train
+from rfprint.signals import family
 from rfprint.simulation import Fleet
 from rfprint.support.errors import RfprintError
 
@@ -100,3 +108,28 @@ def test_bursts_shorter_than_the_window(rng, name):
 def test_real_bluetooth_devices(real_data, name, least):
     bursts = dataset.load([real_data / "ble" / "train.npz"])
     assert make_method(name).fit(bursts[::2]).score(bursts[1::2]) >= least
+
+
+def test_what_lies_beyond_the_band_outlasts_noise_within_it_only(rng, tmp_path):
+    bursts = Fleet("bpsk", preset="paper", payload_symbols=20).bursts(count=60, snr_db=31)
+    known, fresh = bursts[::2], bursts[1::2]
+    train(known, "dwtws", scales=8).save(tmp_path / "model")
+    ours = Model.load(tmp_path / "model").method
+    plain = make_method("dwtws", scales=8, out_of_band=False).fit(known)
+    in_band = family("bpsk").synchronize(degrade(fresh, snr_db=0, rng=rng))
+    assert ours.score(in_band) > 0.9 and plain.score(in_band) < 0.6
+    white = degrade(fresh, snr_db=15, rng=rng, white=True)
+    np.testing.assert_allclose(ours.log_likelihoods(white), plain.log_likelihoods(white))
+
+
+def test_the_papers_preset_is_its_24_features_into_a_plain_svm():
+    bursts = Fleet("bpsk", preset="paper", fixed_symbols=30, payload_symbols=20).bursts(count=8)
+    method = make_method("dwtws", preset="paper").fit(bursts)
+    rows = align(bursts, rate=method.rate_, window=Window(*method.window_))
+    features = method.features(bursts)
+    phase = np.angle(cwt(rows))  # as received
+    np.testing.assert_allclose(features[:, 4], phase.mean((1, 2)), atol=1e-2)
+    assert features.shape[1] == 24 and not method.summary()["out_of_band"]
+    peer = make_pipeline(StandardScaler(), OneVsRestClassifier(SVC(gamma=1 / 24)))
+    margins = peer.fit(features, bursts.device).decision_function(features)
+    np.testing.assert_allclose(Svm(**method.svm_).margins(features), margins, atol=2e-2)

@@ -57,7 +57,8 @@ def evaluate(
     output: Annotated[Path, _option("DIR", "Folder for the report.", "--output", "-o")],
     inputs: Inputs,
     method: Annotated[
-        list[str] | None, _option("NAME...", f"{', '.join(METHODS.own)}.  [default: physical]")
+        list[str] | None,
+        _option("NAME...", f"{', '.join(METHODS.own)}, or MODULE:NAME.  [default: physical]"),
     ] = None,
     snr: Annotated[
         list[str] | None, _option("DB...", "Test SNRs, or original.  [default: original]")
@@ -76,6 +77,11 @@ def evaluate(
         int | None, _option("N", "Train on the first N sessions, and test on the rest.")
     ] = None,
     noise_draws: Annotated[int | None, _option("N", "Draws at each SNR.  [default: 1]")] = None,
+    noise: Annotated[str | None, _option("NAME", "in-band or white.  [default: in-band]")] = None,
+    timing: Annotated[
+        str | None, _option("NAME", "After adding noise: redo or keep.  [default: redo]")
+    ] = None,
+    repeats: Annotated[int | None, _option("N", "Repeat with N seeds.  [default: 1]")] = None,
     strangers: Annotated[
         bool | None,
         typer.Option(help="Hold out each device as a stranger.  [default: for physical only]"),
@@ -141,6 +147,9 @@ def evaluate(
         folds=folds,
         train_sessions=train_sessions,
         noise_draws=noise_draws,
+        noise=noise,
+        timing=timing,
+        repeats=repeats,
         strangers=strangers,
         false_rejection_rate=false_rejection_rate,
         shuffle_labels=shuffle_labels or None,
@@ -167,9 +176,10 @@ def show_evaluation(evaluation: "Evaluation", *, costs: bool = True) -> None:
     splits = [result.split for result in evaluation.rows]
     for split in dict.fromkeys(splits):
         rows = [row for row, own in zip(accuracy.rows, splits, strict=True) if own == split]
-        _show(accuracy._replace(rows=rows), f"Named rightly (%){mark}")
+        _show(accuracy._replace(rows=rows), f"Accuracy (%){mark}")
     say("After the worst device: what carrier, level, idle noise or bits alone achieve.")
     say("")
+    _show(tables.comparison_table(evaluation), f"Paired differences (points){mark}")
     _show(tables.stranger_table(evaluation), f"Strangers (%){mark}")
     if costs:
         _show(tables.cost_table(evaluation, summaries=False), "Time and memory, on one thread")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rfprint.cli.fingerprints import show_fingerprints
-from rfprint.cli.options import NAMING, Inputs, Json, ListAll, reads_samples
+from rfprint.cli.options import NAMING, Inputs, Json, ListAll, OwnMethod, reads_samples
 from rfprint.cli.output import (
     counted,
     number,
@@ -47,6 +47,7 @@ def inspect(
         typer.Option(min=0, metavar="N", help="For gabor and wavelet.  [default: the strongest]"),
     ] = None,
     list_all: ListAll = False,
+    method: OwnMethod = None,
     as_json: Json = False,
 ) -> None:
     """Say what is in a file, and whether it is fit to use."""
@@ -61,7 +62,7 @@ def inspect(
     if is_model(path):
         if plot:
             raise RfprintError(f"{path}: is a model, and --plot draws captures; leave it out")
-        model = Model.load(path)
+        model = Model.load(path, method=method)
         described = model.describe()
         if as_json:
             return print_json(described)
@@ -140,7 +141,8 @@ def _draw(found: "Inspection", path: Path, *, view: str, burst: int | None, inpu
     if view == "spectrogram":
         from rfprint.report.capture_plot import plot_capture
 
-        return plot_capture(found, path)
+        plot_capture(found, path)
+        return
     chosen = _chosen_burst(found, burst, inputs)
     signal = family(chosen.signal)
     rate = signal.working_rate(chosen)
@@ -151,12 +153,11 @@ def _draw(found: "Inspection", path: Path, *, view: str, burst: int | None, inpu
     if view == "gabor":
         from rfprint.report.gabor_plot import plot_gabor
 
-        return plot_gabor(
-            waveform, path, rate=rate, bandwidth_hz=chosen.bandwidth_hz[0], title=title
-        )
-    from rfprint.report.wavelet_plot import plot_wavelet
+        plot_gabor(waveform, path, rate=rate, bandwidth_hz=chosen.bandwidth_hz[0], title=title)
+    else:
+        from rfprint.report.wavelet_plot import plot_wavelet
 
-    return plot_wavelet(waveform, path, rate=rate, title=title)
+        plot_wavelet(waveform, path, rate=rate, title=title)
 
 
 def _chosen_burst(found: "Inspection", index: int | None, inputs: Inputs) -> "Bursts":

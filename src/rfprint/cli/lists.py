@@ -9,7 +9,7 @@ from rfprint.methods import METHODS
 
 # The first word that is not of an option's kind ends its list, so DATA may follow.
 _VALUES = {
-    "--method": re.compile("|".join(METHODS.own)),
+    "--method": re.compile("|".join([*METHODS.own, r"[\w.]+:[\w.]+"])),
     "--snr": re.compile(r"[+-]?(\d+\.?\d*|\.\d+)|original"),
 }
 

@@ -15,6 +15,7 @@ from rfprint.cli.options import (
     Inputs,
     Json,
     ModelPath,
+    OwnMethod,
     RandomChannels,
     Seed,
     Settings,
@@ -44,7 +45,9 @@ def train(
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="File to write.")],
     inputs: Inputs,
-    method: Annotated[str, typer.Option(metavar="NAME", help=", ".join(METHODS.own))] = "physical",
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help=", ".join([*METHODS.own, "or MODULE:NAME"]))
+    ] = "physical",
     window: Window = None,
     equalize: Equalize = False,
     random_channels: RandomChannels = False,
@@ -98,12 +101,13 @@ def enroll(
         bool, typer.Option("--force", help="Enrol a session that seems to be another radio's.")
     ] = False,
     output: SavedAs = None,
+    method: OwnMethod = None,
     as_json: Json = False,
 ) -> None:
     """Add devices, or more sessions of known ones, to a model."""
     from rfprint import dataset
 
-    with _changing(model_path, output, *data, inputs["labels"]) as model:
+    with _changing(model_path, method, output, *data, inputs["labels"]) as model:
         bursts = dataset.load(data, **model.input_options(inputs))
         say_signal(model)
         groups = dataset.grouping(bursts)
@@ -124,10 +128,11 @@ def forget(
         str | None, typer.Option(metavar="NAME", help="Remove only this session of it.")
     ] = None,
     output: SavedAs = None,
+    method: OwnMethod = None,
     as_json: Json = False,
 ) -> None:
     """Remove a device, or one of its sessions, from a model."""
-    with _changing(model_path, output) as model:
+    with _changing(model_path, method, output) as model:
         for device in devices:
             model.forget(device, session=session)
         _save(model, output or model_path, {"forgotten": devices}, as_json=as_json)
@@ -139,7 +144,9 @@ def say_signal(model: "Model") -> None:
 
 
 @contextmanager
-def _changing(path: Path, output: Path | None, *inputs: Path | None) -> Iterator["Model"]:
+def _changing(
+    path: Path, method: str | None, output: Path | None, *inputs: Path | None
+) -> Iterator["Model"]:
     """The model, loaded once no other change to what will be written is under way."""
     from rfprint.model import Model
     from rfprint.model.storage import MODEL
@@ -148,7 +155,7 @@ def _changing(path: Path, output: Path | None, *inputs: Path | None) -> Iterator
         Model.load(path)  # which says what is wrong with it
     check_output(output or path, MODEL, inputs=inputs)
     with locked(output or path):
-        yield Model.load(path)
+        yield Model.load(path, method=method)
 
 
 def _save(model: "Model", path: Path, facts: dict[str, Any], *, as_json: bool) -> None:

@@ -18,6 +18,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard 
 ListAll = Annotated[bool, typer.Option("--all", help="List every row, however many.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seed of every random choice.", metavar="N")]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from 'rfprint train'.")]
+OwnMethod = Annotated[
+    str | None,
+    typer.Option("--method", metavar="MODULE:NAME", help="The model's method, if it is your own."),
+]
 Data = Annotated[
     list[Path],
     typer.Argument(

@@ -16,6 +16,7 @@ from rfprint.cli.options import (
     Json,
     ListAll,
     ModelPath,
+    OwnMethod,
     Pool,
     Ppm,
     reads_samples,
@@ -49,13 +50,14 @@ def identify(
     pool: Pool = 1,
     ppm: Ppm = None,
     list_all: ListAll = False,
+    method: OwnMethod = None,
     as_json: Json = False,
 ) -> None:
     """Say who sent each burst."""
     from rfprint.dataset import scan
     from rfprint.model import Model, identify_stream
 
-    model = Model.load(model_path)
+    model = Model.load(model_path, method=method)
     verdicts = identify_stream(
         model, scan(captures, **model.input_options(inputs)), pool=pool, ppm=ppm
     )
@@ -72,6 +74,7 @@ def verify(
     pool: Pool = 1,
     ppm: Ppm = None,
     list_all: ListAll = False,
+    method: OwnMethod = None,
     as_json: Json = False,
 ) -> None:
     """Check that bursts come from the device they claim.
@@ -82,7 +85,7 @@ def verify(
     from rfprint.dataset import scan
     from rfprint.model import Model, verify_stream
 
-    model = Model.load(model_path)
+    model = Model.load(model_path, method=method)
     parts = scan(captures, **model.input_options(inputs))
     claims: dict[str, str] = {}
     verdicts = verify_stream(model, parts, claim=claim, pool=pool, ppm=ppm, claims=claims)

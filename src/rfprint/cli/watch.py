@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rfprint.cli.models import say_signal
-from rfprint.cli.options import NAMING, Claim, Inputs, Json, ModelPath, Pool, reads_samples
+from rfprint.cli.options import (
+    NAMING,
+    Claim,
+    Inputs,
+    Json,
+    ModelPath,
+    OwnMethod,
+    Pool,
+    reads_samples,
+)
 from rfprint.cli.output import print_json_lines
 from rfprint.cli.running import check_output, discard_output
 
@@ -47,6 +56,7 @@ def watch(
     save_limit: Annotated[
         float, typer.Option(min=0, metavar="MB", help="Stop saving once DIR holds this much.")
     ] = 100.0,
+    method: OwnMethod = None,
     as_json: Json = False,
 ) -> None:
     """Judge a live stream, and raise alarms.
@@ -57,7 +67,7 @@ def watch(
     from rfprint.cli.dashboard import show_watch
     from rfprint.model import Model
 
-    model = Model.load(model_path)
+    model = Model.load(model_path, method=method)
     if save:
         check_output(save, folder=True)
     watching = live.watch(

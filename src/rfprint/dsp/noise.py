@@ -42,9 +42,12 @@ def band_response(length: int, *, center: Array | float, width: Array | float) -
     return inside
 
 
-def degrade(bursts: Bursts, *, snr_db: Array | float, rng: np.random.Generator) -> Bursts:
+def degrade(
+    bursts: Bursts, *, snr_db: Array | float, rng: np.random.Generator, white: bool = False
+) -> Bursts:
     """Add noise in each burst's own band, margins included, until it has ``snr_db``.
 
+    ``white`` noise has the same density there, and fills the rest of the capture's band too.
     Timing and carrier keep their old estimates: call the family's ``synchronize`` next.
     A burst whose SNR is unknown is taken to be free of noise.
     """
@@ -56,6 +59,7 @@ def degrade(bursts: Bursts, *, snr_db: Array | float, rng: np.random.Generator) 
         power[index] = np.mean(np.abs(bursts.body(index)) ** 2)
     center = np.nan_to_num(bursts.carrier_hz / bursts.sample_rate)
     width = np.nan_to_num(bursts.bandwidth_hz / bursts.sample_rate, nan=1.0)
+    spread = 1 / width if white else np.ones(len(bursts))
     noisy = np.empty_like(bursts.samples)
     for size in np.unique(bursts.size):
         alike = np.flatnonzero(bursts.size == size)
@@ -65,8 +69,10 @@ def degrade(bursts: Bursts, *, snr_db: Array | float, rng: np.random.Generator) 
                 bursts.samples[where],
                 snr_db=target_db[chosen],
                 own_snr_db=own_db[chosen],
-                signal_power=power[chosen],
-                response=band_response(size, center=center[chosen], width=width[chosen]),
+                signal_power=(power * spread)[chosen],
+                response=band_response(
+                    size, center=center[chosen], width=np.inf if white else width[chosen]
+                ),
                 normal=lambda shape: rng.standard_normal(shape, np.float32),
             )
     reached_db = np.minimum(own_db, target_db)

@@ -1,3 +1,4 @@
+from .datasets import torch_datasets as torch_datasets
 from .recipe import Recipe as Recipe
 from .recipe import load_recipe as load_recipe
 from .recipe import recipe_names as recipe_names

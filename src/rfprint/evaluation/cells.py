@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ from rfprint.dsp import degrade
 from rfprint.evaluation.controls import CONTROLS
 from rfprint.evaluation.recipe import ORIGINAL
 from rfprint.evaluation.resources import alone_on_one_thread, watching_memory
-from rfprint.evaluation.scatter import project_features
+from rfprint.evaluation.scatter import feature_scatters
 from rfprint.evaluation.splits import Fold
 from rfprint.evaluation.variants import Variant
 from rfprint.methods import make_method
@@ -37,6 +37,8 @@ class Noise:
 
     snr_db: float | str
     draw: int = 0
+    white: bool = False
+    retimed: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,8 @@ class Cell:
     train_noise: Noise
     test_noises: tuple[Noise, ...]
     seed: int
-    scatter: bool = False
+    repeat: int = 0
+    scatter: Sequence[str] | None = None  # set where features are plotted: see `Recipe.scatter`
     false_rejection_rate: float | None = None  # set where the test holds strangers to reject
 
 
@@ -63,16 +66,17 @@ class Outcome:
 def run_cell(bursts: Bursts, cell: Cell) -> list[Outcome]:
     """Train and test each variant. One that refuses the data has an ``error`` among its facts."""
     # Made first, so that the libraries they load are held to one thread too.
-    methods = [_make(variant, cell) for variant in cell.variants]
+    seed = (cell.seed + cell.train_noise.draw) % 2**31
+    methods = [make_variant(variant, seed=seed) for variant in cell.variants]
     with alone_on_one_thread(), watching_memory() as peak_bytes, _quietly() as warnings:
-        train = _noisy(bursts[cell.fold.train], cell.train_noise, seed=cell.seed, side="train")
+        train = with_noise(bursts[cell.fold.train], cell.train_noise, seed=cell.seed, side="train")
         trials = [_Trial(method, cell, np.unique(bursts.device)) for method in methods]
         for trial in trials:
             with trial.noting_refusal():
                 trial.fit(train)
         for noise in cell.test_noises:
             if running := [trial for trial in trials if "error" not in trial.facts]:
-                test = _noisy(bursts[cell.fold.test], noise, seed=cell.seed, side="test")
+                test = with_noise(bursts[cell.fold.test], noise, seed=cell.seed, side="test")
             for trial in running:
                 with trial.noting_refusal():
                     trial.test(train, test)
@@ -80,18 +84,19 @@ def run_cell(bursts: Bursts, cell: Cell) -> list[Outcome]:
         return [trial.outcome(shared) for trial in trials]
 
 
-def _make(variant: Variant, cell: Cell) -> Method:
-    seed = (cell.seed + cell.train_noise.draw) % 2**31
-    if variant.method in CONTROLS:
+def make_variant(variant: Variant, *, seed: int) -> Method:
+    if variant.outside is None and variant.method in CONTROLS:
         return CONTROLS[variant.method](seed=seed)
-    return make_method(variant.method, **{"seed": seed, **variant.parameters})
+    return make_method(variant.outside or variant.method, **{"seed": seed, **variant.parameters})
 
 
-def _noisy(bursts: Bursts, noise: Noise, *, seed: int, side: str) -> Bursts:
+def with_noise(bursts: Bursts, noise: Noise, *, seed: int, side: str) -> Bursts:
+    """The training or test ``side`` of a fold under one draw of noise."""
     if noise.snr_db == ORIGINAL:
         return bursts.compact()
     rng = np.random.default_rng([seed, noise.draw, zlib.crc32(f"{side} {noise.snr_db}".encode())])
-    return family(bursts.signal).synchronize(degrade(bursts, snr_db=float(noise.snr_db), rng=rng))
+    noisy = degrade(bursts, snr_db=float(noise.snr_db), rng=rng, white=noise.white)
+    return family(bursts.signal).synchronize(noisy) if noise.retimed else noisy
 
 
 @contextmanager
@@ -148,8 +153,8 @@ class _Trial:
         answer = self._name if self.cell.false_rejection_rate is None else self._judge
         found = answer(unlabelled)
         found["cpu_s_per_burst"] = (time.process_time() - began_cpu_s) / len(test)
-        if self.cell.scatter and not self.rows:
-            found["scatter"] = project_features(self.method, train, test, devices=self.devices)
+        if self.cell.scatter is not None and not self.rows:
+            found |= feature_scatters(self.method, train, test, self.devices, self.cell.scatter)
         for name, row in found.items():
             self.rows.setdefault(name, []).append(row)
 

@@ -18,6 +18,7 @@ from rfprint.evaluation.variants import Variant
 from rfprint.support.errors import RfprintError
 
 _MAX_TESTS = 1_000_000
+_SEEDS_APART = 1_000_003  # each noise draw of a repeat takes the next seed
 _MOST_STRANGER_GROUPS = 12  # each costs a training
 
 
@@ -36,7 +37,13 @@ def plan(
     bursts: Bursts, divisions: Sequence[Division], variants: Sequence[Variant], recipe: Recipe
 ) -> list[Series]:
     """A series for each split, training SNR and method, after one for their controls."""
-    sizes = (len(variants), len(recipe.snr_db), len(recipe.train_snr), recipe.noise_draws)
+    sizes = (
+        len(variants),
+        len(recipe.snr_db),
+        len(recipe.train_snr),
+        recipe.noise_draws,
+        recipe.repeats,
+    )
     if (tests := math.prod(sizes) * sum(len(each.folds) for each in divisions)) > _MAX_TESTS:
         raise RfprintError(
             f"the settings make {tests} tests, over the limit of {_MAX_TESTS}; "
@@ -45,7 +52,7 @@ def plan(
     controls = tuple(Variant(name, name) for name in control_names(bursts.signal))
     series = []
     for division in divisions:
-        folds = [_of_enrolled(bursts, fold) for fold in division.folds]
+        folds = [of_enrolled(bursts, fold) for fold in division.folds]
         with_strangers = [] if division.for_comparison else _stranger_folds(bursts, division.folds)
         for train_snr in recipe.train_snr:
             noises = list(_noises(recipe, train_snr))
@@ -53,14 +60,29 @@ def plan(
                 run = controls if variant is None else (variant,)
                 cells = [
                     Cell(
-                        run, fold, train, tests, recipe.seed,
-                        scatter=variant is not None and fold is folds[0] and number == 0,
+                        run,
+                        fold,
+                        train,
+                        tests,
+                        recipe.seed + repeat * _SEEDS_APART,
+                        repeat,
+                        recipe.scatter
+                        if variant and fold is folds[0] and not number + repeat
+                        else None,
                     )
+                    for repeat in range(recipe.repeats)
                     for fold in folds
                     for number, (train, tests) in enumerate(noises)
-                ]  # fmt: skip
+                ]
                 stranger_cells = [
-                    Cell(run, fold, train, tests, recipe.seed, False, recipe.false_rejection_rate)
+                    Cell(
+                        run,
+                        fold,
+                        train,
+                        tests,
+                        recipe.seed,
+                        false_rejection_rate=recipe.false_rejection_rate,
+                    )
                     for fold in (with_strangers if _meets_strangers(variant, recipe) else [])
                     for train, tests in _noises(recipe.replace(noise_draws=1), train_snr)
                 ]
@@ -73,17 +95,21 @@ def cleanest_first(snr_db: float | str) -> float:
     return -math.inf if snr_db == ORIGINAL else -float(snr_db)
 
 
+def noise_of(recipe: Recipe, snr_db: float | str, draw: int = 0) -> Noise:
+    return Noise(snr_db, draw, white=recipe.noise == "white", retimed=recipe.timing == "redo")
+
+
 def _noises(recipe: Recipe, train_snr: float | str) -> Iterator[tuple[Noise, tuple[Noise, ...]]]:
     """Each training's noise, with those of its tests. Matched training is repeated per draw."""
     tests = tuple(
-        Noise(snr_db, draw)
+        noise_of(recipe, snr_db, draw)
         for snr_db in sorted(recipe.snr_db, key=cleanest_first)
         for draw in range(1 if snr_db == ORIGINAL else recipe.noise_draws)
     )
     if train_snr == MATCHED:
         yield from ((noise, (noise,)) for noise in tests)
     else:
-        yield Noise(train_snr), tests
+        yield noise_of(recipe, train_snr), tests
 
 
 def _meets_strangers(variant: Variant | None, recipe: Recipe) -> bool:
@@ -92,7 +118,7 @@ def _meets_strangers(variant: Variant | None, recipe: Recipe) -> bool:
     return variant.method == "physical" if recipe.strangers is None else recipe.strangers
 
 
-def _of_enrolled(bursts: Bursts, fold: Fold) -> Fold:
+def of_enrolled(bursts: Bursts, fold: Fold) -> Fold:
     enrolled = set(bursts.device[fold.train])
     return Fold(fold.train, fold.test[[name in enrolled for name in bursts.device[fold.test]]])
 

@@ -17,10 +17,13 @@ from rfprint.evaluation.splits import SPLITS
 from rfprint.support.checks import whole_number
 from rfprint.support.errors import RfprintError, require_choice
 from rfprint.support.files import PathLike
+from rfprint.support.json_values import json_value
 
 SIZES = ("quick", "full")
 ORIGINAL, MATCHED = "original", "matched"
+NOISES, TIMINGS = ("in-band", "white"), ("redo", "keep")
 _SHIPPED = Path(__file__).with_name("recipes")
+_NEEDED = ("methods", "snr_db", "train_snr")
 _MAX_COUNT = 1_000_000
 
 
@@ -42,7 +45,7 @@ class Recipe:
     fleet: Mapping[str, Any] = field(default_factory=dict)  # simulated when there is no data
     max_bursts: int | None = None  # of each device in each session
 
-    methods: Sequence[str | Mapping[str, Any]] = ("physical",)
+    methods: Sequence[Any] = ("physical",)  # what `make_method` takes, or tables with it as name
     parameters: Mapping[str, Any] = field(default_factory=dict)  # for each method that has them
     splits: Sequence[str] = ()  # none: the strictest that the data allows
     folds: int = 5
@@ -51,13 +54,17 @@ class Recipe:
     snr_db: Sequence[float | str] = (ORIGINAL,)
     train_snr: Sequence[float | str] = (ORIGINAL,)
     noise_draws: int = 1
+    noise: str = "in-band"  # or white: as dense within the band, and everywhere else too
+    timing: str = "redo"  # or keep: the start and carrier found before noise was added
+    repeats: int = 1  # of every training and its noise, each with a seed of its own
+    scatter: Sequence[str] = ()  # two named features to plot; none: the two that tell most
     strangers: bool | None = None  # None: for `physical` only, which trains in moments
     false_rejection_rate: float = 0.01
     shuffle_labels: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("data", "test", "methods", "splits", "snr_db", "train_snr"):
+        for name in ("data", "test", "methods", "splits", "scatter", "snr_db", "train_snr"):
             given = getattr(self, name)
             values = (
                 tuple(given) if isinstance(given, list | tuple | range | np.ndarray) else (given,)
@@ -68,10 +75,13 @@ class Recipe:
                 kind = (str, float) if name in ("snr_db", "train_snr") else str
                 _require(name, given, all(isinstance(value, kind) for value in values), "text")
                 values = tuple(dict.fromkeys(values))
-            _require(name, given, bool(values) or name in ("data", "test", "splits"), "not empty")
+            _require(name, given, bool(values) or name not in _NEEDED, "not empty")
             object.__setattr__(self, name, values)
         for split in self.splits:
             require_choice("split", split, SPLITS)
+        require_choice("noise", self.noise, NOISES)
+        require_choice("timing", self.timing, TIMINGS)
+        _require("scatter", self.scatter, len(self.scatter) in (0, 2), "two features' names")
         self._check_scalars()
 
     def _check_scalars(self) -> None:
@@ -82,7 +92,7 @@ class Recipe:
         for name in ("strangers", "shuffle_labels"):
             value = getattr(self, name)
             _require(name, value, isinstance(value, bool | None), "true or false")
-        for name, least in (("folds", 2), ("noise_draws", 1)):
+        for name, least in (("folds", 2), ("noise_draws", 1), ("repeats", 1)):
             whole_number(name, getattr(self, name), least, _MAX_COUNT)
         for name, least in (("rounds", 1), ("train_sessions", 1), ("max_bursts", 2)):
             if getattr(self, name) is not None:
@@ -102,9 +112,14 @@ class Recipe:
                 settings[name] = {**getattr(self, name), **value}
         return dataclasses.replace(self, **settings)
 
+    def to_dict(self) -> dict[str, Any]:
+        """These settings as JSON values. A method that was given as an object is only described."""
+        plain: dict[str, Any] = json.loads(json.dumps(json_value(vars(self)), default=_described))
+        return plain
+
     def to_toml(self) -> str:
         """The text of a recipe file that holds these settings."""
-        return "".join(f"{name} = {_toml(value)}\n" for name, value in _stated(vars(self)))
+        return "".join(f"{name} = {_toml(value)}\n" for name, value in _stated(self.to_dict()))
 
 
 def recipe_names() -> list[str]:
@@ -118,8 +133,11 @@ def is_recipe(source: PathLike) -> bool:
     return path.suffix.lower() == ".toml" or (str(source) in recipe_names() and not path.exists())
 
 
-def load_recipe(source: PathLike, *, size: str = "quick") -> Recipe:
-    """Read a recipe by its name or path. At the quick size its ``[quick]`` table takes effect."""
+def load_recipe(source: PathLike, *, size: str = "quick", trusted: Sequence[Any] = ()) -> Recipe:
+    """Read a recipe by its name or path. At the quick size its ``[quick]`` table takes effect.
+
+    A file imports nothing, so any ``MODULE:NAME`` among its methods must be in ``trusted``.
+    """
     require_choice("size", size, SIZES)
     path = Path(source)
     if not path.is_file() and str(source).removesuffix(".toml") in recipe_names():
@@ -137,6 +155,10 @@ def load_recipe(source: PathLike, *, size: str = "quick") -> Recipe:
         ) from error
     except (ValueError, RecursionError) as error:
         raise RfprintError(f"{source}: is not a valid recipe: {error}") from error
+    for entry in recipe.methods:
+        name = entry.get("name") if isinstance(entry, Mapping) else entry
+        if ":" in str(name) and name not in trusted:
+            raise RfprintError(f"{source}: a file imports nothing; name {name} again with --method")
     return recipe.replace(
         title=f"{recipe.title} ({size} size)" if quick else recipe.title,
         data=[str(path.parent / name) for name in recipe.data],
@@ -169,8 +191,12 @@ def _snr(name: str, value: Any) -> float | str:
     return level_db + 0.0  # minus zero would seed other noise
 
 
+def _described(value: Any) -> str:
+    return f"<{getattr(value, '__name__', type(value).__name__)}, given from Python>"
+
+
 def _stated(table: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    return [(name, value) for name, value in table.items() if value not in (None, "", (), {})]
+    return [(name, value) for name, value in table.items() if value not in (None, "", [], {})]
 
 
 def _toml(value: Any) -> str:
@@ -178,5 +204,4 @@ def _toml(value: Any) -> str:
         return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in _stated(value)) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_toml, value)) + "]"
-    plain = value.item() if isinstance(value, np.generic) else value
-    return json.dumps(plain, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -2,12 +2,34 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from rfprint.bursts import Bursts
+from rfprint.evaluation.latex import latex_table
 from rfprint.evaluation.recipe import Recipe
+from rfprint.evaluation.statistics import Sample, mean_by_burst, paired_difference
 from rfprint.support.arrays import Array
+from rfprint.support.errors import RfprintError
 from rfprint.support.json_values import json_value
+
+_ONLY_IN_PYTHON = ("scatter", "named_scatter", "scatter_names", "predictions")
+_NOT_FLAT = ("confusion", "precision", "recall", "roc", "caught_by_device", "accuracy_by_repeat")
+_ORIGIN = ("device", "session", "file", "position")
+
+
+class Predictions(NamedTuple):
+    """One entry for each test burst in each repeat and noise draw."""
+
+    burst: Array  # index into `Evaluation.bursts`
+    named: Array  # index into `Evaluation.devices`; negative without a verdict
+    right: Array
+    repeat: Array
+    draw: Array
 
 
 @dataclass(kw_only=True)
@@ -20,6 +42,8 @@ class Condition:
     split: str
     snr_db: float | None  # asked for; None is as captured
     train_snr: float | str
+    noise: str
+    timing: str
     snr_reached: bool  # false when over a tenth of the test bursts were already below it
     snr_reached_share: float
     median_snr_db: float | None  # that the test bursts had, noise added or not
@@ -37,6 +61,33 @@ class Condition:
     def train_snr_text(self) -> str:
         return self.train_snr if isinstance(self.train_snr, str) else f"{self.train_snr:g} dB"
 
+    @property
+    def setting(self) -> dict[str, Any]:
+        """The columns that say which row this is. None is empty, so that pandas groups by them."""
+        return {
+            "label": self.label,
+            "split": self.split,
+            "snr": "original" if self.snr_db is None else f"{self.snr_db:g} dB",
+            "snr_db": self.median_snr_db if self.snr_db is None else self.snr_db,
+            "train_snr": self.train_snr,
+            "simulated": self.simulated,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _ONLY_IN_PYTHON}
+
+    def record(self) -> dict[str, Any]:
+        """Single values, with intervals and the entries of tables as further columns."""
+        record = self.setting
+        for name, value in self.to_dict().items():
+            if name.endswith("interval"):
+                record[f"{name}_low"], record[f"{name}_high"] = value or (None, None)
+            elif isinstance(value, Mapping) and name not in _NOT_FLAT:
+                record |= {f"{name}.{key}": item for key, item in value.items()}
+            elif name not in _NOT_FLAT:
+                record.setdefault(name, value)
+        return record
+
 
 @dataclass(kw_only=True, eq=False)
 class Result(Condition):
@@ -52,6 +103,8 @@ class Result(Condition):
     accuracy: float | None = None
     interval: tuple[float, float] | None = None
     interval_over: str = "bursts"
+    accuracy_by_repeat: list[float] = field(default_factory=list)
+    accuracy_deviation: float | None = None  # the standard deviation of those
     balanced_accuracy: float | None = None  # the mean of the devices' recall
     verdict_share: float | None = None
     accuracy_of_verdicts: float | None = None
@@ -65,7 +118,10 @@ class Result(Condition):
     cpu_s_per_burst: float | None = None
     memory_bytes: int | None = None  # the process's peak, libraries and data included
     summary: dict[str, Any] = field(default_factory=dict)  # the method's own, of one training
-    scatter: Array | None = field(default=None, repr=False)  # see `project_features`
+    scatter: Array | None = field(default=None, repr=False)  # see `feature_scatters`
+    named_scatter: Array | None = field(default=None, repr=False)
+    scatter_names: Array | None = field(default=None, repr=False)
+    predictions: Predictions | None = field(default=None, repr=False)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -75,9 +131,15 @@ class StrangerResult(Condition):
     false_rejection_asked: float
     false_rejection_seen: float | None = None  # of enrolled devices' bursts fit to judge
     strangers_caught: float | None = None  # of strangers' bursts fit to judge
+    strangers_known: float | None = None  # of the same: given `known`, and not just `unproven`
+    enrolled_known: float | None = None
     poor_share: float | None = None  # of all bursts: too bad to judge, and in no other figure
     equal_error_rate: float | None = None
     area_under_roc: float | None = None
+    false_rejection_interval: tuple[float, float] | None = None
+    strangers_caught_interval: tuple[float, float] | None = None
+    equal_error_interval: tuple[float, float] | None = None
+    area_under_roc_interval: tuple[float, float] | None = None
     caught_by_device: dict[str, float] = field(default_factory=dict)
     roc: dict[str, list[float]] = field(default_factory=dict)
 
@@ -96,6 +158,7 @@ class Evaluation:
     versions: dict[str, str]
     cells: int
     cells_reused: int
+    bursts: Bursts = field(repr=False)  # all that were used, without their samples
 
     @property
     def rows(self) -> list[Result]:
@@ -105,12 +168,74 @@ class Evaluation:
     def simulated(self) -> bool:
         return bool(self.data["simulated"])
 
+    def records(self) -> list[dict[str, Any]]:
+        """A flat record for each result, as ``pandas.DataFrame`` takes them."""
+        return [row.record() for row in self.rows]
+
+    def device_records(self) -> Iterator[dict[str, Any]]:
+        """A record for each device in each result."""
+        for row in self.rows:
+            for name, recall in row.recall.items():
+                figures = {"device": name, "precision": row.precision[name], "recall": recall}
+                yield row.setting | figures
+
+    def burst_records(self) -> Iterator[dict[str, Any]]:
+        """A record for each test burst in each result, repeat and noise draw."""
+        origins = list(zip(*(getattr(self.bursts, name).tolist() for name in _ORIGIN), strict=True))
+        for row in self.rows:
+            setting, columns = row.setting, [each.tolist() for each in row.predictions or ()]
+            for burst, named, right, repeat, draw in zip(*columns, strict=True):
+                yield {
+                    **setting,
+                    "repeat": repeat,
+                    "draw": draw,
+                    "burst": burst,
+                    **dict(zip(_ORIGIN, origins[burst], strict=True)),
+                    "named": self.devices[named] if named >= 0 else None,
+                    "right": right,
+                }
+
+    def compare(self, first: Result, second: Result) -> dict[str, Any]:
+        """How much more accurate ``first`` is than ``second``, paired burst by burst."""
+        if first.predictions is None or second.predictions is None or first.split != second.split:
+            raise RfprintError("only results of one split, each with a figure, can be paired")
+        (tested, ours), (_, theirs) = (
+            mean_by_burst(each.burst, each.right)
+            for each in (first.predictions, second.predictions)
+        )
+        sample = Sample.of(self.bursts[tested])
+        (low, high), p_value = paired_difference(ours - theirs, sample)
+        return first.setting | {
+            "against": second.label,
+            "difference": float(np.mean(ours - theirs)),
+            "interval_low": low,
+            "interval_high": high,
+            "interval_over": sample.over,
+            "p_value": p_value,
+        }
+
+    def comparisons(self) -> list[dict[str, Any]]:
+        """Each pair of methods in each setting. Of over ten, each is set against the first."""
+        groups: dict[object, list[Result]] = {}
+        for row in self.rows:
+            if row.error is None:
+                groups.setdefault((row.split, row.snr_db, row.train_snr), []).append(row)
+        return [
+            self.compare(first, second)
+            for group in groups.values()
+            for first, second in itertools.combinations(group, 2)
+            if len(group) <= 10 or first is group[0]
+        ]
+
+    def to_latex(self) -> str:
+        """The accuracy of each method and control, as a ``tabular`` for the booktabs package."""
+        return latex_table(self.rows)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, with no NaN."""
-        whole = {"simulated": self.simulated, **vars(self), "recipe": vars(self.recipe)}
+        whole = {"simulated": self.simulated, **vars(self), "recipe": self.recipe.to_dict()}
+        del whole["bursts"]
         for name in ("results", "same_session", "strangers"):
-            whole[name] = [
-                {k: v for k, v in vars(r).items() if k != "scatter"} for r in whole[name]
-            ]
-        plain: dict[str, Any] = json_value(whole)
+            whole[name] = [row.to_dict() for row in whole[name]]
+        plain: dict[str, Any] = json_value(whole | {"comparisons": self.comparisons()})
         return plain

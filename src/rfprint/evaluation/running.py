@@ -7,7 +7,8 @@ from concurrent.futures import BrokenExecutor
 from contextlib import closing
 
 from rfprint.bursts import Bursts
-from rfprint.evaluation.cells import Cell, Outcome, run_cell
+from rfprint.evaluation.cells import Cell, Outcome, make_variant, run_cell
+from rfprint.evaluation.parcel import Parcel
 from rfprint.evaluation.store import CellStore
 from rfprint.support.errors import RfprintError, require_extra
 from rfprint.support.progress import log, track
@@ -32,7 +33,7 @@ def run_cells(
     if not waiting:
         return outcomes, reused
     if scheduler is None:
-        finishing = _on_processes(bursts, waiting, min(workers or thread_count(), len(waiting)))
+        finishing = _on_processes(bursts, waiting, min(workers or _usual(waiting), len(waiting)))
     else:
         require_extra("distributed", extra="cluster", purpose="--scheduler")
         from rfprint.evaluation.cluster import on_cluster
@@ -46,6 +47,16 @@ def run_cells(
     return outcomes, reused
 
 
+def _usual(cells: Sequence[Cell]) -> int:
+    """A worker a core; but one alone for a GPU, where each would take its own share of memory."""
+    variants = {each.label: each for cell in cells for each in cell.variants}.values()
+    methods = (make_variant(each, seed=0) for each in variants)
+    try:
+        return 1 if any(method.uses_gpu for method in methods) else thread_count()
+    except RfprintError:  # the cell itself will report a missing GPU
+        return thread_count()
+
+
 def _on_processes(bursts: Bursts, cells: Sequence[Cell], workers: int) -> Finished:
     """One worker is this process. More share the samples through a memory map."""
     from joblib import Parallel, delayed, parallel_config
@@ -53,7 +64,8 @@ def _on_processes(bursts: Bursts, cells: Sequence[Cell], workers: int) -> Finish
     with parallel_config("loky", inner_max_num_threads=1):
         pool = Parallel(workers, return_as="generator_unordered", batch_size=1, mmap_mode="c")
     try:
-        yield from pool(delayed(_numbered)(*each, bursts) for each in enumerate(cells))
+        sent = cells if workers == 1 else map(Parcel, cells)
+        yield from pool(delayed(_numbered)(*each, bursts) for each in enumerate(sent))
     except BrokenExecutor as error:
         raise RfprintError(
             "a worker process was ended, perhaps for want of memory; "
@@ -61,5 +73,5 @@ def _on_processes(bursts: Bursts, cells: Sequence[Cell], workers: int) -> Finish
         ) from error
 
 
-def _numbered(number: int, cell: Cell, bursts: Bursts) -> tuple[int, list[Outcome]]:
-    return number, run_cell(bursts, cell)
+def _numbered(number: int, cell: Cell | Parcel, bursts: Bursts) -> tuple[int, list[Outcome]]:
+    return number, run_cell(bursts, cell.open() if isinstance(cell, Parcel) else cell)

@@ -1,36 +1,57 @@
 """A method's features in two dimensions, for a look at how devices and sessions lie."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.evaluation.splits import codes
 from rfprint.methods.base import Method
-from rfprint.methods.discriminants import discriminant_axes
+from rfprint.methods.discriminants import class_means, discriminant_axes
 from rfprint.support.arrays import Array
 
 _DEVICES = 8
-_BURSTS_PER_DEVICE = 25
+_BURSTS_PER_DEVICE = 25  # of the test; twice as many of training, from which the axes are found
 
 
-def project_features(method: Method, train: Bursts, test: Bursts, *, devices: Array) -> Array:
-    """Some bursts on the two axes that best part the devices in training.
+def feature_scatters(
+    method: Method, train: Bursts, test: Bursts, devices: Array, wanted: Sequence[str]
+) -> dict[str, Array]:
+    """Some bursts on the discriminant axes of training, and on two features that have names.
 
-    Returns (points, 4): two coordinates in units of the spread within a device, the index
-    into ``devices``, and whether the burst is a test burst.
+    Each scatter is (points, 4): two coordinates, the index into ``devices``, and whether the burst
+    is a test burst. The features are those ``wanted``, or else the two of highest Fisher ratio.
     """
     shown = np.intersect1d(train.device, test.device)[:_DEVICES]
-    train, test = _some(train, shown), _some(test, shown)
-    vectors = np.ma.masked_invalid(np.r_[method.transform(train), method.transform(test)])
-    vectors = (vectors - vectors[: len(train)].mean(0)).filled(0).astype(float)
-    vectors /= vectors[: len(train)].std(0) + 1e-12
-    axes = discriminant_axes(vectors[: len(train)], codes(train.device))[:, :2]
-    points = np.zeros((len(vectors), 4))
-    points[:, : axes.shape[1]] = vectors @ axes
-    points[:, 2] = np.searchsorted(devices, np.r_[train.device, test.device])
-    points[len(train) :, 3] = 1
-    return points
+    train, test = (
+        _some(train, shown, 2 * _BURSTS_PER_DEVICE),
+        _some(test, shown, _BURSTS_PER_DEVICE),
+    )
+    vectors = np.r_[method.transform(train), method.transform(test)].astype(float)
+    trained, labels = slice(len(train)), codes(train.device)
+    masked = np.ma.masked_invalid(vectors)
+    standard = (masked - masked[trained].mean(0)).filled(0)
+    standard /= standard[trained].std(0) + 1e-12
+
+    def points(coordinates: Array) -> Array:
+        device = np.searchsorted(devices, np.r_[train.device, test.device])
+        plane = np.pad(coordinates, ((0, 0), (0, 2 - coordinates.shape[1])))
+        return np.column_stack([plane, device, np.arange(len(plane)) >= len(train)])
+
+    scatters = {"scatter": points(standard @ discriminant_axes(standard[trained], labels)[:, :2])}
+    names = list(getattr(method, "get_feature_names_out", list)())
+    if len(names) > 1:
+        # At unit variance, the variance between devices rises with the Fisher ratio.
+        columns = np.argsort(-class_means(standard[trained], labels).var(0))[:2]
+        if wanted and set(wanted) <= set(names):
+            columns = np.array([names.index(name) for name in wanted])
+        raw = getattr(method, "features", None)
+        vectors = np.r_[raw(train), raw(test)] if callable(raw) else vectors
+        scatters["named_scatter"] = points(vectors[:, columns])
+        scatters["scatter_names"] = np.array(names, str)[columns]
+    return scatters
 
 
-def _some(bursts: Bursts, devices: Array) -> Bursts:
+def _some(bursts: Bursts, devices: Array, most: int) -> Bursts:
     owns = [np.flatnonzero(bursts.device == device) for device in devices]
-    return bursts[np.concatenate([own[:: -(-len(own) // _BURSTS_PER_DEVICE)] for own in owns])]
+    return bursts[np.concatenate([own[:: -(-len(own) // most)] for own in owns])]

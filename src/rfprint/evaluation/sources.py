@@ -39,11 +39,15 @@ def _read(paths: Any, recipe: Recipe, *, like: Bursts | None = None) -> Bursts:
     options = dict(recipe.input)
     for name in options:
         require_choice("input option", name, INPUT_OPTIONS)
-    stated = options.get("front_end", {})
+    options["front_end"] = _front_end(recipe) if like is None else like.front_end
+    return load(list(paths), **options)
+
+
+def _front_end(recipe: Recipe) -> FrontEnd:
+    stated = recipe.input.get("front_end", {})
     for name in stated:
         require_choice("front-end setting", name, vars(FrontEnd()))
-    options["front_end"] = FrontEnd(**stated) if like is None else like.front_end
-    return load(list(paths), **options)
+    return FrontEnd(**stated)
 
 
 def _simulate(recipe: Recipe) -> Bursts:
@@ -57,7 +61,9 @@ def _simulate(recipe: Recipe) -> Bursts:
     log.info("No data was given, so a fleet is simulated.")
     count = min(count, recipe.max_bursts or count)
     try:
-        return Fleet(**settings).bursts(sessions=sessions, count=count, snr_db=snr_db)
+        return Fleet(**settings).bursts(
+            sessions=sessions, count=count, snr_db=snr_db, front_end=_front_end(recipe)
+        )
     except (TypeError, AttributeError) as error:
         raise RfprintError(f"the fleet table has a value of the wrong type: {error}") from error
 

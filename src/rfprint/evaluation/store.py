@@ -63,7 +63,11 @@ class CellStore:
         self.context = json.dumps([data, versions()])
 
     def load(self, cell: Cell) -> list[Outcome] | None:
-        if self.folder is None or not (path := self.folder / self._name(cell)).is_file():
+        if (
+            not self._keeps(cell)
+            or self.folder is None
+            or not (path := self.folder / self._name(cell)).is_file()
+        ):
             return None
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
@@ -77,7 +81,8 @@ class CellStore:
 
     def save(self, cell: Cell, outcomes: list[Outcome]) -> None:
         # A refusal may be the machine's, such as a missing GPU, so it is tried again next time.
-        if self.folder is None or all("error" in outcome.facts for outcome in outcomes):
+        refused = all("error" in outcome.facts for outcome in outcomes)
+        if self.folder is None or refused or not self._keeps(cell):
             return
         arrays: dict[str, Any] = {
             f"{number} {name}": array
@@ -88,9 +93,20 @@ class CellStore:
         with replacing(self.folder / self._name(cell)) as scratch:
             np.savez_compressed(scratch, index=np.array(index), **arrays)
 
+    def _keeps(self, cell: Cell) -> bool:
+        """Nothing shows whether outside code, or a file that it reads, has changed."""
+        return all(each.outside is None or each.version is not None for each in cell.variants)
+
     def _name(self, cell: Cell) -> str:
         settings = vars(cell) | {
-            "variants": [(each.method, sorted(each.parameters.items())) for each in cell.variants],
+            "variants": [
+                (
+                    each.method,
+                    sorted(each.parameters.items()),
+                    each.outside and (each.label, each.version),
+                )
+                for each in cell.variants
+            ],
             "fold": len(cell.fold.train),
         }
         digest = hashlib.sha256(f"{self.context} {settings!r}".encode())

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset import grouping
+from rfprint.dataset.arrays import ARRAY_OPTIONS, from_array, is_array
 from rfprint.evaluation import findings
 from rfprint.evaluation.divisions import divide
 from rfprint.evaluation.plan import Series, cleanest_first, plan
@@ -19,6 +21,8 @@ from rfprint.evaluation.sources import INPUT_OPTIONS, gather
 from rfprint.evaluation.store import CellStore, data_digest, versions
 from rfprint.evaluation.tally import Tally
 from rfprint.evaluation.variants import expand_variants, with_methods
+from rfprint.signals import FAMILIES
+from rfprint.support.arrays import Array
 from rfprint.support.checks import whole_number
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
@@ -28,7 +32,7 @@ Data: TypeAlias = Bursts | PathLike | Sequence[PathLike]
 
 
 def evaluate(
-    source: Data | Recipe,
+    source: Data | Array | Recipe,
     /,
     *,
     data: Data | None = None,
@@ -41,7 +45,8 @@ def evaluate(
 ) -> Evaluation:
     """Compare methods on identical splits of labelled bursts.
 
-    ``source`` is the data, or a recipe: a :class:`Recipe`, a TOML file, or a shipped one's
+    ``source`` is the data, which may be an array with ``labels``, a ``rate`` and perhaps
+    ``sessions``; or it is a recipe: a :class:`Recipe`, a TOML file, or a shipped one's
     name. A recipe runs at ``size``, on ``data`` if given and else on its own. ``settings``
     are fields of :class:`Recipe`, which take the place of the recipe's, and the input options
     of ``rfprint.load``. A setting of ``None`` is left as it was.
@@ -49,10 +54,16 @@ def evaluate(
     Cells run on ``workers`` processes (by default one a core) or on the Dask ``scheduler`` at
     an address. Finished cells are kept in the folder ``cache``, if one is given.
     """
+    if is_array(source):
+        stated = {name: settings.pop(name, None) for name in ARRAY_OPTIONS}
+        source = from_array(source, **stated)
+    if is_array(data) or is_array(test):
+        raise RfprintError("data and test need labels of their own; use Bursts.from_rows")
     if isinstance(source, Recipe):
         recipe = source
     elif isinstance(source, str | os.PathLike) and is_recipe(source):
-        recipe = load_recipe(source, size=size)
+        named = Recipe(methods=settings.get("methods") or "physical").methods
+        recipe = load_recipe(source, size=size, trusted=named)
     elif data is None:
         recipe, data = Recipe(), source
     else:
@@ -72,14 +83,19 @@ def evaluate(
     divisions = divide(bursts, is_test, recipe)
     series = plan(bursts, divisions, variants, recipe)
     cells = [cell for each in series for cell in each.cells + each.stranger_cells]
-    store = CellStore(cache, data=described["digest"])
+    # As with a method, nothing shows whether a family from outside has changed.
+    store = CellStore(cache if bursts.signal in FAMILIES.own else None, data=described["digest"])
     outcomes, reused = run_cells(bursts, cells, store=store, workers=workers, scheduler=scheduler)
     results, same_session, strangers = _add_up(series, Tally(bursts, outcomes), recipe)
     if all(result.error for result in results):
         raise RfprintError(f"{results[0].label}: {results[0].error}")
-    warnings = [
-        text for cell in cells for each in outcomes[cell] for text in each.facts["warnings"]
-    ]
+    # Of warnings that differ only in their numbers, each method's first is enough.
+    warnings = {
+        (variant.label, re.sub(r"\d", "", text)): f"{variant.label}: {text}"
+        for cell in reversed(cells)
+        for variant, outcome in zip(cell.variants, outcomes[cell], strict=True)
+        for text in outcome.facts["warnings"]
+    }
     return Evaluation(
         results=results,
         same_session=same_session,
@@ -87,7 +103,7 @@ def evaluate(
         findings=[
             *findings.about_data(bursts, divisions, recipe),
             *findings.about_results(results + same_session, strangers),
-            *list(dict.fromkeys(warnings))[:5],
+            *reversed(warnings.values()),
         ],
         devices=sorted(set(bursts.device)),
         data=described,
@@ -95,6 +111,7 @@ def evaluate(
         versions=versions(),
         cells=len(cells),
         cells_reused=reused,
+        bursts=bursts.without_samples(),
     )
 
 

@@ -11,9 +11,14 @@ from rfprint.bursts import Bursts
 from rfprint.evaluation.cells import NO_VERDICT, VERDICTS, Cell, Outcome
 from rfprint.evaluation.plan import Series
 from rfprint.evaluation.recipe import ORIGINAL
-from rfprint.evaluation.results import Result, StrangerResult
-from rfprint.evaluation.splits import SHARING_SESSIONS, codes
-from rfprint.evaluation.statistics import accuracy_interval, equal_error_rate
+from rfprint.evaluation.results import Predictions, Result, StrangerResult
+from rfprint.evaluation.statistics import (
+    Sample,
+    accuracy_interval,
+    equal_error_rate,
+    mean_by_burst,
+    share_below,
+)
 from rfprint.support.arrays import Array
 
 SNR_TOLERANCE_DB = 1.0  # about what one burst's estimate is good to
@@ -57,31 +62,33 @@ class Tally:
             trainings=len(trainings),
         )
         if result.error is None:
-            self._score(result, _indices(tests), _joined(tests, "named"))
+            self._score(result, self._predictions(tests))
             facts = list(trainings.values())
             result.train_cpu_s = float(np.median([each["train_cpu_s"] for each in facts]))
             result.train_s = float(np.median([each["train_s"] for each in facts]))
             result.cpu_s_per_burst = float(np.median(_joined(tests, "cpu_s_per_burst")))
             result.memory_bytes = max(each["memory_bytes"] for each in facts)
             result.summary = facts[0]["summary"]
-            if tests[0].cell.scatter and tests[0].row == 0:
-                result.scatter = tests[0].outcome.arrays["scatter"][0]
+            if tests[0].row == 0:
+                for name in ("scatter", "named_scatter", "scatter_names"):
+                    setattr(result, name, tests[0].outcome.arrays.get(name, [None])[0])
         return result
 
-    def _score(self, result: Result, indices: Array, named: Array) -> None:
-        truth, count = self.device[indices], len(self.devices)
-        right, judged = named == truth, named != NO_VERDICT
-        tested, repeat = np.unique(indices, return_inverse=True)
-        # Draws of noise on one burst are not new trials.
-        by_burst = np.bincount(repeat, right) / np.bincount(repeat)
-        sitting = codes(self.device[tested], self.bursts.session[tested])
-        several = sitting.max() + 1 > len(np.unique(truth))
-        groupings = []
-        if sitting.max() and (several or result.split not in SHARING_SESSIONS):
-            result.interval_over = "sessions"
-            groupings = [sitting, codes(self.bursts.session[tested])]
+    def _predictions(self, tests: list[_Test]) -> Predictions:
+        sizes = [len(test.cell.fold.test) for test in tests]
+        repeat = np.repeat([test.cell.repeat for test in tests], sizes)
+        draw = np.repeat([test.cell.test_noises[test.row].draw for test in tests], sizes)
+        indices, named = _indices(tests), _joined(tests, "named")
+        return Predictions(indices, named, named == self.device[indices], repeat, draw)
+
+    def _score(self, result: Result, predictions: Predictions) -> None:
+        indices, named, right, repeat, _ = result.predictions = predictions
+        truth, count, judged = self.device[indices], len(self.devices), named != NO_VERDICT
         result.accuracy = float(right.mean())
-        result.interval = accuracy_interval(by_burst, *groupings)
+        result.interval, result.interval_over = self._interval(indices, right)
+        result.accuracy_by_repeat = (np.bincount(repeat, right) / np.bincount(repeat)).tolist()
+        if repeat.max():
+            result.accuracy_deviation = float(np.std(result.accuracy_by_repeat, ddof=1))
         result.verdict_share = float(judged.mean())
         result.accuracy_of_verdicts = _mean(right[judged])
         pairs = np.bincount(truth[judged] * count + named[judged], minlength=count**2)
@@ -92,6 +99,33 @@ class Tally:
         result.worst_device = min(recall, key=recall.__getitem__)
         result.worst_accuracy = recall[result.worst_device]
         result.balanced_accuracy = float(np.mean(list(recall.values())))
+
+    def _interval(self, indices: Array, right: Array) -> tuple[tuple[float, float], str]:
+        tested, by_burst = mean_by_burst(indices, right)
+        sample = Sample.of(self.bursts[tested])
+        return accuracy_interval(by_burst, sample), sample.over
+
+    def _add_stranger_intervals(
+        self, result: StrangerResult, indices: Array, score: Array, rejected: Array, enrolled: Array
+    ) -> None:
+        """The arrays hold the bursts that were fit to judge, of both sides."""
+        ours, theirs = score[enrolled], score[~enrolled]
+
+        def both(of_ours: Array, of_theirs: Array) -> Array:
+            sides = (indices[enrolled], of_ours), (indices[~enrolled], of_theirs)
+            return np.array([self._interval(*side)[0] for side in sides])
+
+        rates = both(rejected[enrolled], rejected[~enrolled]).tolist()
+        result.false_rejection_interval, result.strangers_caught_interval = map(tuple, rates)
+        threshold = np.quantile(ours, result.equal_error_rate or 0, method="inverted_cdf")
+        low, high = both(ours < threshold, theirs >= threshold).mean(0).tolist()
+        rate = result.equal_error_rate or 0
+        result.equal_error_interval = min(low, rate), max(high, rate)
+        # As in DeLong's method, the area is a mean over either side, and their errors add.
+        area = result.area_under_roc or 0
+        misses = both(share_below(ours, theirs), 1 - share_below(theirs, ours)) - area
+        below, above = np.hypot(*misses).tolist()
+        result.area_under_roc_interval = max(area - below, 0.0), min(area + above, 1.0)
 
     def strangers(self, series: Series, snr_db: float | str, *, asked: float) -> StrangerResult:
         tests = self._tests(series.stranger_cells, snr_db)
@@ -110,6 +144,8 @@ class Tally:
         result.poor_share = float(np.mean(~fit))
         result.false_rejection_seen = _mean(rejected[genuine])
         result.strangers_caught = _mean(rejected[strange])
+        known = verdict == VERDICTS.index("known")
+        result.strangers_known, result.enrolled_known = _mean(known[strange]), _mean(known[genuine])
         device, count = self.device[_indices(tests)][strange], len(self.devices)
         caught = self._ratios(
             np.bincount(device, rejected[strange], count), np.bincount(device, None, count)
@@ -123,6 +159,8 @@ class Tally:
             false, true, _ = roc_curve(enrolled[fit], score[fit])
             result.equal_error_rate = equal_error_rate(false, true)
             result.area_under_roc = float(np.trapezoid(true, false))
+            judged = (each[fit] for each in (_indices(tests), score, rejected, enrolled))
+            self._add_stranger_intervals(result, *judged)
             kept = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _ROC_POINTS)))
             result.roc = {
                 "strangers_accepted": false[kept].tolist(),
@@ -140,6 +178,7 @@ class Tally:
 
     def _condition(self, series: Series, snr_db: float | str, tests: list[_Test]) -> dict[str, Any]:
         variant, indices = tests[0].cell.variants[0], _indices(tests)
+        noise = tests[0].cell.test_noises[0]
         target_db = None if snr_db == ORIGINAL else float(snr_db)
         own_db = self.bursts.snr_db[indices]
         reached, had_db = 1.0, own_db[~np.isnan(own_db)]
@@ -152,6 +191,8 @@ class Tally:
             "split": series.division.split,
             "snr_db": target_db,
             "train_snr": series.train_snr,
+            "noise": "white" if noise.white else "in-band",
+            "timing": "redo" if noise.retimed else "keep",
             "snr_reached": reached >= _REACHED_SHARE,
             "snr_reached_share": reached,
             "median_snr_db": float(np.median(had_db)) if len(had_db) else None,

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rfprint.evaluation.recipe import Recipe
-from rfprint.methods import make_method
+from rfprint.methods import METHODS, make_method
+from rfprint.methods.base import Method
 from rfprint.support.errors import RfprintError
 
 _MAX_VARIANTS = 10_000
@@ -23,10 +24,19 @@ class Variant:
     method: str
     label: str
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    outside: Method | None = field(default=None, compare=False)  # what to copy, if it is not ours
+    version: str | None = None  # the user's word that an outside method is unchanged
 
 
 def with_methods(recipe: Recipe, methods: Any) -> Recipe:
     """The recipe for other methods, less the shared parameters that none of them has."""
+    tables = [entry for entry in map(_table, recipe.methods) if ":" in str(entry["name"])]
+    # A user's method that is named again keeps the tables that the recipe has for it.
+    methods = [
+        entry
+        for given in recipe.replace(methods=methods).methods
+        for entry in [table for table in tables if table["name"] == given] or [given]
+    ]
     recipe = recipe.replace(methods=methods)
     known = _known_parameters(recipe)
     kept = {name: value for name, value in recipe.parameters.items() if name in known}
@@ -39,23 +49,26 @@ def expand_variants(recipe: Recipe) -> list[Variant]:
         raise RfprintError(f"none of the methods has a parameter {min(unused)!r}; leave it out")
     variants: dict[str, Variant] = {}
     for stated in map(_table, recipe.methods):
-        name, label, vary = stated.pop("name"), stated.pop("label", ""), stated.pop("vary", {})
-        known = make_method(name).get_params()
+        source, label, vary = stated.pop("name"), stated.pop("label", ""), stated.pop("vary", {})
+        version, method = stated.pop("version", None), make_method(source)
+        name, known = method.name, method.get_params()
+        outside = None if isinstance(source, str) and source in METHODS.own else method
         shared = {key: value for key, value in recipe.parameters.items() if key in known}
         for varied in _combinations(name, vary):
             parameters = shared | stated | varied
-            make_method(name, **parameters)
+            make_method(method, **parameters)
             shown = [_describe(*item) for item in (varied if label else stated | varied).items()]
-            variant = Variant(name, " ".join([str(label or name), *shown]), parameters)
-            if variants.setdefault(variant.label, variant) != variant:
+            variant = Variant(
+                name, " ".join([str(label or name), *shown]), parameters, outside, version
+            )
+            first = variants.setdefault(variant.label, variant)
+            if first != variant or (outside and first is not variant):
                 raise RfprintError(f"two methods are labelled {variant.label!r}; change a label")
     return list(variants.values())
 
 
 def _table(entry: Any) -> dict[str, Any]:
-    if not isinstance(entry, str | Mapping):
-        raise RfprintError(f"method {entry!r} must be a name, or a table with a name")
-    return {"name": entry} if isinstance(entry, str) else {"name": "", **entry}
+    return {"name": "", **entry} if isinstance(entry, Mapping) else {"name": entry}
 
 
 def _known_parameters(recipe: Recipe) -> set[str]:

@@ -1,4 +1,4 @@
-"""The circular Gabor transform, and the grey image of its power."""
+"""The circular Gabor transform, and its grey image."""
 
 from numbers import Real
 from typing import Any
@@ -9,10 +9,12 @@ import scipy.fft
 from rfprint.features.gabor_harmonics import grey, harmonic_images, harmonic_plan
 from rfprint.support.arrays import Array
 from rfprint.support.checks import as_rows, whole_number
-from rfprint.support.errors import RfprintError
+from rfprint.support.errors import RfprintError, require_choice
 from rfprint.support.threads import map_batches
 
+IMAGES = ("power", "magnitude", "db")
 WINDOW_WIDTH = 0.03
+_DB_RANGE = 50  # below the peak; further down, a good capture holds only noise
 MAX_PIXELS = 2**26
 _WORKING_SAMPLES = 2**21
 
@@ -50,19 +52,29 @@ def gabor_transform(
 
 
 def gabor_image(
-    bursts: Any, *, hop: int = 1, width: float = WINDOW_WIDTH, bin_step: int = 1, xp: Any = np
+    bursts: Any,
+    *,
+    hop: int = 1,
+    width: float = WINDOW_WIDTH,
+    bin_step: int = 1,
+    image: str = "power",
+    xp: Any = np,
 ) -> Any:
-    """The power of :func:`gabor_transform`, scaled to 0..255: uint8 (..., frequency, time).
+    """:func:`gabor_transform` in grey levels from 0 to 255: uint8 (..., frequency, time).
 
-    Each image is scaled by its own least and greatest power; silence is all zero. Work is in
+    ``image`` shows its ``power``, its ``magnitude``, or the top 50 ``db``.
+    Each image is scaled by its own least and greatest value; silence is all zero. Work is in
     single precision, so up to one pixel in a thousand is off by one grey level.
     """
+    require_choice("image", image, IMAGES)
     bursts = _checked(bursts, hop, width, bin_step, xp)
     length = bursts.shape[-1]
     shape = image_shape(length, hop=hop, bin_step=bin_step)
     rows = bursts.reshape(-1, length)
     images = xp.empty((len(rows), *shape), dtype=xp.uint8, device=bursts.device)
-    plan = harmonic_plan(gabor_window, length, hop, width) if xp is np else None
+    plan = (
+        harmonic_plan(gabor_window, length, hop, width) if xp is np and image == "power" else None
+    )
     kept_bins = slice(length // 2 % bin_step, None, bin_step)
 
     def fill(part: slice) -> None:
@@ -73,11 +85,18 @@ def gabor_image(
             harmonic_images(scaled, plan, kept_bins, images[part])
             return
         coefficients = gabor_transform(scaled, hop=hop, width=width, bin_step=bin_step, xp=xp)
-        images[part] = grey(abs(coefficients) ** 2, xp=xp)
+        images[part] = grey(_shown(abs(coefficients), image, xp), xp=xp)
 
     batch = 64 if plan is not None else max(1, _WORKING_SAMPLES // (length * shape[1]))
     map_batches(fill, len(rows), batch=batch)
     return images.reshape(*bursts.shape[:-1], *shape)
+
+
+def _shown(magnitude: Any, image: str, xp: Any) -> Any:
+    if image == "db":
+        floor = xp.amax(magnitude, (-2, -1))[..., None, None] * 10 ** (-_DB_RANGE / 20) + 1e-30
+        return xp.log(xp.maximum(magnitude, floor))
+    return magnitude**2 if image == "power" else magnitude
 
 
 def frequency_bins(length: int, bin_step: int = 1) -> Array:

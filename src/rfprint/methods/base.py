@@ -7,12 +7,14 @@ import numbers
 import types
 import typing
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.methods.packing import packed, unpacked
 from rfprint.receiver import synchronized
 from rfprint.signals import family
 from rfprint.support.arrays import Array
@@ -38,6 +40,15 @@ class Method(ABC):
     seed: int = 0
     equalize: bool = False
     random_channels: bool = False
+
+    def __init_subclass__(cls) -> None:
+        # A model file must never take a subclass for its parent.
+        if "name" not in vars(cls):
+            cls.name = f"{cls.__module__}:{cls.__name__}"
+
+    @property
+    def uses_gpu(self) -> bool:
+        return False
 
     def fit(self, bursts: Bursts, y: Any = None) -> Self:
         """Learn the devices, named by ``y`` or else by ``bursts.device``."""
@@ -99,21 +110,27 @@ class Method(ABC):
         return {}
 
     def state(self) -> dict[str, Any]:
-        """All that was learned, as arrays and JSON values in nested dicts and lists."""
-        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+        """All that was learned, as arrays and JSON values in nested dicts and lists.
+
+        A scikit-learn estimator may also be an attribute of its own.
+        """
+        return {name: packed(value) for name, value in vars(self).items() if name.endswith("_")}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take up a saved :meth:`state`. Tuples come back as lists."""
-        vars(self).update({name: value for name, value in state.items() if name.endswith("_")})
+        learned = {name: value for name, value in state.items() if name.endswith("_")}
+        vars(self).update({name: unpacked(value, owner=self) for name, value in learned.items()})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def set_params(self, **parameters: Any) -> Self:
-        kinds = typing.get_type_hints(type(self)) if parameters else {}
+        kinds = {}
+        with suppress(NameError):  # a class that reached a worker without its module
+            kinds = typing.get_type_hints(type(self)) if parameters else {}
         for name, value in parameters.items():
             require_choice(f"{self.name} parameter", name, self.get_params())
-            if not _fits(value, kinds[name]):
+            if not _fits(value, kinds.get(name, Any)):
                 kind = getattr(kinds[name], "__name__", kinds[name])
                 raise RfprintError(f"the {self.name} parameter {name} takes {kind}, not {value!r}")
             setattr(self, name, value)
@@ -147,4 +164,4 @@ def _fits(value: Any, kind: Any) -> bool:
     if kind in (int, float):
         number = numbers.Integral if kind is int else numbers.Real
         return isinstance(value, number) and not isinstance(value, bool)
-    return isinstance(value, origin or kind)
+    return kind is Any or not isinstance(origin or kind, type) or isinstance(value, origin or kind)

@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from rfprint.bursts import Bursts
+from rfprint.bursts import Bursts, Window
+from rfprint.dsp import align, normalize_peak
 from rfprint.features.dual_tree import dual_tree_features
+from rfprint.features.out_of_band import WIDEST, margin, regrowth
 from rfprint.features.scattering import default_octaves, scattering_features
 from rfprint.features.segments import common_waveform, segment_length
 from rfprint.features.wavelet_statistics import PLANES, dwtws, feature_names
@@ -22,6 +23,7 @@ from rfprint.support.progress import track
 
 _BATCH_SAMPLES = 2**18  # conditioned at a time
 _CHANNEL_DRAWS = 3
+_NOISIER_DB = 1.0  # than nearly all training bursts: beyond one burst's error of measurement
 _TRIAL_BURSTS = 450  # on which settings of the features are compared
 
 
@@ -31,21 +33,24 @@ class WaveletSvm(WaveformMethod):
 
     A window over ``segment`` samples is cut into equal segments, whose features are averaged.
     ``penalty`` (C), ``gamma`` and ``whiten`` (distances set against the scatter within devices)
-    are chosen inside the training data when None.
+    are chosen inside the training data when None. ``remove_phase`` takes out each burst's
+    common phase.
     """
+
+    paper: ClassVar[dict[str, Any]] = {"remove_phase": False}
 
     segment: int = 4096
     penalty: float | None = None
     gamma: float | None = None
     whiten: bool | None = None
+    remove_phase: bool | None = None
 
-    @abstractmethod
     def _choices(self) -> dict[str, Sequence[Any]]:
-        """The values among which each feature parameter is chosen when None, the usual first."""
+        return {"remove_phase": [True]}
 
     @abstractmethod
-    def _measure(self, waveforms: Array) -> Array:
-        """The features of conditioned waveforms: (bursts, features)."""
+    def _measure(self, bursts: Bursts) -> Array:
+        """The features of a batch: (bursts, features)."""
 
     def _fit(self, bursts: Bursts, labels: Array) -> None:
         if len(self.classes_) < 2:
@@ -55,40 +60,54 @@ class WaveletSvm(WaveformMethod):
             )
         rng = np.random.default_rng(self.seed)
         self._fit_window(bursts)
-        sample = rng.permutation(len(bursts))[: min(256, self._batch())]
-        self.reference_ = common_waveform(self.waveforms(bursts[sample]), longest=self.segment)
+        choices = self._open_choices()
+        sample = bursts[rng.permutation(len(bursts))[: min(256, self._batch())]]
+        self.reference_ = common_waveform(self.waveforms(sample), longest=self.segment)
+        if not self.setting("remove_phase"):
+            self.reference_[:] = 0  # matching silence turns no burst
         folds = tuning_folds(labels, sessions=bursts.session, time_s=bursts.time_s)
-        tune = partial(fit_svm, rng=rng, penalty=self.penalty, gamma=self.gamma, whiten=self.whiten)
         few, renumbered = tuning_sample(labels, _TRIAL_BURSTS, rng)
-        self._choose(
-            lambda: tune(self.features(bursts[few]), renumbered, folds=folds[few]).validation_loss
-        )
+
+        def trial() -> float:
+            return self._svm(
+                self.features(bursts[few]), renumbered, folds[few], rng
+            ).validation_loss
+
+        choices.pop("out_of_band", None)  # which adds to the finished machine
+        self._choose(choices, trial)
         copies = [self.features(bursts)]
         if self.random_channels:
-            copies += [self._features(bursts, channels=rng) for _ in range(_CHANNEL_DRAWS)]
-        svm = tune(
-            np.concatenate(copies), np.tile(labels, len(copies)), folds=np.tile(folds, len(copies))
-        )
-        self.svm_ = dict(vars(svm))
+            copies += [
+                self._features(bursts, self._measure, channels=rng) for _ in range(_CHANNEL_DRAWS)
+            ]
+        repeated = np.tile(labels, len(copies)), np.tile(folds, len(copies))
+        self.svm_ = dict(vars(self._svm(np.concatenate(copies), *repeated, rng)))
+        self._fit_further(bursts, labels, folds, sample)
+        self._check_fit(bursts, labels)
 
-    def _choose(self, loss: Callable[[], float]) -> None:
-        """Set ``chosen_``: each open parameter in turn takes the value with the least ``loss``."""
-        choices = {
-            name: values if getattr(self, name) is None else [getattr(self, name)]
-            for name, values in self._choices().items()
-        }
-        best = self.chosen_ = {name: values[0] for name, values in choices.items()}
-        others = [{name: value} for name, values in choices.items() for value in values[1:]]
-        least = loss() if others else 0.0
-        for change in others:
-            self.chosen_ = best | change
-            if (tried := loss()) < least:
-                best, least = self.chosen_, tried
-        self.chosen_ = best
+    def _fit_further(self, bursts: Bursts, labels: Array, folds: Array, sample: Bursts) -> None:
+        """Learn whatever a method has beside its SVM."""
+
+    def _svm(self, features: Array, labels: Array, folds: Array, rng: np.random.Generator) -> Svm:
+        penalty, gamma, whiten = self.penalty, self.gamma, self.whiten
+        if self.preset == "paper":  # which states no settings, so they are LIBSVM's own
+            penalty, gamma, whiten = penalty or 1.0, gamma or 1 / features.shape[1], bool(whiten)
+        return fit_svm(
+            features, labels, folds=folds, rng=rng, penalty=penalty, gamma=gamma, whiten=whiten
+        )
+
+    def waveforms(self, bursts: Bursts) -> Array:
+        if self.equalize or self.setting("remove_phase"):
+            return super().waveforms(bursts)
+        return normalize_peak(self._aligned(bursts))
+
+    def _aligned(self, bursts: Bursts, *, lead: int = 0) -> Array:
+        window = Window(self.window_[0] - lead, self.window_[1] + 2 * lead)
+        return align(self._timed(bursts), rate=self.rate_, window=window)
 
     def features(self, bursts: Bursts) -> Array:
         """Each burst's features before standardisation: (bursts, features)."""
-        return self._features(bursts)
+        return self._features(bursts, self._measure)
 
     def transform(self, bursts: Bursts) -> Array:
         return self.assess(bursts)[1]
@@ -103,7 +122,6 @@ class WaveletSvm(WaveformMethod):
     def summary(self) -> dict[str, Any]:
         svm = Svm(**self.svm_)
         return super().summary() | {
-            **self.chosen_,
             "features": len(svm.mean),
             "support_vectors": len(svm.support),
             "penalty": svm.penalty,
@@ -115,14 +133,20 @@ class WaveletSvm(WaveformMethod):
     def _batch(self) -> int:
         return max(2, _BATCH_SAMPLES // int(self.window_[1]))
 
-    def _features(self, bursts: Bursts, *, channels: np.random.Generator | None = None) -> Array:
-        parts = [self._measure(np.empty((0, self.window_[1]), np.complex64))]
+    def _features(
+        self,
+        bursts: Bursts,
+        measure: Callable[[Bursts], Array],
+        *,
+        channels: np.random.Generator | None = None,
+    ) -> Array:
+        parts = [] if len(bursts) else [measure(bursts)]
         with track("Measuring features", len(bursts)) as advance:
             for first in range(0, len(bursts), self._batch()):
                 batch = bursts[first : first + self._batch()]
                 if channels is not None:
                     batch = _through_channels(batch, channels)
-                parts.append(self._measure(self.waveforms(batch)))
+                parts.append(measure(batch))
                 advance(len(batch))
         return np.concatenate(parts)
 
@@ -145,30 +169,82 @@ class Dwtws(WaveletSvm):
     """The 24 statistics of :func:`rfprint.features.dwtws`; two ``planes`` give 16.
 
     The paper does not state its ``scales``, so by default training chooses 64, 32, 16 or 8.
+    With ``out_of_band``, a second SVM learns only what lies beyond the signal's band
+    (:func:`rfprint.features.out_of_band.regrowth`). It names the bursts that are noisier within
+    the band than training was, and as clean beyond it.
     """
 
     name: ClassVar[str] = "dwtws"
+    paper: ClassVar[dict[str, Any]] = WaveletSvm.paper | {"scales": 64, "out_of_band": False}
 
     planes: Sequence[str] = PLANES
     scales: int | None = None
     thickness: float = 0.25
+    out_of_band: bool | None = None
+
+    def get_feature_names_out(self) -> Array:
+        return np.array(feature_names(self.planes), object)
+
+    def assess(self, bursts: Bursts) -> tuple[Array, Array]:
+        bursts = self._timed(bursts)
+        scores, vectors = super().assess(bursts)
+        if self.chosen_["out_of_band"]:
+            noisy = np.flatnonzero(~(bursts.snr_db >= self.noisy_below_db_))
+            features = self._features(bursts[noisy], self._measure_beyond)
+            clean = features[:, -1] <= self.clean_below_db_
+            scores[noisy[clean]] = Svm(**self.outer_svm_).log_likelihoods(features[clean])
+        return scores, vectors
 
     def _choices(self) -> dict[str, Sequence[Any]]:
-        return {"scales": (64, 32, 16, 8)}
+        return super()._choices() | {"scales": (64, 32, 16, 8), "out_of_band": [True]}
 
-    def _measure(self, waveforms: Array) -> Array:
+    def _fit_further(self, bursts: Bursts, labels: Array, folds: Array, sample: Bursts) -> None:
+        self.width_ = float(np.median(np.fmin(sample.bandwidth_hz / self.rate_, 1)))
+        possible = self.width_ < WIDEST and not self.equalize
+        if self.out_of_band and not possible:
+            raise RfprintError("out_of_band needs a rate of three times the band; leave it out")
+        self.chosen_["out_of_band"] &= possible
+        if not self.chosen_["out_of_band"]:
+            return
+        rows = self._aligned(sample, lead=margin(self.width_))
+        self.common_ = common_waveform(rows, longest=rows.shape[1])
+        features = self._features(bursts, self._measure_beyond)
+        outer = self._svm(features, labels, folds, np.random.default_rng(self.seed))
+        beyond, whole = outer.validation_accuracy or 0, self.svm_["validation_accuracy"] or 1
+        if not self.out_of_band and beyond < (whole + 1 / len(self.classes_)) / 2:
+            self.chosen_["out_of_band"] = False
+            return
+        self.outer_svm_ = dict(vars(outer))
+        # The last feature is the residual furthest out, which is mostly the receiver's noise.
+        self.clean_below_db_ = float(features[:, -1].max()) + _NOISIER_DB
+        least_db = float(np.quantile(np.nan_to_num(bursts.snr_db), 0.05)) - _NOISIER_DB
+        self.noisy_below_db_ = (
+            np.inf if outer.validation_loss < self.svm_["validation_loss"] else least_db
+        )
+
+    def _measure(self, bursts: Bursts) -> Array:
+        return self._statistics(self.waveforms(bursts), self.reference_)
+
+    def _measure_beyond(self, bursts: Bursts) -> Array:
+        lead = margin(self.width_)
+        found = regrowth(self._aligned(bursts, lead=lead), self.common_, width=self.width_)
+        statistics = self._statistics(found.waveforms, self.common_[lead:-lead])
+        return np.hstack([statistics, found.features])
+
+    def _statistics(self, waveforms: Array, reference: Array) -> Array:
         features = dwtws(
             waveforms,
             planes=self.planes,
-            **self.chosen_,
+            scales=self.setting("scales"),
             thickness=self.thickness,
             segment=self.segment,
-            reference=self.reference_,
+            reference=reference,
         )
-        # The slices are real, so their spectrum's phases cancel in pairs. Standardising what
-        # little is left would make noise count as much as any other feature.
-        odd = ("slices_phase_mean", "slices_phase_skewness")
-        features[:, np.isin(feature_names(self.planes), odd)] = 0
+        if self.preset != "paper":
+            # The slices are real, so their spectrum's phases cancel in pairs. Standardising what
+            # little is left would make noise count as much as any other feature.
+            odd = ("slices_phase_mean", "slices_phase_skewness")
+            features[:, np.isin(feature_names(self.planes), odd)] = 0
         return features
 
 
@@ -181,11 +257,14 @@ class Dtcwt(WaveletSvm):
     levels: int | None = 4
 
     def _choices(self) -> dict[str, Sequence[Any]]:
-        return {"levels": (4, 6, 2)}
+        return super()._choices() | {"levels": (4, 6, 2)}
 
-    def _measure(self, waveforms: Array) -> Array:
+    def _measure(self, bursts: Bursts) -> Array:
         return dual_tree_features(
-            waveforms, **self.chosen_, segment=self.segment, reference=self.reference_
+            self.waveforms(bursts),
+            levels=self.setting("levels"),
+            segment=self.segment,
+            reference=self.reference_,
         )
 
 
@@ -204,12 +283,13 @@ class Scattering(WaveletSvm):
 
     def _choices(self) -> dict[str, Sequence[Any]]:
         most = default_octaves(segment_length(self.window_[1], longest=self.segment))
-        return {"octaves": range(most, 0, -2)[:3], "split_iq": (False, True)}
+        return super()._choices() | {"octaves": range(most, 0, -2)[:3], "split_iq": (False, True)}
 
-    def _measure(self, waveforms: Array) -> Array:
+    def _measure(self, bursts: Bursts) -> Array:
         return scattering_features(
-            waveforms,
-            **self.chosen_,
+            self.waveforms(bursts),
+            octaves=self.setting("octaves"),
+            split_iq=self.setting("split_iq"),
             voices=self.voices,
             segment=self.segment,
             reference=self.reference_,

@@ -13,10 +13,11 @@ import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset import load
+from rfprint.dataset.arrays import ARRAY_OPTIONS, from_array, is_array
 from rfprint.dataset.reader import stated_front_end
 from rfprint.hardware.estimates import Estimates
 from rfprint.io import Capture
-from rfprint.methods import make_method
+from rfprint.methods import make_method, restore_method
 from rfprint.methods.base import Method
 from rfprint.methods.physical import Physical
 from rfprint.model import schema
@@ -42,15 +43,15 @@ from rfprint.support.units import format_si
 # Bursts, or a capture or path that is then cut with the model's own front end.
 Heard: TypeAlias = Bursts | Capture | PathLike
 
-# Parameters that say where and how one run worked, and nothing of the model.
-_RUN_PARAMETERS = ("accelerator", "checkpoint")
+# Parameters that say where and how one run worked, or that are the user's own code.
+_RUN_PARAMETERS = ("accelerator", "checkpoint", "estimator", "network")
 # A slower capture still holds a signal's skirts when it spans this many of its bandwidths.
 _BANDWIDTHS_NEEDED = 8
 
 
 def train(
-    bursts: Bursts | PathLike,
-    method: str | Method = "physical",
+    bursts: Bursts | Array | PathLike,
+    method: Any = "physical",
     *,
     false_rejection_rate: float = 0.01,
     false_acceptance_rate: float = 0.05,
@@ -60,7 +61,8 @@ def train(
 
     ``false_rejection_rate`` is the share of a real device's bursts, or pools, that may be turned
     away, and ``false_acceptance_rate`` that of other radios' that may be taken for proof. Other
-    keywords are the method's parameters. An estimator is copied, not changed.
+    keywords are the method's parameters. ``method`` is what :func:`make_method` takes, and is
+    copied. An array of bursts needs ``labels`` and a ``rate``.
     """
     for error, share in (
         ("rejection", false_rejection_rate),
@@ -70,9 +72,10 @@ def train(
             raise RfprintError(
                 f"a false-{error} rate of {share} is not between 0 and 1; write 1% as 0.01"
             )
+    if is_array(bursts):
+        bursts = from_array(bursts, **{name: parameters.pop(name, None) for name in ARRAY_OPTIONS})
     bursts = synchronized(bursts if isinstance(bursts, Bursts) else load(bursts))
-    fitted = make_method(method) if isinstance(method, str) else copy.deepcopy(method)
-    fitted.set_params(**parameters).fit(bursts)
+    fitted = make_method(method, **parameters).fit(bursts)
     projection = None
     if isinstance(fitted, Physical):
         roster = fitted.roster_
@@ -317,23 +320,21 @@ class Model:
 
     @classmethod
     @contextmanager
-    def editing(cls, path: PathLike) -> Iterator[Model]:
+    def editing(cls, path: PathLike, *, method: Any = None) -> Iterator[Model]:
         """Load a model, and save it when the block ends. Other changes to it wait their turn."""
         with locked(path):
-            model = cls.load(path)
+            model = cls.load(path, method=method)
             yield model
             model.save(path)
 
     @classmethod
-    def load(cls, path: PathLike) -> Model:
-        """Read a model file. Nothing in it is run."""
+    def load(cls, path: PathLike, *, method: Any = None) -> Model:
+        """Read a model file. Nothing in it is run, so give a ``method`` of your own again."""
         editions = {os.path.realpath(path): edition(path)}
         state = read_state(path)
         try:
-            method = make_method(state["method"]["name"], **state["method"]["parameters"])
-            method.restore(state["method"]["state"])
             model = cls(
-                method=method,
+                method=restore_method(state["method"], method),
                 roster=schema.restored_roster(state["kinds"]),
                 projection=state["projection"] and Projection(**state["projection"]),
                 front_end=FrontEnd(**state["front_end"]),

@@ -98,6 +98,15 @@ def _from_1(state: State) -> None:
             rate_hz = state["capture_rate_hz"] / max(int(state["capture_rate_hz"] / wanted_hz), 1)
             own["estimator"] = {"kinds": [kind | {"name": ONE_KIND, "rate_hz": rate_hz}]}
         own["front_end"] = state["front_end"]
+    else:
+        own = state["method"]["state"]
+        own["training_accuracy_"] = None
+        if "weights_" in own:
+            own |= {"mean_": 0.0, "scale_": 1.0, "chosen_": {"center": False}}
+            own["chosen_"] |= {"image": "power", "disjoint": True} if "tile_facts_" in own else {}
+        else:
+            own["chosen_"]["remove_phase"] = True
+            own["chosen_"] |= {"out_of_band": False} if "scales" in own["chosen_"] else {}
     scorer = state.pop("scorer")
     sessions = scorer.pop("enrolment")
     count = len(sessions["device"])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from rfprint.report.figures import COLORS, MARKERS, label
+from rfprint.report.figures import label, style_of
 from rfprint.support.arrays import Array
 
 _MOST_NAMED = 30
@@ -19,7 +19,7 @@ def draw_confusion(figure: Figure, confusion: Array, devices: Sequence[str]) -> 
     axes = figure.subplots()
     percent = 100 * confusion / np.maximum(confusion.sum(1, keepdims=True), 1)
     image = axes.imshow(percent, cmap="Blues", vmin=0, vmax=100, interpolation="nearest")
-    axes.set(xlabel="Named as", ylabel="Sent by")
+    axes.set(xlabel="Predicted device", ylabel="True device")
     if len(devices) <= _MOST_NAMED:
         names = [label(device, width=16) for device in devices]
         size = 8 if len(devices) <= _MOST_NUMBERED else 6
@@ -34,18 +34,20 @@ def draw_confusion(figure: Figure, confusion: Array, devices: Sequence[str]) -> 
         axes.text(column, row, text, color=color, ha="center", va="center", fontsize=7.5)
 
 
-def draw_scatter(figure: Figure, points: Array, devices: Sequence[str]) -> None:
-    """Training bursts hollow and test bursts filled, from ``project_features``."""
+def draw_scatter(
+    figure: Figure, points: Array, devices: Sequence[str], axis_names: Sequence[str]
+) -> None:
+    """Training bursts hollow and test bursts filled, from ``feature_scatters``."""
     axes = figure.subplots()
     handles, names = [], []
-    for device, color, marker in zip(np.unique(points[:, 2]), COLORS, MARKERS, strict=False):
+    for device in np.unique(points[:, 2]):
+        color, marker = style_of(int(device))
         own = points[points[:, 2] == device]
         train, test = own[own[:, 3] == 0, :2], own[own[:, 3] == 1, :2]
         axes.plot(*train.T, marker, color=color, markersize=4, fillstyle="none", alpha=0.45)
         handles += axes.plot(*test.T, marker, color=color, markersize=3.5)
         names.append(label(devices[int(device)], width=14))
-    axes.set_xlabel("First axis (hollow: training, filled: test)")
-    axes.set_ylabel("Second axis")
+    axes.set(xlabel=f"{axis_names[0]}\n(hollow: training, filled: test)", ylabel=axis_names[1])
     figure.legend(
         handles,
         names,

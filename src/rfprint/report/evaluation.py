@@ -12,6 +12,7 @@ from rfprint.evaluation.results import Evaluation
 from rfprint.evaluation.splits import SPLITS
 from rfprint.report import tables
 from rfprint.report.gallery import Picture, draw_gallery
+from rfprint.report.gallery import figures as figures
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import FileKind, PathLike, replacing
 
@@ -22,6 +23,9 @@ _FILES = (
     "results.csv",
     "devices.csv",
     "strangers.csv",
+    "comparisons.csv",
+    "bursts.csv.gz",
+    "results.tex",
     "report.html",
 )
 _REPORT = FileKind.starting("a report", '{"simulated": |.*· rfprint</title>'.encode())
@@ -40,10 +44,16 @@ def write_report(evaluation: Evaluation, directory: PathLike) -> Path:
     require_report_folder(folder)
     _write_text(folder / "results.json", json.dumps(evaluation.to_dict(), allow_nan=False))
     _write_text(folder / "repeat.toml", evaluation.recipe.to_toml())
-    tables.write_csv(map(tables.flat_record, evaluation.rows), folder / "results.csv")
-    tables.write_csv(tables.device_records(evaluation), folder / "devices.csv")
-    if evaluation.strangers:
-        tables.write_csv(map(tables.flat_record, evaluation.strangers), folder / "strangers.csv")
+    _write_text(folder / "results.tex", evaluation.to_latex())
+    tables.write_csv(evaluation.records(), folder / "results.csv")
+    tables.write_csv(evaluation.device_records(), folder / "devices.csv")
+    tables.write_csv(evaluation.burst_records(), folder / "bursts.csv.gz")
+    strangers = [row.record() for row in evaluation.strangers]
+    for name, records in (("strangers", strangers), ("comparisons", evaluation.comparisons())):
+        if records:
+            tables.write_csv(records, folder / f"{name}.csv")
+        else:  # an earlier run's would pass for this one's
+            (folder / f"{name}.csv").unlink(missing_ok=True)
     page = folder / "report.html"
     _write_text(page, _render(evaluation, draw_gallery(evaluation, folder / "figures")))
     return page
@@ -68,6 +78,7 @@ def _render(evaluation: Evaluation, gallery: dict[str, list[Picture]]) -> str:
         gallery=gallery,
         accuracy=tables.accuracy_table(evaluation),
         strangers=tables.stranger_table(evaluation),
+        comparisons=tables.comparison_table(evaluation),
         costs=tables.cost_table(evaluation),
         by_device=[(row, tables.device_table(row)) for row in scored[:_MOST_DEVICE_TABLES]],
     )

@@ -56,6 +56,11 @@ def drawing(*paths: PathLike, size: tuple[float, float] = (6.4, 4.0)) -> Iterato
                 figure.savefig(scratch)
 
 
+def style_of(number: int) -> tuple[str, str]:
+    """The colour and marker of a method or device. No two of the first 72 have both alike."""
+    return COLORS[number % len(COLORS)], MARKERS[number % len(MARKERS)]
+
+
 def label(name: object, *, width: int = 32) -> str:
     """A user's name for something, on one line and short enough to leave room for the plot."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))

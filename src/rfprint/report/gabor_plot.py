@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
@@ -26,25 +27,26 @@ _MOST_LABELS = 36
 
 def plot_gabor(
     waveform: Array,
-    path: PathLike,
+    path: PathLike | None = None,
     *,
     rate: float,
     bandwidth_hz: float | None = None,
     rule: str = "highest-neighbor",
     tile_size: int | None = None,
+    image: str = "magnitude",
     title: str = "",
-) -> None:
+) -> Figure:
     """Draw one conditioned burst as the ``gabor`` method sees it, beside its entropy map.
 
     With ``bandwidth_hz``, a long burst loses its empty band first, as it does in the method.
     """
     rows, rate = as_rows(waveform, shortest=2), parse_hz(rate)
     if len(rows) != 1:
-        raise RfprintError(f"{path}: a Gabor plot shows one burst, not {len(rows)}")
+        raise RfprintError(f"a Gabor plot shows one burst, not {len(rows)}")
     duration_s = rows.shape[1] / rate
     length = narrowed_length(rows.shape[1], band=(bandwidth_hz or rate) / rate)
     layout = image_layout(length)
-    images = gabor_image(narrow(rows, length), **layout._asdict())
+    images = gabor_image(narrow(rows, length), **layout._asdict(), image=image)
     tiles = select_tiles(images, rule=rule, size=tile_size)
     grid = grid_corners(images, tiles.shape)[0]
     image_bits = entropy(np.bincount(images.ravel()))
@@ -70,19 +72,24 @@ def plot_gabor(
             if place not in labelled and len(grid) <= _MOST_LABELS:
                 labelled.add(place)
                 axes.text(
-                    *(x + sides[0] / 2, y + sides[1] * (0.85 if kept else 0.7)),
+                    *(x + sides[0] / 2, y + sides[1] * (0.85 if kept else 0.15)),
                     f"{'kept ' * kept}{bits[index]:.2f}",
                     bbox={"facecolor": style["color"], "edgecolor": "none", "pad": 2},
                     ha="center",
                     va="center",
                 )
 
-    with drawing(path, size=(11, 5.2)) as figure:
+    with drawing(*filter(None, [path]), size=(11, 5.2)) as figure:
         if title:
             figure.suptitle(label(title, width=100))
         left, right = figure.subplots(1, 2)
-        # Frequency falls down the page, so that the grid starts at the top left as in the array.
-        left.imshow(images[0], "gray", aspect="auto", extent=(origin[0], far[0], far[1], origin[1]))
+        left.imshow(
+            images[0],
+            "gray",
+            aspect="auto",
+            origin="lower",
+            extent=(origin[0], far[0], origin[1], far[1]),
+        )
         outline(left, grid, entropy(box_histograms(images, grid, tiles.shape)), kept=False)
         outline(left, tiles.corners, tiles.entropy, kept=True)
         outcome = f"{len(tiles.corners)} kept" if tiles.passed[0] else "none passed, best one kept"
@@ -96,12 +103,13 @@ def plot_gabor(
         figure.legend(handles, names, loc="outside lower left", ncols=2)
 
         size = min(tiles.shape)
-        shown = right.imshow(entropy_map(images[0], size), "viridis", aspect="auto")
+        shown = right.imshow(entropy_map(images[0], size), "viridis", aspect="auto", origin="lower")
         colorbar = figure.colorbar(shown, label="Entropy (bits); the line marks the image's")
         colorbar.ax.plot([0, 1], [image_bits] * 2, color="black", scalex=False, scaley=False)
         right.scatter(*tiles.corners[:, :0:-1].T, c=COLORS[4], edgecolors="black", clip_on=False)
         right.set(
             title=f"A tile of {size} pixels at every position",
-            xlabel="Left column",
-            ylabel="Top row",
+            xlabel="First column",
+            ylabel="First row",
         )
+    return figure

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -12,7 +13,7 @@ from typing import NamedTuple, TypeVar
 from matplotlib.figure import Figure
 
 from rfprint.evaluation.results import Condition, Evaluation
-from rfprint.report.accuracy_plots import draw_roc, draw_snr, draw_splits
+from rfprint.report.accuracy_plots import draw_emitters, draw_roc, draw_snr, draw_splits
 from rfprint.report.device_plots import draw_confusion, draw_scatter
 from rfprint.report.figures import COLORS, drawing, label
 
@@ -33,25 +34,46 @@ class _Plot(NamedTuple):
     draw: Callable[[Figure], None]
 
 
+def figures(evaluation: Evaluation) -> dict[str, Figure]:
+    """The report's plots as Matplotlib figures, by names such as ``snr-1``."""
+    return {name: _drawn(plot) for name, plot in _plots(evaluation)}
+
+
 def draw_gallery(evaluation: Evaluation, folder: Path) -> dict[str, list[Picture]]:
-    """Save the figures, and return them by kind. A large grid gets the first of each kind."""
-    kinds = {
-        "splits": _splits,
-        "snr": _snr,
-        "roc": _roc,
-        "confusion": _confusions,
-        "features": _features,
-    }
-    gallery: dict[str, list[Picture]] = {kind: [] for kind in kinds}
-    for kind, plots in kinds.items():
-        for number, plot in enumerate(itertools.islice(plots(evaluation), _MOST_OF_A_KIND), 1):
-            path = folder / f"{kind}-{number}.png"
-            title = plot.title + " (simulated)" * evaluation.simulated
-            with drawing(path, path.with_suffix(".pdf"), size=plot.size) as figure:
-                plot.draw(figure)
-                figure.suptitle(textwrap.fill(title, int(13.5 * plot.size[0])), fontsize=9)
-            gallery[kind].append(Picture(path, title))
+    """Save the figures in place of any earlier run's, and return them by kind."""
+    gallery: dict[str, list[Picture]] = {kind: [] for kind in _KINDS}
+    plots = dict(_plots(evaluation))
+    for name, plot in plots.items():
+        path = folder / f"{name}.png"
+        _drawn(plot, path, path.with_suffix(".pdf"))
+        gallery[name.rpartition("-")[0]].append(Picture(path, plot.title))
+    for path in folder.glob("*"):
+        if (
+            re.fullmatch(rf"({'|'.join(_KINDS)})-\d+\.(png|pdf)", path.name)
+            and path.stem not in plots
+        ):
+            path.unlink()
     return gallery
+
+
+def _plots(evaluation: Evaluation) -> Iterator[tuple[str, _Plot]]:
+    """A large grid gets the first of each kind."""
+    for kind, plots in _KINDS.items():
+        most = _MOST_OF_A_KIND * (3 if kind == "confusion" else 1)
+        for number, plot in enumerate(itertools.islice(plots(evaluation), most), 1):
+            title = plot.title + " (simulated)" * evaluation.simulated
+            yield f"{kind}-{number}", plot._replace(title=title)
+
+
+def _drawn(plot: _Plot, *paths: Path) -> Figure:
+    with drawing(*paths, size=plot.size) as figure:
+        plot.draw(figure)
+        figure.suptitle(textwrap.fill(plot.title, int(13.5 * plot.size[0])), fontsize=9)
+    return figure
+
+
+def _methods(evaluation: Evaluation) -> list[str]:
+    return list(dict.fromkeys(row.label for row in evaluation.rows))
 
 
 def _splits(evaluation: Evaluation) -> Iterator[_Plot]:
@@ -65,7 +87,9 @@ def _splits(evaluation: Evaluation) -> Iterator[_Plot]:
             title = f"Test SNR {results[0].snr_text}, training SNR {results[0].train_snr_text}"
             longest = min(max(len(result.label) for result in results), 48)
             size = (4.2 + 0.06 * max(longest, 16), 1.3 + rows * (0.1 + 0.15 * splits))
-            yield _Plot(title, size, partial(draw_splits, results=results))
+            yield _Plot(
+                title, size, partial(draw_splits, results=results, methods=_methods(evaluation))
+            )
 
 
 def _snr(evaluation: Evaluation) -> Iterator[_Plot]:
@@ -73,7 +97,11 @@ def _snr(evaluation: Evaluation) -> Iterator[_Plot]:
     if len({result.snr_db for result in swept}) > 1:
         for group in _groups(swept, lambda result: (result.split, result.train_snr)):
             for results in _by_label(group, len(COLORS)):
-                yield _Plot(_setting(results[0]), (5, 3.3), partial(draw_snr, results=results))
+                yield _Plot(
+                    _setting(results[0]),
+                    (5, 3.3),
+                    partial(draw_snr, results=results, methods=_methods(evaluation)),
+                )
 
 
 def _roc(evaluation: Evaluation) -> Iterator[_Plot]:
@@ -81,24 +109,54 @@ def _roc(evaluation: Evaluation) -> Iterator[_Plot]:
     for group in _groups(curves, lambda result: (result.split, result.train_snr)):
         for first in range(0, len(group), len(COLORS)):
             results = group[first : first + len(COLORS)]
-            yield _Plot(_setting(results[0]), (5, 3.5), partial(draw_roc, results=results))
+            yield _Plot(
+                _setting(results[0]),
+                (5, 3.5),
+                partial(draw_roc, results=results, methods=_methods(evaluation)),
+            )
+
+
+def _emitters(evaluation: Evaluation) -> Iterator[_Plot]:
+    swept = [row for row in evaluation.results if row.snr_db is not None and row.error is None]
+    for results in _groups(swept, lambda result: (result.label, result.split, result.train_snr)):
+        if len(results) > 1:
+            title = f"{label(results[0].label, width=48)}: {_setting(results[0]).lower()}"
+            yield _Plot(title, (5, 3.3), partial(draw_emitters, results=results))
 
 
 def _confusions(evaluation: Evaluation) -> Iterator[_Plot]:
-    for group in _groups(evaluation.rows, lambda result: result.label):
-        for first, *_ in _groups(group, lambda result: result.split):
-            if first.confusion is not None:
+    """Every method's at the highest SNR come first, and then those at each lower one."""
+    asked = {row.snr_db for row in evaluation.results[:1]}
+    rows = evaluation.results + [row for row in evaluation.same_session if row.snr_db in asked]
+    for group in _groups(rows, lambda result: (result.train_snr, result.snr_db)):
+        for result in group:
+            if result.confusion is not None:
                 draw = partial(
-                    draw_confusion, confusion=first.confusion, devices=evaluation.devices
+                    draw_confusion, confusion=result.confusion, devices=evaluation.devices
                 )
-                yield _Plot(_named(first), (4.2, 4.2), draw)
+                yield _Plot(_named(result), (4.2, 4.2), draw)
 
 
 def _features(evaluation: Evaluation) -> Iterator[_Plot]:
     for first, *_ in _groups(evaluation.results, lambda result: result.label):
-        if first.scatter is not None:
-            draw = partial(draw_scatter, points=first.scatter, devices=evaluation.devices)
-            yield _Plot(_named(first), (4.2, 4.2), draw)
+        names = [] if first.scatter_names is None else first.scatter_names.tolist()
+        discriminants = ["First linear discriminant", "Second linear discriminant"]
+        for points, axis_names in ((first.scatter, discriminants), (first.named_scatter, names)):
+            if points is not None:
+                draw = partial(
+                    draw_scatter, points=points, devices=evaluation.devices, axis_names=axis_names
+                )
+                yield _Plot(_named(first), (4.2, 4.2), draw)
+
+
+_KINDS = {
+    "splits": _splits,
+    "snr": _snr,
+    "emitters": _emitters,
+    "roc": _roc,
+    "confusion": _confusions,
+    "features": _features,
+}
 
 
 def _setting(result: Condition) -> str:
@@ -106,7 +164,8 @@ def _setting(result: Condition) -> str:
 
 
 def _named(result: Condition) -> str:
-    return f"{label(result.label, width=48)}: {result.split}, SNR {result.snr_text}"
+    trained = f", training SNR {result.train_snr_text}" * (result.train_snr != "original")
+    return f"{label(result.label, width=48)}: {result.split}, SNR {result.snr_text}{trained}"
 
 
 def _groups(rows: Sequence[Row], key: Callable[[Row], object]) -> list[list[Row]]:

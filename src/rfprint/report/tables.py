@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import gzip
+import itertools
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rfprint.evaluation.results import Condition, Evaluation, Result
 from rfprint.support.files import PathLike, replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_NOT_IN_CSV = ("confusion", "scatter", "precision", "recall", "roc", "caught_by_device")
+_NEGATIVE_SNR = re.compile(r"-[\d.]+ dB")
+_MOST_COMPARISONS = 30
 
 
 class Table(NamedTuple):
@@ -26,13 +30,16 @@ def accuracy_table(evaluation: Evaluation) -> Table:
     controls = list(dict.fromkeys(name for row in evaluation.rows for name in row.controls))
     headings = ["accuracy", "95% interval", "worst device", "chance"]
     headings += [f"{name} alone" for name in controls]
+    repeated = evaluation.recipe.repeats > 1
+    headings[1:1] = ["deviation"] * repeated
     return _table(
         evaluation.rows,
         headings,
         (
             [
                 _percent(row.accuracy),
-                "–".join(map(_percent, row.interval or [None])),
+                *[_percent(row.accuracy_deviation)] * repeated,
+                _span(row.interval),
                 _percent(row.worst_accuracy),
                 _percent(row.chance),
                 *(_percent(row.controls.get(name)) for name in controls),
@@ -44,16 +51,37 @@ def accuracy_table(evaluation: Evaluation) -> Table:
 
 def stranger_table(evaluation: Evaluation) -> Table:
     """How well strangers are rejected, in per cent."""
-    fields = {
-        "equal error": "equal_error_rate",
-        "strangers caught": "strangers_caught",
-        "false rejection seen": "false_rejection_seen",
-        "asked for": "false_rejection_asked",
-        "too poor to judge": "poor_share",
-    }
-    rows = evaluation.strangers
-    cells = ([_percent(getattr(row, name)) for name in fields.values()] for row in rows)
-    return _table(rows, list(fields), cells)
+    headings = ["ROC area", "equal error", "strangers caught", "false rejection seen"]
+    cells = (
+        [
+            _within(row.area_under_roc, row.area_under_roc_interval),
+            _within(row.equal_error_rate, row.equal_error_interval),
+            _within(row.strangers_caught, row.strangers_caught_interval),
+            _within(row.false_rejection_seen, row.false_rejection_interval),
+            _percent(row.false_rejection_asked),
+            _percent(row.strangers_known),
+            _percent(row.enrolled_known),
+            _percent(row.poor_share),
+        ]
+        for row in evaluation.strangers
+    )
+    headings += ["asked for", "strangers known", "enrolled known", "poor"]
+    return _table(evaluation.strangers, headings, cells)
+
+
+def comparison_table(evaluation: Evaluation) -> Table:
+    """The first paired differences in accuracy, in points."""
+    rows = [
+        [
+            *(str(each[name]) for name in ("label", "against", "split", "snr", "train_snr")),
+            _percent(each["difference"]),
+            f"{_percent(each['interval_low'])} to {_percent(each['interval_high'])}",
+            f"{each['p_value']:.2g}",
+        ]
+        for each in evaluation.comparisons()[:_MOST_COMPARISONS]
+    ]
+    words = ["method", "against", "split", "test SNR", "training SNR"]
+    return Table([*words, "difference", "95% interval", "p"], rows, words=len(words))
 
 
 def cost_table(evaluation: Evaluation, *, summaries: bool = True) -> Table:
@@ -100,47 +128,29 @@ def device_table(result: Result) -> Table:
     return Table(["device", "precision", "recall"], rows, words=1)
 
 
-def device_records(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
-    """A record for each device in each result."""
-    for row in evaluation.rows:
-        setting = {
-            name: getattr(row, name)
-            for name in ("label", "split", "snr_db", "train_snr", "simulated")
-        }
-        for name, recall in row.recall.items():
-            yield setting | {"device": name, "precision": row.precision[name], "recall": recall}
-
-
-def flat_record(result: Condition) -> dict[str, Any]:
-    """A result's single values, with the entries of its tables as further columns."""
-    record: dict[str, Any] = {}
-    for name, value in vars(result).items():
-        if name == "interval":
-            record["interval_low"], record["interval_high"] = value or (None, None)
-        elif isinstance(value, Mapping) and name not in _NOT_IN_CSV:
-            record |= {f"{name}.{key}": item for key, item in value.items()}
-        elif name not in _NOT_IN_CSV:
-            record[name] = value
-    return record
-
-
 def write_csv(records: Iterable[Mapping[str, Any]], path: PathLike) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    rows = [{name: _inert(value) for name, value in record.items()} for record in records]
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it.
+
+    Records in a list may differ in their columns. Others are written as they come.
+    """
+    rest = iter(records)
+    first = list(itertools.islice(rest, len(records) if isinstance(records, list) else 1))
+    opener: Any = gzip.open if str(path).endswith(".gz") else open
     with (
         replacing(path) as scratch,
-        scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+        opener(scratch, "wt", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
-        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
+        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in first for name in row)))
         writer.writeheader()
-        writer.writerows(rows)
+        for record in itertools.chain(first, rest):
+            writer.writerow({name: _inert(value) for name, value in record.items()})
 
 
 def _inert(value: Any) -> Any:
     risky = isinstance(value, str) and (
         value.startswith(_FORMULA_STARTS) or value.lstrip().startswith(_FORMULA_STARTS)
     )
-    return f"'{value}" if risky else value
+    return f"'{value}" if risky and not _NEGATIVE_SNR.fullmatch(value) else value
 
 
 def _table(rows: Sequence[Condition], headings: list[str], cells: Iterable[list[str]]) -> Table:
@@ -156,6 +166,14 @@ def _table(rows: Sequence[Condition], headings: list[str], cells: Iterable[list[
 
 def _percent(share: float | None) -> str:
     return "–" if share is None else f"{100 * share:.1f}"
+
+
+def _span(interval: tuple[float, float] | None) -> str:
+    return "–".join(map(_percent, interval or [None]))
+
+
+def _within(share: float | None, interval: tuple[float, float] | None) -> str:
+    return _percent(share) + (f" ({_span(interval)})" if interval else "")
 
 
 def _number(value: Any) -> str:

@@ -1,6 +1,7 @@
 """A picture of what DWTWS sees: the wavelet coefficients, their slices, and the spectra."""
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from rfprint.features.segments import SHORTEST, aligned_segments
 from rfprint.features.wavelet_statistics import slice_projection, spectrum_2d
@@ -18,18 +19,18 @@ _RANGE_DB = 70
 
 def plot_wavelet(
     waveform: Array,
-    path: PathLike,
+    path: PathLike | None = None,
     *,
     rate: float,
     scales: int = 64,
     thickness: float = 0.25,
     segment: int = 4096,
     title: str = "",
-) -> None:
+) -> Figure:
     """Draw the planes of one conditioned burst, or of its first segment if it is longer."""
     rows, rate = as_rows(waveform, shortest=SHORTEST), parse_hz(rate)
     if len(rows) != 1:
-        raise RfprintError(f"{path}: a wavelet plot shows one burst, not {len(rows)}")
+        raise RfprintError(f"a wavelet plot shows one burst, not {len(rows)}")
     samples = aligned_segments(rows, longest=segment)[0, 0]
     coefficients = cwt(samples, morlet_bank(len(samples), scales=scales))
     slices = slice_projection(coefficients, thickness=thickness)
@@ -38,7 +39,7 @@ def plot_wavelet(
     in_time = (0, len(samples) / rate / tick_s, 0.5, scales + 0.5)
     in_frequency = (-rate / 2 / tick_hz, rate / 2 / tick_hz, -0.5, 0.5)
 
-    with drawing(path, size=(11, 7.5)) as figure:
+    with drawing(*filter(None, [path]), size=(11, 7.5)) as figure:
         if title:
             figure.suptitle(label(title, width=100))
         left, right = figure.subplots(3, 2).T
@@ -65,6 +66,7 @@ def plot_wavelet(
                 axes.set(title=name, ylabel=up)
                 figure.colorbar(image, label=unit, pad=0.01)
             column[-1].set_xlabel(across)
+    return figure
 
 
 def _db(spectrum: Array) -> Array:

@@ -30,6 +30,11 @@ def as_rows(samples: Array, *, shortest: int = 1) -> Array:
         raise RfprintError(
             "bursts of different lengths are not an array; pass each alone"
         ) from error
+    if values.dtype.kind != "c" and 2 in values.shape[1:][-2:]:
+        raise RfprintError(
+            f"a real array of shape {values.shape} seems to hold I and Q apart; "
+            "give complex samples, such as x[..., 0] + 1j * x[..., 1]"
+        )
     if values.dtype.kind not in "iufc" or values.ndim == 0 or values.shape[-1] < shortest:
         raise RfprintError(
             f"expected numbers of shape (..., samples) with {shortest} or more samples, "

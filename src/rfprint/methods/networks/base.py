@@ -1,8 +1,8 @@
 """What the neural methods share: parameters, conditioning, training and verdicts."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import nn
 
 from rfprint.bursts import Bursts
 from rfprint.features.narrowing import central_bins, narrow, narrowed_length
+from rfprint.methods.folds import tuning_sample
 from rfprint.methods.networks.checkpoint import Checkpoint, job_key
 from rfprint.methods.networks.examples import AUGMENTATIONS, Examples, signal_power
 from rfprint.methods.networks.inference import (
@@ -21,6 +22,7 @@ from rfprint.methods.networks.inference import (
     sharing_cores,
     vote,
 )
+from rfprint.methods.networks.probe import probe_accuracy
 from rfprint.methods.networks.training import ROUND_BURSTS, FoldResult, Job, best_fold, train
 from rfprint.methods.waveforms import WaveformMethod
 from rfprint.signals import family
@@ -34,6 +36,10 @@ from rfprint.support.threads import map_batches
 
 MAX_SAMPLES = 4096
 _SAMPLES_AT_ONCE = 2**19
+_PROBED_BURSTS = 200
+_NOISE_FLOORS_DB = (9.0, 15.0, 21.0, 27.0, 40.0)  # from the Gabor paper's lowest SNR up
+# Of the probe's lead over chance. Noise that leaves less drowns the devices, and teaches nothing.
+_LEAD_KEPT = 1 / 3
 
 Limits = dict[str, tuple[Callable[[str, Any, float, float], object], float, float]]
 
@@ -42,6 +48,7 @@ Limits = dict[str, tuple[Callable[[str, Any, float, float], object], float, floa
 class NetworkMethod(WaveformMethod):
     """A method that trains networks on a window of each burst.
 
+    With ``center``, inputs lose the training mean and are scaled to unit variance.
     Training stops after ``epochs``, or once ``patience`` epochs bring no better validation loss.
     One fold sets ``validation_share`` aside; more are cross-validated, and the best is kept.
     Noise lowers each burst to an SNR drawn between ``min_snr_db`` and its own, or ``max_snr_db``
@@ -64,6 +71,9 @@ class NetworkMethod(WaveformMethod):
         "max_snr_db": (require_between, -30, 100),
     }
 
+    paper: ClassVar[dict[str, Any]] = {"center": False, "min_snr_db": _NOISE_FLOORS_DB[0]}
+
+    center: bool | None = None
     epochs: int = 40
     patience: int = 10
     batch_size: int = 32
@@ -72,14 +82,22 @@ class NetworkMethod(WaveformMethod):
     folds: int = 1
     augmentation: str = "online"
     noise_draws: int = 10
-    min_snr_db: float = 9.0
+    min_snr_db: float | None = None
     max_snr_db: float = 40.0
     accelerator: str = "auto"
     checkpoint: PathLike | None = None
 
     @abstractmethod
+    def planes(self, waveforms: Any, xp: Any = np) -> Any:
+        """(bursts, samples) waveforms as (bursts, rows, columns), in the array module ``xp``."""
+
     def prepare(self, waveforms: Any, xp: Any = np) -> Inputs:
-        """What the network sees of (bursts, samples) waveforms, in the array module ``xp``."""
+        """What the network sees of waveforms."""
+        planes = self.planes(waveforms, xp)
+        centered = (
+            planes - xp.asarray(self.mean_, dtype=xp.float32, device=planes.device)
+        ) / self.scale_
+        return Inputs(centered[:, None], xp.arange(len(planes), device=planes.device))
 
     @abstractmethod
     def build(self) -> nn.Sequential:
@@ -88,6 +106,15 @@ class NetworkMethod(WaveformMethod):
     @property
     def members(self) -> int:
         return 1
+
+    @property
+    def splits_bursts(self) -> bool:
+        """Whether each member keeps to its own share of the bursts."""
+        return False
+
+    @property
+    def uses_gpu(self) -> bool:
+        return choose_device(self.accelerator).type == "cuda"
 
     def waveforms(self, bursts: Bursts) -> Array:
         """Each burst's window, without the empty band of a long one: (bursts, length_)."""
@@ -113,7 +140,7 @@ class NetworkMethod(WaveformMethod):
             response=central_bins(response, self.length_),
             snr_range_db=None
             if self.augmentation == "none"
-            else (self.min_snr_db, self.max_snr_db),
+            else (self.setting("min_snr_db"), self.max_snr_db),
             channel_rate=self.rate_ if self.random_channels else None,
             seed=self.seed,
         )
@@ -173,7 +200,6 @@ class NetworkMethod(WaveformMethod):
             raise RfprintError("its weights do not fit its settings; train it again") from error
 
     def _fit(self, bursts: Bursts, labels: Array) -> None:
-        self._check_parameters()
         device = choose_device(self.accelerator)
         if len(self.classes_) < 2:
             raise RfprintError(
@@ -183,16 +209,53 @@ class NetworkMethod(WaveformMethod):
         counts = np.bincount(labels)
         if self.folds > max(counts[counts > 1].sum(), 1):
             raise RfprintError(f"{len(bursts)} bursts cannot fill {self.folds} folds; set fewer")
-        self._fit_window(bursts)
-        self._fit_length(bursts)
-        examples = self.examples(bursts, labels)
+        examples = self.fit_inputs(bursts, labels)
         self._survey(examples.waveforms)
 
         settings = self.get_params() | {"accelerator": None, "checkpoint": None, "name": self.name}
-        key = job_key(settings, examples.waveforms, labels, examples.snr_db, examples.response)
+        key = job_key(
+            settings | self.chosen_, examples.waveforms, labels, examples.snr_db, examples.response
+        )
         job = Job(self, examples, device)
         weights, self.fold_results_ = train(job, Checkpoint(self.checkpoint, key))
         self._take_weights([{k: v.cpu().numpy() for k, v in one.items()} for one in weights])
+        self._check_fit(bursts, labels)
+
+    def fit_inputs(self, bursts: Bursts, labels: Array) -> Examples:
+        """Settle the window, the open parameters and the centring: all that precedes a network."""
+        self._check_parameters()
+        self._fit_window(bursts)
+        self._fit_length(bursts)
+        choices = self._open_choices()
+        examples = self.examples(bursts, labels)
+        rng = np.random.default_rng(self.seed)
+        few, renumbered = tuning_sample(labels, _PROBED_BURSTS, rng)
+
+        def probe(snr_range_db: tuple[float, float] | None) -> float:
+            noisy = replace(examples, snr_range_db=snr_range_db).batch(few, 0)
+            return probe_accuracy(self.planes(noisy), renumbered)
+
+        floors = choices.pop("min_snr_db")
+        if examples.snr_range_db and len(floors) > 1:
+            chance = 1 / (renumbered.max() + 1)
+            least = chance + _LEAD_KEPT * (probe(None) - chance)
+            floor = next((db for db in floors[:-1] if probe((db, db)) >= least), floors[-1])
+            self.chosen_["min_snr_db"] = floor
+            examples = replace(examples, snr_range_db=(floor, self.max_snr_db))
+        # Another value must beat the usual one by more than the probe's own error.
+        self._choose(choices, lambda: -probe(examples.snr_range_db), margin=0.5 / len(few) ** 0.5)
+
+        self.mean_, self.scale_ = np.zeros((), np.float32), 1.0
+        if self.setting("center"):
+            # Devices differ by a hundredth of what they share, which a network is slow to remove.
+            planes = self.planes(examples.batch(rng.permutation(len(labels))[:_PROBED_BURSTS], rng))
+            self.mean_ = planes.mean(0, dtype=np.float32)
+            self.scale_ = float((planes - self.mean_).std()) or 1.0
+        return examples
+
+    def _choices(self) -> dict[str, Sequence[Any]]:
+        floors = sorted({min(db, self.max_snr_db) for db in _NOISE_FLOORS_DB})
+        return {"center": [True], "min_snr_db": floors}
 
     def _survey(self, waveforms: Array) -> None:
         """Look over the training waveforms before any network is built."""
@@ -202,7 +265,7 @@ class NetworkMethod(WaveformMethod):
         for name, (check, low, high) in self.limits.items():
             if getattr(self, name) is not None or getattr(type(self), name) is not None:
                 check(name, getattr(self, name), low, high)
-        require_between("max_snr_db", self.max_snr_db, self.min_snr_db, 100)
+        require_between("max_snr_db", self.max_snr_db, self.min_snr_db or -30, 100)
 
     def _fit_length(self, bursts: Bursts) -> None:
         band = float(np.median(np.nan_to_num(bursts.bandwidth_hz / self.rate_, nan=1.0)))

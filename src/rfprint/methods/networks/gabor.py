@@ -1,5 +1,6 @@
 """An ensemble of large-filter networks over the tiles of Gabor images that have most entropy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -28,6 +29,7 @@ class Gabor(NetworkMethod):
     ``tile_size`` defaults to 140 pixels, or that share of an image smaller than 320. ``hop`` and
     ``window_width`` default to 1 and 0.03 up to 320 samples, and beyond to what keeps the image
     that small. Without ``fallback``, a burst in which no tile passes gets scores of NaN.
+    With ``disjoint``, each network learns from its own share of the bursts alone.
     """
 
     name: ClassVar[str] = "gabor"
@@ -38,15 +40,23 @@ class Gabor(NetworkMethod):
         "hop": (whole_number, 1, MAX_SAMPLES),
         "window_width": (require_between, 1e-6, 100),
     }
+    paper: ClassVar[dict[str, Any]] = NetworkMethod.paper | {
+        "image": "power",
+        "filter_size": 35,
+        "disjoint": True,
+        "fallback": False,
+    }
 
     epochs: int = 10
     patience: int = 4
     batch_size: int = 16
+    image: str | None = None
     rule: str = "highest-neighbor"
     tile_size: int | None = None
-    filter_size: int = 35
+    filter_size: int | None = None
     ensemble: int = 4
-    fallback: bool = True
+    disjoint: bool | None = None
+    fallback: bool | None = None
     hop: int | None = None
     window_width: float | None = None
 
@@ -54,21 +64,45 @@ class Gabor(NetworkMethod):
     def members(self) -> int:
         return self.ensemble
 
+    @property
+    def splits_bursts(self) -> bool:
+        return bool(self.setting("disjoint"))
+
+    def _choices(self) -> dict[str, Sequence[Any]]:
+        # Power in 8 bits leaves most pixels at zero, and large filters learn the channel.
+        usual: dict[str, Sequence[Any]] = {
+            "filter_size": [5],
+            "disjoint": [False],
+            "fallback": [True],
+        }
+        return super()._choices() | {"image": ["magnitude", "power", "db"], **usual}
+
+    def planes(self, waveforms: Any, xp: Any = np) -> Any:
+        layout = image_layout(self.length_, hop=self.hop, width=self.window_width)
+        return gabor_image(waveforms, **layout._asdict(), image=self.setting("image"), xp=xp)
+
     def tiles(self, waveforms: Any, xp: Any = np) -> tuple[Any, Tiles]:
         """The images of (bursts, samples) waveforms, and the tiles that the rule keeps."""
-        layout = image_layout(self.length_, hop=self.hop, width=self.window_width)
-        images = gabor_image(waveforms, **layout._asdict(), xp=xp)
+        images = self.planes(waveforms, xp)
         size = min(self._input_shape()[1:])
         return images, select_tiles(
-            images, rule=self.rule, size=size, fallback=self.fallback, xp=xp
+            images, rule=self.rule, size=size, fallback=self.setting("fallback"), xp=xp
         )
 
     def prepare(self, waveforms: Any, xp: Any = np) -> Inputs:
         images, tiles = self.tiles(waveforms, xp)
-        return Inputs(cut_tiles(images, tiles, xp=xp), tiles.corners[:, 0])
+        pixels = xp.asarray(cut_tiles(images, tiles, xp=xp), dtype=xp.float32)
+        if not self.setting("center"):
+            return Inputs(pixels / 255, tiles.corners[:, 0])
+        mean = xp.asarray(self.mean_.round().astype(np.uint8), device=images.device)
+        in_first_image = tiles.corners * xp.asarray([0, 1, 1], device=images.device)
+        pixels -= cut_tiles(mean, tiles._replace(corners=in_first_image), xp=xp)
+        return Inputs(pixels / self.scale_, tiles.corners[:, 0])
 
     def build(self) -> nn.Sequential:
-        return tile_network(self._input_shape(), len(self.classes_), filter_size=self.filter_size)
+        return tile_network(
+            self._input_shape(), len(self.classes_), filter_size=self.setting("filter_size")
+        )
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | self.tile_facts_

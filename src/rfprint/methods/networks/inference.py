@@ -21,12 +21,11 @@ _LEAST_PROBABILITY = 1e-6
 class Inputs(NamedTuple):
     """What a network sees of some bursts: any number of inputs each, in arrays or tensors."""
 
-    values: Any  # (inputs, channels, rows, columns): float32, or uint8 grey levels
+    values: Any  # (inputs, channels, rows, columns): float32
     owners: Any  # (inputs,): the burst that each came from
 
     def tensor(self, chosen: Any) -> torch.Tensor:
-        values = torch.as_tensor(self.values)[chosen]
-        return values / 255 if values.dtype == torch.uint8 else values
+        return torch.as_tensor(self.values)[chosen]
 
 
 def choose_device(accelerator: str) -> torch.device:

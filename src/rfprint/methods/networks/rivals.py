@@ -12,7 +12,6 @@ from rfprint.features.tiles import IMAGE_SIZE
 from rfprint.features.wavelets import cwt, morse_bank
 from rfprint.methods.networks.architectures import oracle_network, scalogram_network, wisig_network
 from rfprint.methods.networks.base import NetworkMethod
-from rfprint.methods.networks.inference import Inputs
 
 _bank = lru_cache(maxsize=2)(morse_bank)
 
@@ -25,8 +24,8 @@ class IqCnn(NetworkMethod):
 
     learning_rate: float = 3e-4
 
-    def prepare(self, waveforms: Any, xp: Any = np) -> Inputs:
-        return _one_each(_unit_power_pairs(waveforms, xp, axis=1), xp)
+    def planes(self, waveforms: Any, xp: Any = np) -> Any:
+        return _unit_power_pairs(waveforms, xp, axis=1)
 
     def build(self) -> nn.Sequential:
         return oracle_network((1, 2, self.length_), len(self.classes_))
@@ -41,8 +40,8 @@ class WisigCnn(NetworkMethod):
     epochs: int = 100
     learning_rate: float = 5e-4
 
-    def prepare(self, waveforms: Any, xp: Any = np) -> Inputs:
-        return _one_each(_unit_power_pairs(waveforms, xp, axis=2), xp)
+    def planes(self, waveforms: Any, xp: Any = np) -> Any:
+        return _unit_power_pairs(waveforms, xp, axis=2)
 
     def build(self) -> nn.Sequential:
         return wisig_network((1, self.length_, 2), len(self.classes_))
@@ -57,7 +56,7 @@ class CwtCnn(NetworkMethod):
     epochs: int = 20
     patience: int = 6
 
-    def prepare(self, waveforms: Any, xp: Any = np) -> Inputs:
+    def planes(self, waveforms: Any, xp: Any = np) -> Any:
         bank, step = _bank(self.length_), self._step
         columns = self.length_ // step
         spectra = None if xp is np else xp.asarray(bank.spectra, device=waveforms.device)
@@ -71,7 +70,7 @@ class CwtCnn(NetworkMethod):
             size = abs(found)
             images.append(sum(size[..., k : columns * step : step] for k in range(step)))
         magnitudes = xp.concatenate(images)
-        return _one_each(magnitudes / (xp.amax(magnitudes, (1, 2))[:, None, None] + 1e-30), xp)
+        return magnitudes / (xp.amax(magnitudes, (1, 2))[:, None, None] + 1e-30)
 
     def build(self) -> nn.Sequential:
         shape = 1, len(_bank(self.length_).spectra), self.length_ // self._step
@@ -85,7 +84,3 @@ class CwtCnn(NetworkMethod):
 def _unit_power_pairs(waveforms: Any, xp: Any, *, axis: int) -> Any:
     scaled = normalize_energy(waveforms) * waveforms.shape[1] ** 0.5
     return xp.stack([scaled.real, scaled.imag], axis)
-
-
-def _one_each(planes: Any, xp: Any) -> Inputs:
-    return Inputs(planes[:, None], xp.arange(len(planes), device=planes.device))

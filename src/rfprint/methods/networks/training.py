@@ -156,7 +156,9 @@ def train(job: Job, checkpoint: Checkpoint) -> tuple[list[Weights], Array]:
             training, validation = splits[fold]
             rng = job.rng(1, fold)
             torch.manual_seed(rng.integers(2**63))
-            shares = member_shares(labels, training, members=job.method.members, rng=rng)
+            shares = [training] * job.method.members
+            if job.method.splits_bursts:
+                shares = member_shares(labels, training, members=job.method.members, rng=rng)
             members, epochs = [Member(job, share) for share in shares], 0
             if saved:
                 for index, member in enumerate(members):
@@ -214,6 +216,8 @@ def _run_epoch(
     fold, epoch = when
     torch.manual_seed(job.rng(2, *when).integers(2**63))
     size = max(len(member.rows) for member in members)
+    if not job.method.splits_bursts:  # each takes a fresh share of all the bursts
+        size = -(-size // len(members))
     size = max(size, min(_LEAST_EPOCH_BATCHES * job.method.batch_size, _MOST_REPEATS * size))
     rounds = max(1, round(size / max(ROUND_BURSTS, job.method.batch_size)))
     plans: list[tuple[Member, list[Array], np.random.Generator]] = []

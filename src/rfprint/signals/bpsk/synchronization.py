@@ -13,6 +13,7 @@ from rfprint.dsp.lines import strongest_line, symbol_clock
 from rfprint.dsp.phasors import rotation
 from rfprint.dsp.spectra import wrapped
 from rfprint.signals import Detector, keyed
+from rfprint.signals.bpsk.consensus import first_boundary, shared_starts
 from rfprint.signals.bpsk.waveforms import low_pass
 from rfprint.signals.keyed.keying import onto_real_axis
 from rfprint.support.arrays import Array
@@ -20,7 +21,6 @@ from rfprint.support.arrays import Array
 _HEAD = 8000  # baseband samples that are analysed: about 2,000 symbols
 _MIN_HEAD = 32
 _PHASE_SPAN = 96  # in units of 1 / bandwidth: the phase is followed over this long
-_EDGE_SYMBOLS = 32  # either side of the rough start, among which the first is sought
 
 
 def detector(sample_rate: float, front_end: FrontEnd) -> Detector:
@@ -50,12 +50,14 @@ def synchronize(bursts: Bursts) -> Bursts:
 
     A burst starts on the boundary before its first symbol of at least half strength. One that
     was cut off by its row, or whose symbols show no clock, starts where its power does.
+    Weak bursts that open with the same symbols are timed together.
     """
     # Even a table's rows are timed anew, as whoever cut them knew nothing of their symbols.
     rough = keyed.synchronize(bursts.replace(tabular=False)).replace(tabular=bursts.tabular)
     if bursts.front_end.segment_s:
-        rough = rough.replace(start=bursts.start, length=bursts.length)
-    return _refined(rough)
+        return _refined(rough.replace(start=bursts.start, length=bursts.length))
+    alone = _refined(rough)
+    return _starting_at(alone, shared_starts(alone))
 
 
 def _refined(rough: Bursts) -> Bursts:
@@ -63,8 +65,12 @@ def _refined(rough: Bursts) -> Bursts:
     for index in np.flatnonzero(np.isfinite(rough.carrier_hz + rough.snr_db)).tolist():
         start[index], carrier = _measure(rough, index)
         carrier_hz[index] = carrier * rough.sample_rate[index]
-    length = np.maximum(rough.length + np.rint(rough.start - start), 1)
-    return rough.replace(start=start, length=length, carrier_hz=carrier_hz)
+    return _starting_at(rough, start).replace(carrier_hz=carrier_hz)
+
+
+def _starting_at(bursts: Bursts, start: Array) -> Bursts:
+    length = np.maximum(bursts.length + np.rint(bursts.start - start), 1)
+    return bursts.replace(start=start, length=length)
 
 
 def _measure(bursts: Bursts, index: int) -> tuple[float, float]:
@@ -95,17 +101,4 @@ def _measure(bursts: Bursts, index: int) -> tuple[float, float]:
     if clock is None or start / step < clock[1] / 2:
         return start, carrier
     boundary, period = clock
-    return step * _first_boundary(symbols, first + boundary, period), carrier
-
-
-def _first_boundary(symbols: Array, near: float, period: float) -> float:
-    """The likeliest change point between idle noise and symbols, on their grid."""
-    boundaries = near + period * np.arange(-_EDGE_SYMBOLS, 2 * _EDGE_SYMBOLS + 1)
-    boundaries = boundaries[(boundaries > -period / 2) & (boundaries < len(symbols))]
-    areas = np.interp(boundaries, np.arange(len(symbols)) + 0.5, np.cumsum(symbols), left=0)
-    strength = np.abs(np.diff(areas))
-    later = strength[boundaries[:-1] >= near]
-    if not len(later):
-        return near
-    shortfall = np.cumsum(np.append(0, later.mean() / 2 - strength))
-    return float(boundaries[shortfall[:-1].argmax()])
+    return step * first_boundary(symbols, first + boundary, period), carrier

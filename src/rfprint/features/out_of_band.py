@@ -1,0 +1,77 @@
+"""What an amplifier spreads beyond a signal's band, set against the waveform that all bursts share.
+
+Noise that is added within the band leaves it clean. A receiver's own white noise does not.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy.fft
+
+from rfprint.support.arrays import Array
+
+# In half bandwidths from the carrier: from just clear of the band to as far as third-order
+# distortion reaches, in side bands that widen as it fades.
+EDGES = (1.05, 1.3, 1.8, 3.0)
+WIDEST = 1 / 3  # cycles a sample; a wider signal's third-order distortion is not captured
+_RAMP = 0.05  # the filter's transition, in half bandwidths
+_TINY = 1e-12
+
+
+class Regrowth(NamedTuple):
+    waveforms: Array  # the common waveform within the band, and each burst's own beyond it
+    features: Array  # (bursts, 18): gain's real and imaginary part, and residual dB, by side band
+
+
+def margin(width: float) -> int:
+    """The samples either side of a window over which the filter settles."""
+    return math.ceil(1 / (_RAMP * width))
+
+
+def regrowth(rows: Array, common: Array, *, width: float) -> Regrowth:
+    """Compare (bursts, samples) with ``common`` outside a band of ``width`` cycles a sample.
+
+    Both have :func:`margin` samples either side, which the result lacks. Each burst is brought to
+    the timing, level and phase of ``common``. In each side band, its spectrum X is then fitted as
+    g C + residual, where C is the common one: g tells of the amplifier, and the residual's power
+    of the oscillator's phase noise.
+    """
+    size, lead = rows.shape[1], margin(width)
+    inner, frequency = slice(lead, size - lead), scipy.fft.fftfreq(size)
+    outside = np.clip((np.abs(frequency) / (width / 2) - EDGES[0]) / _RAMP, 0, 1)
+    from_end = np.minimum(np.arange(size), np.arange(size)[::-1])
+    taper = np.sin(np.pi / 2 * np.minimum(from_end / lead, 1)) ** 2
+    spectra, shared = scipy.fft.fft(rows * taper), scipy.fft.fft(common * taper)
+    delay = _delays(spectra * shared.conj() * outside, reach=math.ceil(1 / width))
+    spectra *= np.exp(2j * np.pi * frequency * delay[:, None])
+    gain = scipy.fft.ifft(spectra)[:, inner] @ common[inner].conj()
+    gain /= np.vdot(common[inner], common[inner]).real + _TINY
+    spectra /= np.where(gain == 0, 1, gain)[:, None]
+    own, usual = (scipy.fft.ifft(each * outside)[..., inner] for each in (spectra, shared))
+    return Regrowth(common[inner] + own - usual, _side_bands(own, usual, width))
+
+
+def _delays(cross_spectra: Array, *, reach: int) -> Array:
+    """The peak of each correlation within ``reach`` samples of zero, to a tenth of a sample."""
+    lags = np.arange(-10 * reach, 10 * reach + 1) / 10
+    frequency = scipy.fft.fftfreq(cross_spectra.shape[1])
+    near = np.abs(frequency) < EDGES[-1] / (2 * reach)  # a reach is 1 / bandwidth
+    heights = np.abs(cross_spectra[:, near] @ np.exp(2j * np.pi * np.outer(frequency[near], lags)))
+    delays: Array = lags[heights.argmax(1)]
+    return delays
+
+
+def _side_bands(own: Array, usual: Array, width: float) -> Array:
+    spectra, shared = scipy.fft.fft(own), scipy.fft.fft(usual)
+    half_bands = scipy.fft.fftfreq(len(shared)) / (width / 2)
+    columns = []
+    for low, high in itertools.pairwise(EDGES):
+        for side in (-half_bands, half_bands):
+            bins = (side > low) & (side <= high)
+            part, common = spectra[:, bins], shared[bins]
+            gain = part @ common.conj() / (np.vdot(common, common).real + _TINY)
+            residual = (np.abs(part - gain[:, None] * common) ** 2).sum(1)
+            columns += [gain.real, gain.imag, 10 * np.log10(residual + _TINY)]
+    return np.stack(columns, axis=1)
