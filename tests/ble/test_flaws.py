@@ -103,3 +103,9 @@ def test_a_clone_is_a_mismatch_and_a_new_address_is_the_same_device():
     rotated = Fleet("ble", hardware=[fleet[0].hardware], addresses=["4b:01:02:03:04:05-random"])
     (verdict,) = model.identify(rotated.bursts(sessions=[6], count=10), pool=10)
     assert (verdict.best, verdict.verdict) == (fleet[0].name, "known")
+
+
+def test_what_cannot_be_told_from_the_receivers_flaws_is_left_unmeasured(air):
+    values = ESTIMATOR.measure(sent(air, 4e6, hz=0.0, leakage=0.03).bursts()).values
+    assert np.isnan(values[:, NAMES.index("leakage_i_percent")]).all()
+    assert np.isfinite(values[:, NAMES.index("modulation_index")]).all()

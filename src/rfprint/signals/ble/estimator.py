@@ -26,6 +26,8 @@ _HZ_PER_RADIAN = SYMBOL_RATE / (2 * np.pi)
 _GAIN_DB, _SKEW_DEG = 40 / np.log(10), 360 / np.pi
 _FILTER_WIDTH_US = gfsk.filter_variance(gfsk.NOMINAL_BT) ** 0.5  # of its impulse response, rms
 _CLIPPED_WIDTH_NS = 30  # by which a receiver that clips every sample may misread that
+_CLIPPED = 2.0  # times the variance is added, where every sample clips
+_ALIASED = 3.0  # times the variance, below two samples a symbol
 _LEAST_SNR_DB = 6.0  # below it, phase cannot be followed from sample to sample
 
 # docs/bluetooth.md gives the reason for each spread and drift.
@@ -80,6 +82,13 @@ class BleEstimator(Estimator):
 def _measure(bursts: Bursts) -> tuple[Array, Array, Array]:
     read = demodulate(bursts)
     terms, errors = fit_phase(read, bursts.carrier_hz / _HZ_PER_RADIAN)
+    # Clipping's error follows the phase, so it repeats through a packet where noise would not.
+    errors *= 1 + _CLIPPED * np.nan_to_num(bursts.clipped)[:, None]
+    if read.per_symbol < WORKING_RATE / SYMBOL_RATE:
+        # The receiver's filter and its aliases swamp the transmitter's filter. They also bias the
+        # other quick terms, alike for one payload, which a packet's own misfit does not show.
+        terms[:, Term.FILTER] = np.nan
+        errors[:, Term.CLOCK : Term.RECEIVER] *= _ALIASED
     offset_hz, channel_hz = _from_channel(bursts, read)
     hertz = _HZ_PER_RADIAN * REFERENCE_HZ / channel_hz
 
@@ -87,8 +96,6 @@ def _measure(bursts: Bursts) -> tuple[Array, Array, Array]:
         return zero + unit * terms[:, term], unit**2 * errors[:, term]
 
     width_ns, width_variance = scaled(Term.FILTER, 1e3 / _FILTER_WIDTH_US, 1e3 * _FILTER_WIDTH_US)
-    # In a slower capture, the receiver's filter and its aliases swamp the transmitter's.
-    width_ns[bursts.sample_rate < WORKING_RATE] = np.nan
     width_variance += (_CLIPPED_WIDTH_NS * np.nan_to_num(bursts.clipped)) ** 2
     columns = [
         scaled(Term.CARRIER, hertz, offset_hz * REFERENCE_HZ / channel_hz),

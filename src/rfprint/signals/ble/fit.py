@@ -55,7 +55,10 @@ _CIRCLE = rotation((np.arange(1024) + 0.5) / 1024)
 
 # Sizes that no radio's coefficient passes by much. They keep a term that a short packet cannot
 # tell from another from taking that one's precision.
-_SIZES = np.array([10, 3e-4, 1, 0.1, 0.1, 0.1, 1, 1, 1e-3, 1, 1, *[0.05] * 4, *[0.2] * 8])
+_SIZES = np.array([10, 3e-4, 1, 0.1, 0.1, 0.1, 1, 0.2, 1e-3, 0.05, 0.05, *[0.05] * 4, *[0.2] * 8])
+# Where the packet gives less than this share of a term's precision, any misfit would swamp it.
+# So it is with leakage and image on a carrier too near the receiver's to turn against its own.
+_LEAST_SHOWN = 0.7
 
 
 def fit_phase(read: Packets, removed: Array) -> tuple[Array, Array]:
@@ -68,7 +71,8 @@ def fit_phase(read: Packets, removed: Array) -> tuple[Array, Array]:
     rough = np.pad(rough, [(0, 0), (0, _TERMS - Term.CHANNEL)])
     coefficients, variances = _solve(read, removed, rough, _TERMS)
     # A term's own size must not draw it toward zero, or noise would pass for a small flaw.
-    shown = np.maximum(1 - variances / _SIZES**2, 1e-6)
+    shown = 1 - variances / _SIZES**2
+    shown[shown < _LEAST_SHOWN] = np.nan
     return coefficients / shown, variances / shown
 
 
