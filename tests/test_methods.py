@@ -57,6 +57,7 @@ def test_contract(name, any_signal, tmp_path):
     np.testing.assert_allclose(method.decision_function(bursts[5]), scores[5:6], atol=5e-2)
 
     louder = bursts.with_samples(8 * bursts.samples)
+    louder = louder.replace(measured=bursts.measured)  # which the level cannot change
     louder = louder.replace(dc=8 * bursts.dc, noise_power=64 * bursts.noise_power)
     np.testing.assert_allclose(method.decision_function(louder), scores, atol=1e-2)
 

@@ -13,7 +13,9 @@ from rfprint.methods import make_method
 from rfprint.signals import family
 from rfprint.simulation import Fleet, Hardware
 
-FLEET = Fleet(devices=4, seed=1).with_clone(0)
+DRAWN = [radio.hardware for radio in Fleet(devices=4, seed=1)]
+# As drawn, the stranger is the first radio's twin in all but leakage, which need not last.
+FLEET = Fleet(hardware=[*DRAWN[:3], DRAWN[3].replace(iq_gain_db=0.15)], seed=1).with_clone(0)
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +115,7 @@ def test_a_retuned_capture_is_compared_by_its_true_carrier(model, later):
         center_frequency=genuine.center_frequency + shift_hz,
         carrier_hz=genuine.carrier_hz - shift_hz,
     )
-    carriers = [model.estimates(each).values[:, -1] for each in (genuine, retuned)]
+    carriers = [model.estimates(each).values[:, 8] for each in (genuine, retuned)]
     np.testing.assert_allclose(*carriers, atol=300)
 
 

@@ -67,7 +67,8 @@ def test_a_flaw_is_measured_through_a_channel(name, size, sent):
 
 def test_stated_variances_are_the_scatter_under_noise(rng):
     estimates = measure_wifi(received(IDEAL, count=400, noise=0.1, rng=rng))
-    np.testing.assert_allclose(estimates.values.var(0), estimates.variances.mean(0), rtol=0.25)
+    values, variances = estimates.values[:, :9], estimates.variances[:, :9]
+    np.testing.assert_allclose(values.var(0), variances.mean(0), rtol=0.25)
 
 
 def test_a_cyclic_shift_or_a_late_start_is_not_taken_for_a_flaw():
@@ -75,4 +76,4 @@ def test_a_cyclic_shift_or_a_late_start_is_not_taken_for_a_flaw():
     shifted = np.concatenate([np.zeros(16), np.roll(IDEAL.reshape(2, -1), -16, axis=1).ravel()])
     for sent in shifted, IDEAL * (np.arange(len(IDEAL)) > 160):
         flaws = measured(sent)
-        assert max(abs(flaws[name]) for name in NAMES[2:-1]) < 0.3
+        assert max(abs(flaws[name]) for name in NAMES[2:8]) < 0.3

@@ -45,8 +45,18 @@ class Window(NamedTuple):
 # Recorded times this far apart are from different sessions.
 SESSION_GAP_S = 3600.0
 
+# What hardware/reference.py fits, each with its variance. A variance of zero means "not measured".
+MEASUREMENTS = (
+    *("image_i", "image_q", "leakage_i", "leakage_q", "cubic_i", "cubic_q"),  # shares of the signal
+    "clock",  # the share by which the sender's runs fast
+    *("receiver_image_i", "receiver_image_q"),
+    "phase_noise_db",  # of a block's phase, over one square radian
+    "shift_hz",  # of the settled carrier, from `carrier_hz`
+)
+MEASURED = np.dtype([(name + part, "<f4") for name in MEASUREMENTS for part in ("", "_variance")])
+
 # Each column's type, and the value that stands for "not known".
-COLUMNS: dict[str, tuple[type, Any]] = {
+COLUMNS: dict[str, tuple[Any, Any]] = {
     "sample_rate": (np.float64, np.nan),
     "start": (np.float64, 0.0),
     "length": (np.int64, 0),
@@ -60,6 +70,10 @@ COLUMNS: dict[str, tuple[type, Any]] = {
     "fault": (object, ""),
     "sender": (object, ""),
     "message": (object, ""),
+    "recipient": (object, ""),
+    "ssid": (object, ""),
+    "mode": (object, ""),
+    "measured": (MEASURED, np.zeros((), MEASURED)),
     "device": (object, ""),
     "session": (object, ""),
     "receiver": (object, ""),
@@ -69,7 +83,7 @@ COLUMNS: dict[str, tuple[type, Any]] = {
     "tabular": (np.bool_, False),
     "simulated": (np.bool_, False),
 }
-_NAMES = ("sender", "device", "session", "receiver")
+_NAMES = ("ssid", "sender", "device", "session", "receiver")
 # With the line breaks and the overrides of direction that Unicode adds.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -100,6 +114,10 @@ class Bursts:
     fault: Array  # why it cannot be judged, such as overlapped or cut
     sender: Array  # the address or id that the burst bears; a label, never a feature
     message: Array  # what rtl_433 decoded from it, as JSON text
+    recipient: Array  # the address that it is sent to
+    ssid: Array  # the network that it announces
+    mode: Array  # its format and rate, such as "802.11a/g 6 Mb/s"
+    measured: Array  # MEASURED, from the whole frame, of which the row may hold only the start
     device: Array
     session: Array
     receiver: Array
@@ -214,8 +232,12 @@ class Bursts:
         return dataclasses.replace(self, front_end=front_end or self.front_end, **filled)
 
     def with_samples(self, samples: Array) -> Bursts:
-        """The same bursts with other samples: rows of the same sizes, end to end."""
-        return Bursts.from_flat(samples, self.size, front_end=self.front_end, **self.columns)
+        """The same bursts with other samples: rows of the same sizes, end to end.
+
+        What was ``measured`` on the old samples goes with them.
+        """
+        columns = {name: column for name, column in self.columns.items() if name != "measured"}
+        return Bursts.from_flat(samples, self.size, front_end=self.front_end, **columns)
 
     def without_samples(self) -> Bursts:
         rows = np.empty((len(self), 0), np.complex64)
@@ -226,7 +248,8 @@ class Bursts:
         pieces = self._pieces()
         if len(pieces) == 1 and len(pieces[0]) == len(self.samples):
             return self
-        return self.with_samples(np.concatenate([self.samples[:0], *pieces]))
+        samples = np.concatenate([self.samples[:0], *pieces])
+        return Bursts.from_flat(samples, self.size, front_end=self.front_end, **self.columns)
 
     def _pieces(self) -> list[Array]:
         """Views that hold the rows in order: one, where they already lie end to end."""
@@ -252,13 +275,15 @@ def _column(name: str, value: Any, count: int) -> Array:
     if name not in COLUMNS:
         raise RfprintError(f"bursts have no column {name!r}; they have {', '.join(COLUMNS)}")
     dtype = COLUMNS[name][0]
+    if dtype is MEASURED and isinstance(value, Sequence):  # of records, as `tolist` gives them
+        value = np.array([*map(tuple, value)], dtype)
     values = np.asarray(value)
     if dtype is object and (values.dtype != object or name == "device"):
         values = values.astype(str)
     if name in _NAMES and _CONTROL.search("".join(map(str, set(values.ravel().tolist())))):
         values = np.asarray(np.frompyfunc(_escaped, 1, 1)(values), object)
     if values.ndim == 0:
-        return np.full(count, values.item(), dtype)
+        return np.full(count, values if dtype is MEASURED else values.item(), dtype)
     if values.shape != (count,):
         raise RfprintError(f"column {name!r} has shape {values.shape} for {count} bursts")
     return np.ascontiguousarray(values, dtype)

@@ -7,7 +7,9 @@ from rfprint.simulation import Fleet
 @pytest.fixture(scope="session")
 def wifi():
     """Five radios, the last of them a neighbour that is not enrolled, and a clone of the first."""
-    return Fleet("wifi", devices=5, sample_rate=20e6, octets=40).with_clone(0)
+    *enrolled, neighbour = (radio.hardware for radio in Fleet("wifi", devices=5))
+    hardware = [*enrolled, neighbour.replace(iq_gain_db=0.6, phase_noise_deg=0.8)]  # nobody's twin
+    return Fleet("wifi", hardware=hardware, sample_rate=20e6, octets=40).with_clone(0)
 
 
 @pytest.fixture(scope="session")

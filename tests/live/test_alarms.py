@@ -56,7 +56,7 @@ def test_an_alarm_clears_and_can_be_raised_again(wifi_model, sent):
 
 
 def test_a_stranger_without_an_address_alarms_but_a_neighbours_acks_do_not(wifi_model, sent):
-    mute = [*sent, sent[NEIGHBOUR].replace(sender="")]
+    mute = [*sent, sent[NEIGHBOUR][::-1].replace(sender="")]
     assert not events_of(Monitor(wifi_model), on_air(mute, [0, 1, NEIGHBOUR, -1] * 40))
     (alarm,) = events_of(Monitor(wifi_model), on_air(mute, [0, 1, -1] * 40))
     assert (alarm.event, alarm.kind) == ("alarm", "unknown")

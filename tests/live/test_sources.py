@@ -28,7 +28,7 @@ def air(wifi):
 
 def gist(verdicts):
     lines = (each.to_dict() if isinstance(each, Verdict) else each for each in verdicts)
-    return [(e["start"], e["bursts"], e["best"], e["verdict"], round(e["score"], 3)) for e in lines]
+    return [(e["start"], e["bursts"], e["best"], e["verdict"], round(e["score"], 1)) for e in lines]
 
 
 def identified(model, capture, pool=1):

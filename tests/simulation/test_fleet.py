@@ -194,7 +194,7 @@ def test_bursts_are_labelled(signal):
     ("attempt", "words"),
     [
         (lambda: Fleet("lora"), "choose from wifi"),
-        (lambda: Fleet(preset="paper"), "choose from reference, harsh$"),
+        (lambda: Fleet(preset="paper"), "choose from reference, harsh, restarting$"),
         (lambda: Fleet(devices=0), "devices is 0"),
         (lambda: Fleet(seed=-1), "seed"),
         (lambda: Fleet(baud=9600), "unknown setting 'baud'"),
@@ -219,3 +219,23 @@ def test_bursts_are_labelled(signal):
 def test_bad_settings_are_refused(attempt, words):
     with pytest.raises(RfprintError, match=words):
         attempt()
+
+
+def test_a_restarting_radio_draws_its_leakage_anew_and_moves_its_iq():
+    fleet = Fleet(devices=1, preset="restarting", flaw_drift=0)
+    days = [fleet.link(0, session=session).hardware for session in range(400)]
+    leakage = np.array([day.leakage for day in days])
+    assert (abs(leakage.mean()), leakage.std()) == pytest.approx((0, 0.008), abs=0.001)
+    assert np.std([day.iq_gain_db for day in days]) == pytest.approx(0.035, rel=0.15)
+    assert np.std([day.iq_phase_deg for day in days]) == pytest.approx(0.23, rel=0.15)
+
+
+def test_one_crystal_drives_carrier_and_clock_against_the_receivers():
+    fleet = Fleet(hardware=[Hardware(carrier_ppm=7)], carrier_drift_ppm=0, mbps=6, octets=300)
+    receiver = Hardware(carrier_ppm=-15, iq_gain_db=0.4)
+    bursts = fleet.heard_by(0, hardware=receiver).bursts(count=3)
+    assert set(bursts.receiver) == {"receiver00"}
+    assert bursts.carrier_hz == pytest.approx(22 * 5180, abs=500)
+    assert bursts.measured["clock"] == pytest.approx(22e-6, abs=0.3e-6)
+    assert bursts.measured["receiver_image_i"] == pytest.approx(0.023, abs=0.002)
+    assert bursts.measured["image_i"] == pytest.approx(0, abs=0.001)

@@ -7,7 +7,7 @@ import pytest
 from rfprint.bursts import Bursts
 from rfprint.dsp import resample
 from rfprint.signals import wifi
-from rfprint.signals.wifi import coding, frames, transmit, viterbi
+from rfprint.signals.wifi import coding, frames, headers, mac, transmit, viterbi
 from tests.wifi.air import SENDER, data_frame, detect, noise, scene, sent
 
 
@@ -17,15 +17,16 @@ def with_checksum(body):
 
 def octets_of(samples):
     rows = wifi.synchronize(Bursts.from_rows([samples], sample_rate=20e6))
-    return frames.read_octets(rows, frames.read_headers(rows))[0]
+    known = headers.read_headers(rows)
+    return frames.decode(rows, known, frames.held_symbols(rows, known)).octets[0]
 
 
 def test_the_standards_example_packet_decodes(real_data):
     _, real, imag = np.loadtxt(real_data / "wifi/annex-g/packet.txt").T
     octets = octets_of(real + 1j * imag)
     assert octets == bytes.fromhex((real_data / "wifi/annex-g/octets.hex").read_text())
-    assert frames.sender_of(octets) == ""  # the standard misprints its checksum
-    assert frames.sender_of(with_checksum(octets[:-4])) == "00:20:d6:01:3c:f1"
+    assert mac.read_frame(octets) is None  # the standard misprints its checksum
+    assert mac.read_frame(with_checksum(octets[:-4])).sender == "00:20:d6:01:3c:f1"
 
 
 def test_viterbi_finds_the_likeliest_message(rng):
@@ -98,7 +99,7 @@ def test_a_damaged_or_cut_frame_has_no_sender(rng):
 )
 def test_which_frames_bear_a_sender(control, address, sender):
     frame = with_checksum(bytes([control, 0, 0, 0]) + b"\xff" * 6 + bytes.fromhex(address))
-    assert frames.sender_of(frame) == sender
+    assert mac.read_frame(frame).sender == sender
 
 
 def test_an_aggregate_is_read_past_a_damaged_frame_and_when_cut_short(rng, monkeypatch):

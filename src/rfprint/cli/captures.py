@@ -67,11 +67,15 @@ def simulate(
     ] = None,
     snr: Annotated[float, typer.Option(metavar="DB", help="In the signal's band.")] = 30.0,
     preset: Annotated[
-        str, typer.Option(metavar="NAME", help="reference, harsh, or for bpsk paper.")
+        str, typer.Option(metavar="NAME", help="reference, harsh, restarting, or for bpsk paper.")
     ] = "reference",
     clone: Annotated[
         str | None,
         typer.Option(metavar="DEVICE", help="Add a radio with this one's address and carrier."),
+    ] = None,
+    receiver: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Hear them with this flawed receiver, not a perfect one."),
     ] = None,
     shared: Annotated[
         bool, typer.Option("--shared", help="One capture a session, in which all take turns.")
@@ -107,6 +111,7 @@ def simulate(
         "snr_db": snr,
         "preset": preset,
         "clone": int(clone) if clone and clone.isdecimal() else clone,
+        "receiver": receiver,
         "shared": shared,
         "source": source,
         "rate": rate,

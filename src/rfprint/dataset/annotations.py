@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rfprint.bursts import Bursts, FrontEnd
+from rfprint.bursts import MEASURED, Bursts, FrontEnd
 from rfprint.io import Annotation, Capture, require_rate, write_sigmf
 from rfprint.io.blocks import segment_place
 from rfprint.io.guards import parsing
@@ -103,9 +103,10 @@ def write_excerpts(path: PathLike, bursts: Bursts, *, description: str) -> Path:
     columns |= {"dc_i": bursts.dc.real, "dc_q": bursts.dc.imag}
     for index, (first, size) in enumerate(zip(bursts.offset, bursts.size, strict=True)):
         known = {name: float(c[index]) for name, c in columns.items() if np.isfinite(c[index])}
-        notes.append(
-            Annotation(int(first), int(size), fields={_EXCERPT: {"signal": bursts.signal, **known}})
-        )
+        measured = dict(zip(MEASURED.names or (), bursts.measured[index].tolist(), strict=True))
+        told = {"signal": bursts.signal, "mode": bursts.mode[index], **known}
+        told["measured"] = {name: value for name, value in measured.items() if value}
+        notes.append(Annotation(int(first), int(size), fields={_EXCERPT: told}))
     return write_sigmf(
         path,
         bursts.samples,
@@ -130,6 +131,11 @@ def read_excerpts(capture: Capture) -> Bursts | None:
             name: np.array([note.fields[_EXCERPT].get(name) for note in notes], float)
             for name in (*_EXCERPT_COLUMNS, "dc_i", "dc_q")
         }
+        told = [note.fields[_EXCERPT] for note in notes]
+        columns["mode"] = np.array([str(each.get("mode", "")) for each in told])
+        columns["measured"] = np.zeros(len(notes), MEASURED)
+        for name in MEASURED.names or ():
+            columns["measured"][name] = [each.get("measured", {}).get(name, 0) for each in told]
         rows = [capture.read(note.start, note.count) for note in notes]
         start, length, size = columns["start"], columns["length"], np.array([*map(len, rows)])
         if not ((start > -1) & (length > 0) & (start + length <= size + 1)).all():

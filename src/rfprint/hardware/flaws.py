@@ -36,8 +36,9 @@ class Hardware:
     third_order: complex = 0j  # the amplifier gives x (1 + third |x|^2 + fifth |x|^4)
     fifth_order: complex = 0j
 
+    clock_ppm: float = 0.0  # by which symbols come faster, beyond a crystal shared with the carrier
+
     # These shape the keying of sensors and of Bluetooth LE, and no other signal.
-    clock_ppm: float = 0.0  # by which symbols come faster
     pulse_error_s: float = 0.0  # by which each pulse ends late
     rise_s: float = 0.0  # time constants of the envelope
     fall_s: float = 0.0
@@ -81,6 +82,20 @@ class Hardware:
             moved["leakage_deg"] = self.leakage_deg + math.degrees(cmath.phase(factor))
         moved["carrier_ppm"] = self.carrier_ppm + carrier_ppm * steps["carrier_ppm"][0]
         return self.replace(**moved)
+
+    def restarted(
+        self, rng: np.random.Generator, *, leakage_rms: float, gain_db: float, phase_deg: float
+    ) -> Hardware:
+        """This radio after it has calibrated itself anew. Each figure is an rms; zero keeps."""
+        real, imag, gain, phase = rng.standard_normal(4).tolist()
+        moved = self.replace(
+            iq_gain_db=self.iq_gain_db + gain_db * gain,
+            iq_phase_deg=self.iq_phase_deg + phase_deg * phase,
+        )
+        if not leakage_rms:
+            return moved
+        size, angle = cmath.polar(leakage_rms * complex(real, imag) / math.sqrt(2))
+        return moved.replace(leakage_dbc=20 * math.log10(size), leakage_deg=math.degrees(angle))
 
     def to_dict(self) -> dict[str, Any]:
         """The flaws that are not at their defaults, for JSON. Complex values become pairs."""

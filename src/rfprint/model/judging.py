@@ -99,7 +99,8 @@ class Judge:
     ) -> Iterator[_Finding]:
         devices, bursts = scorer.profiles.devices, assessed.bursts
         completed = scorer.noise.complete(assessed.estimates)
-        pools = form_pools(bursts, completed, scorer, size=self.pool, apart=causes)
+        # A radio's states drift together, so a pool of several would count that drift again.
+        pools = form_pools(bursts, completed, scorer, size=self.pool, apart=causes + bursts.mode)
         members, pooled = group_members(pools), scorer.noise.pool(completed, pools, bursts.time_s)
         likelihoods = scorer.likelihoods(pooled)
         whole = likelihoods.whole

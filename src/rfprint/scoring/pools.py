@@ -57,6 +57,7 @@ def _dissenters(completed: Estimates, scorer: Scorer) -> Array | None:
     residuals = values - (precision * values).sum(0) / total
     spread = scorer.profiles.fleet_variance
     relevance = spread * total / (spread * total + 4)
+    relevance[scorer.replaced(precision.min(0), total > 0)] = 0
 
     # Two radios lie apart along the main axis of the scatter, so every cut of it is tried.
     standard = np.arcsinh(residuals * np.sqrt(precision * relevance) / 3)

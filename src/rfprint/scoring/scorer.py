@@ -110,7 +110,7 @@ class Scorer:
     def with_enrolment(self, enrolment: Enrolment) -> Scorer:
         return Scorer(self.features, self.noise, enrolment)
 
-    def _replaced(self, counts: Array, shown: Array) -> Array:
+    def replaced(self, counts: Array, shown: Array) -> Array:
         """Which features give way to a finer one that is both measured and enrolled."""
         replaced: Array = ((counts > 0) & shown) @ self._replaces > 0
         return replaced
@@ -139,7 +139,7 @@ class Scorer:
             stray = log_density(values, 1 + noise, _STRAY_DOF)
             ratio = np.exp(np.minimum(log_density(values - centers, variance, dof) - stray, 80))
             if self._replaces.any():
-                replaced = self._replaced(some.counts[:, None, None], shown)[..., used]
+                replaced = self.replaced(some.counts[:, None, None], shown)[..., used]
                 ratio = np.where(replaced, 1, ratio)
             densities = np.log(_STRAY_SHARE + ratio) + stray - np.log(unit).astype("f4")
             summed = ((counts > 0) * densities) @ groups  # (pools, levels, devices + 2, 2)
@@ -159,7 +159,7 @@ class Scorer:
         drift = profiles.threshold_variance[devices]
         drift = drift + (ageing(elapsed_s)[:, None] - 1) * profiles.drift.allowed[devices]
         offsets = pooled.values - profiles.mean[devices]
-        offsets[self._replaced(pooled.counts, ~np.isnan(offsets))] = np.nan
+        offsets[self.replaced(pooled.counts, ~np.isnan(offsets))] = np.nan
         known = ~np.isnan(offsets)
         # Noise also biases an estimate, alike in all of a pool that is weaker than was enrolled.
         with np.errstate(invalid="ignore"):

@@ -42,10 +42,13 @@ class Waveform(ABC):
 
     default_count: ClassVar[int] = 30  # bursts a session, for a sensible size on disk
     carrier_drift_ppm: ClassVar[float] = 1.0  # of its kind of oscillator, between sessions
+    shares_crystal: ClassVar[bool] = True  # one crystal drives the carrier and the sample clock
     # How each preset's conditions differ from the reference fleet's.
     presets: ClassVar[Mapping[str, Mapping[str, float]]] = {
         "reference": {},
         "harsh": {"flaw_drift": 0.25},
+        # As one real access point did, whose chip seems to calibrate itself at each start.
+        "restarting": {"leakage_rms": 0.008, "iq_drift_db": 0.035, "iq_drift_deg": 0.23},
     }
 
     sample_rate: float

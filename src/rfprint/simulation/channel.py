@@ -19,7 +19,7 @@ PATHS = len(_DELAYS)
 # By the last word of a condition's name.
 _LIMITS = {
     "db": (-100, 100), "ppm": (0, 1e4), "hz": (0, 1e6), "s": (0, 1e-4),
-    "drift": (0, 1), "change": (0, 1),
+    "drift": (0, 1), "change": (0, 1), "rms": (0, 1), "deg": (0, 90),
 }  # fmt: skip
 
 
@@ -29,6 +29,9 @@ class Conditions:
 
     carrier_drift_ppm: float = 1.0  # rms, per device and session
     flaw_drift: float = 0.05  # rms share of each other flaw
+    leakage_rms: float = 0.0  # if stated, each session draws its leakage anew, of this size
+    iq_drift_db: float = 0.0  # rms by which each session also moves the IQ gain,
+    iq_drift_deg: float = 0.0  # and the IQ phase
     rician_k_db: float = 6.0  # direct over scattered power; infinity leaves the direct path alone
     delay_spread_s: float = 50e-9  # time constant of the exponential profile
     level_db: float = 6.0  # the level lies within this much either side of nominal

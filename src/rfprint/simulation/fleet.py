@@ -14,7 +14,7 @@ from rfprint.bursts import Bursts, FrontEnd
 from rfprint.hardware.flaws import Hardware
 from rfprint.receiver import settle_front_end, stream_bursts
 from rfprint.signals import FIRST
-from rfprint.simulation.link import NOMINAL_LEVEL, Link, Radio, Stream, seeded
+from rfprint.simulation.link import NOMINAL_LEVEL, Link, Listener, Radio, Stream, seeded
 from rfprint.simulation.recorded import Recorded
 from rfprint.simulation.recording import Recording
 from rfprint.simulation.settings import configure, waveform_class
@@ -34,9 +34,9 @@ _CALIBRATION_BURSTS = 12
 class Fleet:
     """Radios of one model that send ``signal``: wifi, ble, bpsk, ook or fsk.
 
-    ``devices`` is how many are drawn from the ``preset`` (reference, harsh, or for bpsk paper);
-    the default is 8, or the paper's 3. ``hardware`` and ``addresses`` state them instead, one
-    for each. ``source`` holds recorded bursts to send in place of ideal ones. Further
+    ``devices`` is how many are drawn from the ``preset`` (reference, harsh, restarting, or for
+    bpsk paper); the default is 8, or the paper's 3. ``hardware`` and ``addresses`` state them
+    instead, one for each. ``source`` holds recorded bursts to send in place of ideal ones. Further
     ``settings`` are fields of :class:`Conditions` and of the signal's class, such as
     ``flaw_drift`` or ``sample_rate``.
 
@@ -80,6 +80,7 @@ class Fleet:
         for address in addresses or ():
             self.waveform.check_address(address)
         self._named = {radio.name: radio for radio in self.radios}
+        self.listener = Listener()
 
     def _draw_hardware(self, index: int, generation: int) -> Hardware:
         rng = seeded(self.seed, Stream.HARDWARE, index, generation)
@@ -119,8 +120,8 @@ class Fleet:
     def with_clone(self, victim: Device, *, hardware: Hardware | None = None) -> Fleet:
         """This fleet and, last, a radio named ``clone-of-VICTIM``.
 
-        It has hardware of its own, but bears the victim's address and sits on the victim's
-        carrier in each session.
+        It has hardware of its own, but bears the victim's address and its crystal equals the
+        victim's in each session, so that carrier and clock both agree.
         """
         copied = self[victim]
         index = copied.key[0]
@@ -137,10 +138,24 @@ class Fleet:
         larger.radios, larger._named = (*self.radios, clone), self._named | {clone.name: clone}
         return larger
 
+    def heard_by(self, receiver: int, *, hardware: Hardware | None = None) -> Fleet:
+        """This fleet as the receiver of that number hears it, from a place of its own.
+
+        Its crystal and IQ imbalance are drawn, or are those of ``hardware``. Until now the
+        receiver was perfect.
+        """
+        number = whole_number("receiver", receiver, 0, MAX_DEVICES)
+        rng = seeded(self.seed, Stream.LISTENER, number)
+        ppm, gain_db, phase_deg = rng.uniform(-1, 1, 3).tolist()
+        drawn = Hardware(carrier_ppm=20 * ppm, iq_gain_db=0.4 * gain_db, iq_phase_deg=3 * phase_deg)
+        heard = copy.copy(self)
+        heard.listener = Listener(f"receiver{number:02d}", hardware or drawn, (number,))
+        return heard
+
     def link(self, device: Device, *, session: int = 0) -> Link:
         """A device in one session: its ``hardware``, ``carrier_hz`` and ``level`` that day."""
         session = whole_number("session", session, 0, MAX_SESSION)
-        return Link(self[device], session, self.waveform, self.conditions, self.seed)
+        return Link(self[device], session, self.waveform, self.conditions, self.seed, self.listener)
 
     def record(
         self, device: Device, *, session: int = 0, count: int | None = None, snr_db: float = 30.0
@@ -254,7 +269,7 @@ class Fleet:
                 parts += [
                     each.replace(device=name, session=session_name(session)) for each in found
                 ]
-        return Bursts.concatenate(parts).replace(front_end=front_end)
+        return Bursts.concatenate(parts).replace(front_end=front_end, receiver=self.listener.name)
 
     def burst_count(self, count: int | None) -> int:
         """``count``, checked; by default one that suits the signal, or each source burst once."""

@@ -32,6 +32,7 @@ def simulate(
     seed: int = 0,
     preset: str = "reference",
     clone: Device | None = None,
+    receiver: int | None = None,
     shared: bool = False,
     source: PathLike | Bursts | None = None,
     rate: float | str | None = None,
@@ -42,7 +43,8 @@ def simulate(
     """Write ``directory/DEVICE/SESSION/capture.sigmf-*`` for a fleet, and return the fleet.
 
     ``sessions`` is how many, or their numbers. ``bursts`` is per device and session: by default
-    100 for Wi-Fi, else 30. ``clone`` adds a radio that imitates that device. With ``source``,
+    100 for Wi-Fi, else 30. ``clone`` adds a radio that imitates that device. ``receiver`` is
+    the number of a flawed one, in place of the perfect one. With ``source``,
     every device sends the bursts found in that input, and ``rate``, ``frequency`` and ``format``
     say how to read it. Without, ``rate`` and ``frequency`` are the captures'. The rest is as for
     :class:`Fleet` and :func:`write_fleet`.
@@ -63,6 +65,8 @@ def simulate(
     fleet = Fleet(signal, devices=devices, seed=seed, preset=preset, source=source, **settings)
     if clone is not None:
         fleet = fleet.with_clone(clone)
+    if receiver is not None:
+        fleet = fleet.heard_by(receiver)
     write_fleet(fleet, directory, sessions=sessions, count=bursts, snr_db=snr_db, shared=shared)
     return fleet
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from fractions import Fraction
 from functools import cached_property, lru_cache, partial
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
+from rfprint.dsp import resample
 from rfprint.dsp.phasors import rotation
 from rfprint.hardware.flaws import SETTLING, Hardware
 from rfprint.hardware.transmitter import transmit
@@ -38,6 +39,8 @@ class Stream(IntEnum):
     BURST = 5
     NOISE = 6
     RECEIVER = 7
+    RESTART = 8
+    LISTENER = 9
 
 
 def seeded(seed: int, stream: Stream, *key: int) -> np.random.Generator:
@@ -53,6 +56,15 @@ class Radio:
     hardware: Hardware
     key: tuple[int, ...]  # seeds all that is drawn for it
     victim: Radio | None = None  # whose carrier it follows
+
+
+@dataclass(frozen=True)
+class Listener:
+    """A receiver. Of its hardware, the crystal and the IQ imbalance count."""
+
+    name: str = ""
+    hardware: Hardware = Hardware()  # noqa: RUF009
+    key: tuple[int, ...] = ()  # seeds its channels and its noise
 
 
 class Chance(NamedTuple):
@@ -73,6 +85,7 @@ class Link:
     waveform: Waveform
     conditions: Conditions
     seed: int
+    listener: Listener
 
     def _rng(self, stream: Stream, *key: int) -> np.random.Generator:
         return seeded(self.seed, stream, *self.radio.key, self.session, *key)
@@ -85,9 +98,15 @@ class Link:
             carrier_ppm=self.conditions.carrier_drift_ppm,
             share=self.conditions.flaw_drift,
         )
+        today = today.restarted(
+            self._rng(Stream.RESTART),
+            leakage_rms=self.conditions.leakage_rms,
+            gain_db=self.conditions.iq_drift_db,
+            phase_deg=self.conditions.iq_drift_deg,
+        )
         if self.radio.victim is None:
             return today
-        victim = Link(self.radio.victim, self.session, self.waveform, self.conditions, self.seed)
+        victim = replace(self, radio=self.radio.victim)
         return today.replace(carrier_ppm=victim.hardware.carrier_ppm)
 
     @cached_property
@@ -96,7 +115,8 @@ class Link:
 
     @cached_property
     def carrier_hz(self) -> float:
-        carrier_hz = 1e-6 * self.hardware.carrier_ppm * self.waveform.center_frequency
+        ppm = self.hardware.carrier_ppm - self.listener.hardware.carrier_ppm
+        carrier_hz = 1e-6 * ppm * self.waveform.center_frequency
         if abs(carrier_hz) > _PASSBAND * self.waveform.sample_rate:
             raise RfprintError(
                 f"{self.radio.name}'s carrier is {carrier_hz:.0f} Hz off, outside the capture; "
@@ -105,8 +125,14 @@ class Link:
         return carrier_hz
 
     @cached_property
+    def _clock_error(self) -> float:
+        """The share by which the sender's samples come faster than the receiver expects."""
+        own_ppm = self.hardware.carrier_ppm + self.hardware.clock_ppm
+        return 1e-6 * (own_ppm * self.waveform.shares_crystal - self.listener.hardware.carrier_ppm)
+
+    @cached_property
     def _channel(self) -> tuple[float, Array]:
-        rng = self._rng(Stream.CHANNEL)
+        rng = self._rng(Stream.CHANNEL, *self.listener.key)
         return rng.uniform(-1, 1) * self.conditions.level_db, self.conditions.scattered_paths(rng)
 
     @property
@@ -131,6 +157,7 @@ class Link:
     def reach(self) -> int:
         """The capture samples before and after a burst that it still touches."""
         tail_s = self.waveform.tail_s + self._echoes_s + SETTLING * self.hardware.fall_s
+        tail_s += abs(self._clock_error) * self.waveform.longest_s
         return MARGIN + math.ceil(tail_s * self.waveform.sample_rate)
 
     def chance(self, number: int) -> Chance:
@@ -155,8 +182,9 @@ class Link:
         rate, chain_rate = self.waveform.sample_rate, self.waveform.chain_rate
         pad = math.ceil((MARGIN + 1) * chain_rate / rate)
         length = ideal.samples.shape[1]
+        tail = min(self._echoes_s * chain_rate, length) + abs(self._clock_error) * length
         size, capture_size = _fft_sizes(
-            length + 2 * pad + math.ceil(min(self._echoes_s * chain_rate, length)),
+            length + 2 * pad + math.ceil(tail),
             rate / chain_rate,
         )
         padding = [(0, 0), (pad, size - pad - length)]
@@ -169,6 +197,10 @@ class Link:
             normal=np.stack([chance.rng.standard_normal(size, np.float32) for chance in chances]),
             gate=np.pad(np.atleast_2d(ideal.gate), padding),
         )
+        speed = 1 + self._clock_error
+        if speed != 1:
+            stretched = resample(sent, rate=speed, new_rate=1)[:, :size]
+            sent = np.pad(stretched, [(0, 0), (0, size - stretched.shape[1])])
         delay, phase_turns, carrier_hz = np.array([chance[:3] for chance in chances]).T[..., None]
         sent *= rotation(phase_turns + carrier_hz / chain_rate * (np.arange(size) - pad))
 
@@ -178,7 +210,7 @@ class Link:
         band[:, :kept], band[:, -kept:] = spectrum[:, :kept], spectrum[:, -kept:]
         scattered = self._channel[1] * (1 + scatter_change * change)
         band *= self.conditions.response(scattered, rate=rate, size=capture_size)
-        shift = self._start(ideal) + delay - (pad + ideal.lead) * rate / chain_rate
+        shift = self._start(ideal) + delay - (pad + ideal.lead) / speed * rate / chain_rate
         band *= rotation(-shift * np.fft.fftfreq(capture_size)) * _receiver_filter(capture_size)
         received: Array = scipy.fft.ifft(band, norm="forward", overwrite_x=True)
         return received

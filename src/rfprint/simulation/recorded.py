@@ -24,6 +24,8 @@ class Recorded(Waveform):
     for a peak of one.
     """
 
+    shares_crystal = False  # they keep the clock that they were recorded with
+
     source: Bursts
     drive: float | None = None
 

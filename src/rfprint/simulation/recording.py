@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfprint.dsp.phasors import rotation
+from rfprint.hardware.transmitter import unbalance
 from rfprint.io import Annotation, Capture, Segment, write_sigmf
 from rfprint.io.capture import BLOCK_SAMPLES
 from rfprint.simulation.channel import complex_normal
@@ -64,13 +65,18 @@ class Recording:
         self.sample_rate, self.center_frequency = waveform.sample_rate, waveform.center_frequency
         self.sample_count = round(duration_s * self.sample_rate)
         self.time_s = float(FIRST_SESSION_S + DAY_S * first.session)
-        self._seed, self._key, self._reuse_noise = first.seed, key, reuse_noise
+        self._seed, self._key, self._reuse_noise = (
+            first.seed,
+            (*key, *first.listener.key),
+            reuse_noise,
+        )
+        self._listener = first.listener
         self._bandwidth_hz = waveform.bandwidth_hz
         self._noise_rms = level * math.sqrt(
             10 ** (-snr_db / 10) * self.sample_rate / waveform.bandwidth_hz
         )
         self._rail = level * 10 ** (conditions.clip_db / 20)
-        turn = seeded(self._seed, Stream.RECEIVER, *key).random(1)
+        turn = seeded(self._seed, Stream.RECEIVER, *self._key).random(1)
         self.dc = complex(level * 10 ** (conditions.dc_db / 20) * rotation(turn)[0])
 
         sent: Counter[Link] = Counter()
@@ -130,7 +136,11 @@ class Recording:
             simulated=True,
             format=format,
             description="Simulated by rfprint",
-            fields={"rfprint:seed": self._seed, "rfprint:hardware": hardware},
+            fields={
+                "rfprint:seed": self._seed,
+                "rfprint:hardware": hardware,
+                "rfprint:receiver_hardware": self._listener.hardware.to_dict(),
+            },
         )
 
     def _annotation(self, sent: Transmission) -> Annotation:
@@ -160,6 +170,9 @@ class Recording:
             if self._ends[turn] > stop:
                 unfinished[turn] = first, burst
         self._unfinished = unfinished
+        flaws = self._listener.hardware
+        if flaws.iq_gain_db or flaws.iq_phase_deg:
+            block = unbalance(block, gain_db=flaws.iq_gain_db, phase_deg=flaws.iq_phase_deg)
         if self._rail < math.inf:
             parts = block.view(np.float32)
             np.clip(parts, -self._rail, self._rail, out=parts)

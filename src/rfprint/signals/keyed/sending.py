@@ -26,6 +26,7 @@ class Sensor(Waveform):
     Successive packets carry one payload ``repeats`` times. Each counts as a burst.
     """
 
+    shares_crystal = False
     carrier_drift_ppm = 10.0
 
     sample_rate: float = 250e3

@@ -3,6 +3,7 @@
 Subcarriers are signed numbers, which also index a 64-point FFT. Bits are uint8.
 """
 
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -140,8 +141,8 @@ def constellation(bits_per_subcarrier: int) -> Array:
     return scaled
 
 
-def ht_signal_crc(bits: Array) -> Array:
-    """The eight check bits that follow the first 34 bits of HT-SIG, in the order sent."""
+def ht_signal_crc(bits: Iterable[int]) -> Array:
+    """The eight check bits after the first 34 of HT-SIG or VHT-SIG-A, in the order sent."""
     register = 0xFF
     for bit in bits:
         register = (register << 1 & 0xFF) ^ (0x07 if register >> 7 != bit else 0)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd, Window
 from rfprint.dsp import align, clipped_share
 from rfprint.dsp.history import History
-from rfprint.signals.wifi import frames, search
+from rfprint.hardware.reference import ReceiverImage
+from rfprint.signals.wifi import headers, search
 from rfprint.signals.wifi.fit import REACH, SEGMENT, fit_preambles
 from rfprint.signals.wifi.idle import EPOCH, IdleTracker
 from rfprint.signals.wifi.preamble import LENGTH, RATE, holds_channel, require_channel
+from rfprint.signals.wifi.reading import read_columns
 from rfprint.signals.wifi.synchronization import rows_hold_preambles
 from rfprint.support.arrays import Array
 from rfprint.support.errors import require_choice
@@ -75,6 +77,7 @@ class PreambleDetector:
         self._step = self._rate / RATE
         self._period = search.period_size(self._rate)
         self._history, self._idle = History(), IdleTracker()
+        self._image = ReceiverImage()
         self._searched = 0  # periods
         self._last_position = -math.inf
         self._waiting = np.empty(0, _FOUND)
@@ -204,10 +207,10 @@ class PreambleDetector:
             final=final,
         )
         if not final:
-            header_end = waiting["position"] + self._samples(frames.HEADER_END + _FILTER_REACH)
+            header_end = waiting["position"] + self._samples(headers.HEADER_END + _FILTER_REACH)
             ready &= header_end <= self._history.end
-        senders = self._read_senders(dc[: _leading(ready)], final=final)
-        count = len(senders)
+        read = self._read(dc[: _leading(ready)], final=final)
+        count = len(read.get("sender", ()))
         if not count:
             return self._nothing
         done, self._waiting = waiting[:count], waiting[count:]
@@ -219,28 +222,28 @@ class PreambleDetector:
             position=np.maximum(done["position"], 0),
             bandwidth_hz=RATE,
             noise_power=done["noise_power"],
-            sender=np.array(senders, object),
+            **read,
         )
         return bursts.replace(clipped=clipped_share(bursts))
 
-    def _read_senders(self, dc: Array, *, final: bool) -> list[str]:
+    def _read(self, dc: Array, *, final: bool) -> dict[str, Any]:
         """The senders of the first waiting bursts that have a ``dc``, while their frames are over.
 
         The next preamble ends a frame, so a false length delays nothing that follows.
         """
         if not len(dc):
-            return []
+            return {}
         found = self._waiting[: len(dc)]
-        after = self._samples(frames.HEADER_END + _FILTER_REACH)
-        headers = frames.read_headers(self._rows(found, dc, before=0, after=after))
-        length = np.ceil((frames.frame_length(headers) + _FILTER_REACH) * self._step).astype(int)
+        after = self._samples(headers.HEADER_END + _FILTER_REACH)
+        known = headers.read_headers(self._rows(found, dc, before=0, after=after))
+        length = np.ceil((headers.frame_length(known) + _FILTER_REACH) * self._step).astype(int)
         gaps = np.diff(self._waiting["position"], append=np.iinfo(np.int64).max // 2)[: len(dc)]
         interrupted = gaps < length - self._samples(_OVERLAP)
         over = found["position"] + length <= self._searched * self._period
         count = _leading(interrupted | over | final)
         length = np.where(interrupted, gaps, length)[:count]
         rows = self._rows(found[:count], dc[:count], before=0, after=length)
-        return frames.read_senders(rows, headers[:count])
+        return read_columns(rows, known[:count], self._image)
 
     def _rows(self, found: Array, dc: Array, *, before: int, after: Array | int) -> Bursts:
         columns = {"carrier_hz": found["carrier_hz"], "snr_db": found["snr_db"], "dc": dc}

@@ -1,84 +1,89 @@
-"""A Wi-Fi transmitter's flaws, measured from its preamble with the channel projected out.
+"""A Wi-Fi transmitter's flaws: from each preamble, and more finely from each frame that decoded.
 
-The preamble is modelled as ``h * (x + a conj(x) + d + g x |x|^2)``, times a slow change of gain
-and phase. The channel ``h`` is fitted first, and the rest is linear in what remains.
+A radio may send each format from another chain, and backs its amplifier off for the denser
+constellations. So each such state has columns of its own, and like is compared with like.
 """
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, lru_cache
-from typing import Any, Self
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rfprint.bursts import Bursts, Window
-from rfprint.dsp import align, normalize_energy
-from rfprint.hardware.channel import ChannelFit
+from rfprint.bursts import Bursts
 from rfprint.hardware.estimates import Estimates, Estimator, Feature
-from rfprint.signals.wifi.preamble import LENGTH, RATE, ideal_preamble
-from rfprint.support.arrays import Array, commonest
-from rfprint.support.threads import map_batches
-
-_DB_PER_NEPER = 20 / np.log(10)
-_ASSUMED_HZ = 5.18e9  # where a capture does not say: the band in which a ppm is the most hertz
-_CARRIER_SPREAD_PPM, _CARRIER_DRIFT_PPM, _CARRIER_TOLERANCE_PPM = 6.0, 1.0, 1.2
-
-# The ends are left out: turn-on differs by model, and the next symbol reaches back.
-_SKIPPED_FIRST, _SKIPPED_LAST = 6, 3
-_SHORTEST = 128
-# A recording that triggers late, or another frame's tail, can spoil up to these many samples.
-_LATE_STARTS = (_SKIPPED_FIRST, 16, 32, 48, 64)
-# Several antennas shift each field cyclically, which no channel explains where the fields meet.
-_JUNCTION = range(154, 168)
-# A stretch is left out when its misfit is above both the noise and this share of the signal.
-_MISFIT_OVER_NOISE, _MISFIT_OVER_SIGNAL = 2.5, 0.04
-_DELAYS = np.arange(-6, 17)
-# Each path's power in a small room. Raised to these exponents, it spans a hall to a cable.
-_PATH_POWER = np.exp(np.where(_DELAYS < 0, 1.5 * _DELAYS, -_DELAYS / 1.2)) + 1e-5
-_ROOM_EXPONENTS = np.array([0.5, 0.75, 1.0, 1.3])
-# A tap that is left out errs alike in every burst of a pool, so taps are kept generously.
-_TAP_GENEROSITY = 3.0
-# The band that survives resampling to 20 MS/s.
-_PASSBAND_HZ, _STOPBAND_HZ = 9.3e6, 10.3e6
-# A receiver that clips looks like a transmitter that compresses.
-_CLIPPED_HIDES_AMPLIFIER, _CLIPPED_HIDES_ALL = 0.02, 0.25
-# No working radio's level moves this far within a preamble: part of it was lost or overlaid.
-_MOST_DROOP_PERCENT = 12.0
-
-
-def _flaw(
-    name: str, label: str, unit: str, *, spread: float, tolerance: float, per_percent: float = 1
-) -> Feature:
-    """A flaw whose priors are given in per cent of the signal's amplitude."""
-    return Feature(
-        name,
-        label,
-        unit,
-        spread=spread * per_percent,
-        drift=0.08 * per_percent,
-        tolerance=tolerance * per_percent,
-        proportional_above=1.5 * per_percent,
-    )
-
-
-# The tolerances cover how far a real access point moved between recordings.
-_GAIN_DB, _SKEW_DEG = 2 * _DB_PER_NEPER / 100, 2 * 180 / np.pi / 100
-_FLAWS = (
-    _flaw("iq_gain_db", "IQ imbalance", "dB", spread=1, tolerance=0.17, per_percent=_GAIN_DB),
-    _flaw("iq_skew_deg", "IQ skew", "°", spread=1, tolerance=0.17, per_percent=_SKEW_DEG),
-    _flaw("leakage_i_percent", "carrier leakage in I", "%", spread=1.1, tolerance=0.3),
-    _flaw("leakage_q_percent", "carrier leakage in Q", "%", spread=1.1, tolerance=0.3),
-    _flaw("compression_percent", "amplifier compression", "%", spread=1, tolerance=0.5),
-    _flaw("am_to_pm_percent", "amplifier phase shift", "%", spread=0.6, tolerance=0.6),
-    _flaw("droop_percent", "droop", "%", spread=0.4, tolerance=0.15),
-    _flaw("settling_percent", "oscillator settling", "%", spread=0.8, tolerance=0.6),
+from rfprint.signals.wifi import ofdm
+from rfprint.signals.wifi.headers import MODE_NAMES
+from rfprint.signals.wifi.preamble import LENGTH, RATE
+from rfprint.signals.wifi.preamble_flaws import (
+    CLIPPED_HIDES_ALL,
+    FLAWS,
+    GAIN_DB,
+    SKEW_DEG,
+    measure_preambles,
 )
-_AMPLIFIER, _DROOP = slice(4, 7), 6
-# The fit's coefficients, each a real and an imaginary part. The features above come first.
-_FITTED = "gain skew leak_i leak_q compression am_to_pm droop carrier bend settling".split()  # noqa: SIM905
-_REPORTED = [_FITTED.index(name) for name in (*_FITTED[:7], "settling", "carrier")]
-_UNITS = 100 * np.array([_GAIN_DB, _SKEW_DEG, 1, 1, -1, 1, -1, 1, RATE / (100 * np.pi * LENGTH)])
+from rfprint.support.arrays import Array, commonest
+
+_ASSUMED_HZ = 5.18e9  # where a capture does not say: the band in which a ppm is the most hertz
+_CRYSTAL_PPM = {"spread": 6.0, "drift": 1.0, "tolerance": 1.2}
+
+_CONSTELLATIONS = {1: "psk", 2: "psk", 4: "qam16", 6: "qam64"}
+_STATES = {
+    name: f"{'ht' if mode.ht else 'legacy'}_{_CONSTELLATIONS[mode.bits_per_subcarrier]}"
+    for name, mode in zip(MODE_NAMES, ofdm.MODES, strict=False)
+}
+_LABELS = {
+    "legacy": "802.11a/g",
+    "ht": "802.11n",
+    "psk": "PSK",
+    "qam16": "16-QAM",
+    "qam64": "64-QAM",
+}
+
+
+class _Column(NamedTuple):
+    feature: Feature
+    measurement: str
+    scale: float
+    states: tuple[str, ...]  # the beginnings of the names of those in which it is measured
+
+
+def _finer(name: str, state: str, measurement: str, scale: float, tolerance: float) -> _Column:
+    """A preamble's flaw as one state's frames show it. ``tolerance`` is a share of the signal."""
+    rough = next(flaw for flaw in FLAWS if flaw.name == name)
+    feature = replace(
+        rough,
+        name=f"{state}_{name}",
+        label=f"{rough.label} ({' '.join(_LABELS[word] for word in state.split('_'))})",
+        tolerance=tolerance * abs(scale),
+        replaces=(name,),
+    )
+    return _Column(feature, measurement, scale, (state,))
+
+
+@cache
+def _frame_columns() -> list[_Column]:
+    """The tolerances cover how far a real access point moved between a cable and its antenna."""
+    columns = []
+    for state in "legacy", "ht":
+        columns += [
+            _finer("iq_gain_db", state, "image_i", 100 * GAIN_DB, 0.003),
+            _finer("iq_skew_deg", state, "image_q", 100 * SKEW_DEG, 0.003),
+            _finer("leakage_i_percent", state, "leakage_i", 100, 0.003),
+            _finer("leakage_q_percent", state, "leakage_q", 100, 0.003),
+        ]
+    for state in dict.fromkeys(_STATES.values()):
+        columns += [
+            _finer("compression_percent", state, "cubic_i", -100, 0.003),
+            _finer("am_to_pm_percent", state, "cubic_q", 100, 0.006),
+        ]
+    jitter = Feature("phase_noise_db", "phase noise", "dB", spread=1.5, drift=0.3, tolerance=0.7)
+    pull = Feature("pull_hz", "oscillator pull", "Hz", spread=500, drift=200, tolerance=400)
+    return [
+        *columns,
+        _Column(jitter, "phase_noise_db", 1, ("legacy", "ht")),
+        _Column(pull, "shift_hz", -1, ("legacy", "ht")),
+    ]
 
 
 class WifiEstimator(Estimator):
@@ -102,124 +107,50 @@ class WifiEstimator(Estimator):
 def wifi_features(frequency_hz: float) -> tuple[Feature, ...]:
     """The columns of :func:`measure_wifi`, for radios near this frequency."""
     hz_per_ppm = frequency_hz / 1e6
-    carrier = Feature(
-        "carrier_hz",
-        "carrier",
-        "Hz",
-        spread=_CARRIER_SPREAD_PPM * hz_per_ppm,
-        drift=_CARRIER_DRIFT_PPM * hz_per_ppm,
-        tolerance=_CARRIER_TOLERANCE_PPM * hz_per_ppm,
-        imitable=True,
-        per_receiver_ppm=hz_per_ppm,
-    )
-    return (*_FLAWS, carrier)
+    in_hz: dict[str, Any] = {name: ppm * hz_per_ppm for name, ppm in _CRYSTAL_PPM.items()}
+    in_ppm: dict[str, Any] = _CRYSTAL_PPM
+    return (
+        *FLAWS,
+        Feature("carrier_hz", "carrier", "Hz", imitable=True, per_receiver_ppm=hz_per_ppm, **in_hz),
+        Feature("clock_ppm", "sample clock", "ppm", imitable=True, per_receiver_ppm=1, **in_ppm),
+        # One crystal drives both, so this is near zero unless the carrier alone was retuned.
+        Feature(
+            "clock_less_carrier_ppm", "sample clock against the carrier", "ppm",
+            spread=1.0, drift=0.3, tolerance=0.6, imitable=True, replaces=("clock_ppm",),
+        ),
+        *(column.feature for column in _frame_columns()),
+    )  # fmt: skip
 
 
 def measure_wifi(bursts: Bursts) -> Estimates:
-    """Each synchronised preamble's flaws, from as much of it as the burst holds."""
-    values, variances = np.full((2, len(bursts), len(_REPORTED)), np.nan)
-    lengths = np.minimum(np.round(bursts.length * RATE / bursts.sample_rate), LENGTH).astype(int)
-    for length in np.unique(lengths[lengths >= _SHORTEST]).tolist():
-        chosen = np.flatnonzero(lengths == length)
-
-        def work(part: slice, chosen: Array = chosen, end: int = length - _SKIPPED_LAST) -> None:
-            preambles = align(bursts[chosen[part]], rate=RATE, window=Window(0, end))
-            for alike, basis in _sound_samples(preambles):
-                rows, sound = chosen[part][alike], preambles[alike][:, basis.instants]
-                values[rows], variances[rows] = _fit(normalize_energy(sound), basis)
-
-        map_batches(work, len(chosen), batch=128)
-    values[:, -1] += bursts.carrier_hz
-    broken = np.abs(values[:, _DROOP]) > _MOST_DROOP_PERCENT + 3 * np.sqrt(variances[:, _DROOP])
-    values[bursts.clipped > _CLIPPED_HIDES_AMPLIFIER, _AMPLIFIER] = np.nan
-    values[broken | (bursts.clipped > _CLIPPED_HIDES_ALL), :-1] = np.nan
-    return Estimates(values, variances)
+    """Each synchronised burst's flaws; NaN in the columns of every state but its own."""
+    states = np.array([_STATES.get(mode, "") for mode in bursts.mode.tolist()], str)
+    measured = bursts.measured
+    clipped = bursts.clipped > CLIPPED_HIDES_ALL
+    pairs = [*zip(*(each.T for each in measure_preambles(bursts)), strict=True)]
+    pairs += _clocks(bursts)
+    for _, measurement, scale, wanted in _frame_columns():
+        value, variance = measured[measurement], measured[f"{measurement}_variance"].astype(float)
+        if measurement == "shift_hz":  # it is taken against the preamble's carrier
+            variance += (variance > 0) * _carrier_variance(bursts)
+        shown = np.any([np.strings.startswith(states, each) for each in wanted], axis=0)
+        shown &= (variance > 0) & ~clipped
+        pairs.append((np.where(shown, value * scale, np.nan), variance * scale**2))
+    values, variances = (np.stack(each, axis=1) for each in zip(*pairs, strict=True))
+    return Estimates(values, variances, causes=np.where(clipped, "clipped", "").astype(object))
 
 
-@dataclass(frozen=True)
-class _Basis:
-    instants: Array  # the samples used
-    channel: Array  # orthonormal shapes that a channel can give them: (samples, taps)
-    strengths: Array  # the energy expected in each, relative to the preamble's: (rooms, taps)
-    flaws: Array  # each flaw's signal through each of those channels: (taps, flaws * samples)
-    everywhere: Array  # the same channels at every sample up to the last: (taps, samples)
+def _carrier_variance(bursts: Bursts) -> Array:
+    """The Cramér-Rao bound for a preamble, in square hertz."""
+    return np.asarray(6 * (RATE / (2 * np.pi)) ** 2 / (LENGTH**3 * 10 ** (bursts.snr_db / 10)))
 
 
-@cache
-def _delayed_signals() -> Array:
-    """The preamble and its image, leakage and cubic terms on each path: (4, samples, paths)."""
-    oversampling, margin = 4, 32
-    ideal = ideal_preamble(RATE * oversampling).astype(complex)
-    power = np.abs(ideal) ** 2
-    cubic = ideal * (power - np.mean(power**2) / np.mean(power))
-    signals = np.stack([ideal, ideal.conj(), np.ones_like(ideal), cubic])
-    signals = np.pad(signals, [(0, 0), (margin * oversampling,) * 2])
-    hertz = np.abs(np.fft.fftfreq(signals.shape[1], 1 / (RATE * oversampling)))
-    gain = np.interp(hertz, [_PASSBAND_HZ, _STOPBAND_HZ], [1, 0])
-    signals = np.fft.ifft(np.fft.fft(signals) * gain)[:, ::oversampling]
-    delayed: Array = signals[:, margin + np.arange(LENGTH)[:, None] - _DELAYS]
-    return delayed * np.sqrt(_PATH_POWER)
-
-
-@lru_cache(maxsize=64)
-def _basis(first: int, end: int, without_junction: bool) -> _Basis:
-    instants = np.setdiff1d(np.arange(first, end), _JUNCTION if without_junction else [])
-    delayed = _delayed_signals()
-    modes, energy, channel = ChannelFit.of(delayed[0, instants])
-    shapes = delayed[:, :end] @ modes
-    # Time runs from -1 to 1 over a whole preamble, so a partial one measures the same things.
-    time = (2 * instants / LENGTH - 1)[:, None]
-    trends = np.stack([time * channel, (time**2 - np.mean(time**2)) * channel])
-    flaws = np.concatenate([shapes[1:, instants], trends])
-    energy = energy / len(instants)
-    return _Basis(
-        instants=instants,
-        channel=channel.astype(np.complex64),
-        strengths=energy[0] * (energy / energy[0]) ** _ROOM_EXPONENTS[:, None],
-        flaws=np.ascontiguousarray(flaws.reshape(-1, len(_DELAYS)).T, np.complex64),
-        everywhere=np.ascontiguousarray(shapes[0].T, np.complex64),
-    )
-
-
-def _sound_samples(preambles: Array) -> Iterator[tuple[Array, _Basis]]:
-    """Group preambles by the stretches that a channel fitted to their core fails to explain."""
-    end = preambles.shape[1]
-    core = _basis(_LATE_STARTS[-1], end, True)
-    sound = preambles[:, core.instants]
-    taps = sound @ core.channel.conj() * (core.strengths[0] > _MISFIT_OVER_SIGNAL / 10)
-    misfit = np.abs(preambles - taps @ core.everywhere) ** 2
-    limit = _MISFIT_OVER_NOISE * misfit[:, core.instants].mean(1)
-    limit = np.maximum(limit, _MISFIT_OVER_SIGNAL * (np.abs(sound) ** 2).mean(1))
-    firsts = np.full(len(preambles), _SKIPPED_FIRST)
-    for early, late in itertools.pairwise(_LATE_STARTS):
-        firsts[misfit[:, early:late].mean(1) > limit] = late
-    junction = misfit[:, _JUNCTION.start : _JUNCTION.stop].sum(1) > limit * len(_JUNCTION)
-    for first, spoiled in set(zip(firsts.tolist(), junction.tolist(), strict=True)):
-        yield (firsts == first) & (junction == spoiled), _basis(first, end, spoiled)
-
-
-def _fit(preambles: Array, basis: _Basis) -> tuple[Array, Array]:
-    """Least squares for each flaw, with the channel's share taken out of every product."""
-    count, length = preambles.shape
-    taps = preambles @ basis.channel.conj()
-    residuals = preambles - taps @ basis.channel.T
-    left_over = (np.abs(residuals) ** 2).sum(1, keepdims=True).astype(float)
-    # Taps that the likeliest room puts below the noise would only take signal from the flaws.
-    expected = basis.strengths + left_over[..., None] / length
-    room = (np.log(expected) + np.abs(taps[:, None]) ** 2 / expected).sum(-1).argmin(1)
-    strengths = _TAP_GENEROSITY * basis.strengths[room]
-    shrinkage = strengths / (strengths + left_over / length)
-
-    shapes = ((taps * shrinkage).astype(np.complex64) @ basis.flaws).reshape(count, -1, length)
-    within = (shapes.reshape(-1, length) @ basis.channel.conj()).reshape(count, -1, len(_DELAYS))
-    gram = shapes.conj() @ shapes.mT - (within.conj() * shrinkage[:, None]) @ within.mT
-    products = (residuals.conj()[:, None] @ shapes.mT).conj().mT
-    products = products + within.conj() @ (taps * (1 - shrinkage))[..., None]
-    inverse = np.linalg.inv(gram + 1e-12 * np.eye(gram.shape[1]))
-    coefficients = np.ascontiguousarray((inverse @ products)[..., 0])
-
-    explained = (coefficients.conj() * products[..., 0]).real.sum(1, keepdims=True)
-    noise = np.maximum(left_over - explained, left_over / 100) / (length - len(_DELAYS))
-    variances = np.repeat(inverse.diagonal(axis1=1, axis2=2).real * noise / 2, 2, axis=1)
-    values = np.where(left_over > 0, coefficients.view(float), np.nan)
-    return values[:, _REPORTED] * _UNITS, variances[:, _REPORTED] * _UNITS**2
+def _clocks(bursts: Bursts) -> list[tuple[Array, Array]]:
+    """The sample clock in ppm, alone and less the carrier. The second needs the frequency."""
+    ppm = 1e6 * bursts.measured["clock"].astype(float)
+    variance = 1e12 * bursts.measured["clock_variance"].astype(float)
+    ppm[variance == 0] = np.nan
+    true_mhz = (bursts.center_frequency + bursts.carrier_hz) / 1e6
+    with np.errstate(divide="ignore", invalid="ignore"):
+        carrier_ppm = 1e6 * (true_mhz / np.round(true_mhz) - 1)
+    return [(ppm, variance), (ppm - carrier_ppm, variance)]

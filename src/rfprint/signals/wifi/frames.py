@@ -1,219 +1,143 @@
-"""Reading the frames that follow preambles: their headers, their octets and who sent them."""
+"""Decoding the OFDM frames that follow preambles, and measuring each against its remade self."""
 
-import zlib
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.signals.wifi import coding, ofdm, viterbi
+from rfprint.dsp import clipped_share
+from rfprint.hardware.reference import Blocks, Fit, fit_reference
+from rfprint.signals.wifi import coding, mac, ofdm, viterbi
 from rfprint.signals.wifi.coding import FFT_SIZE, GUARD, SERVICE_BITS, TAIL_BITS
-from rfprint.signals.wifi.preamble import LENGTH, LONG_SYMBOL_START, RATE
-from rfprint.support.arrays import Array
-from rfprint.support.threads import map_batches
-
-# In samples at RATE, from the preamble's start.
-_SYMBOL = FFT_SIZE + GUARD
-HEADER_END = LENGTH + 3 * _SYMBOL  # after SIGNAL and the two symbols that may be HT-SIG
-_HT_TRAINING = HEADER_END + _SYMBOL + GUARD
-_HT_DATA = HEADER_END + 2 * _SYMBOL
-_LONG_SYMBOLS = LONG_SYMBOL_START + FFT_SIZE * np.arange(2)
-
-_SIGNAL_BITS = 24
-_MOST_OCTETS = 8192  # more than any one frame holds; an aggregate is read only this far
-
-# What the headers say of a frame. One that cannot be read has no symbols.
-HEADER = np.dtype(
-    [
-        ("mode", np.int64),  # an index into ofdm.MODES
-        ("octets", np.int64),
-        ("aggregate", np.bool_),
-        ("guard", np.int64),
-        ("first", np.int64),  # where its data begin
-        ("symbols", np.int64),
-    ]
+from rfprint.signals.wifi.headers import (
+    BASIC_MODE,
+    FIRST_HT_MODE,
+    HT_TRAINING,
+    LONG_SYMBOLS,
+    MOST_OCTETS,
+    SIGNAL_SYMBOL,
 )
+from rfprint.signals.wifi.preamble import RATE
+from rfprint.support.arrays import Array
 
-_MODE_BY_RATE_FIELD = np.full(16, -1)
-_MODE_BY_RATE_FIELD[[coding.RATE_FIELDS[mbps] for mbps in coding.LEGACY_MODES]] = np.arange(8)
-_BASIC_MODE = ofdm.MODES.index(coding.LEGACY_MODES[6])
-_FIRST_HT_MODE = ofdm.MODES.index(coding.HT_MODES[0])
+# Half a millisecond. Beyond it a radio's drift outweighs the noise that is left.
+MEASURED_SYMBOLS = 128
+# A receiver that clips this share of a frame looks like a tenth of a per cent of compression.
+_CLIPPED_HIDES_AMPLIFIER = 0.001
+# A real radio's first symbols lay a thousandth of a sample off: several ppm over fewer than these.
+_LEAST_CLOCK_SYMBOLS = 12
 
-# The scrambling octets that start with each seven bits, for as long as any frame is read.
-_KEYSTREAM = np.packbits(np.tile(coding.SCRAMBLER, 8), axis=1, bitorder="little")
-_KEYSTREAM = np.tile(_KEYSTREAM[np.argsort(_KEYSTREAM[:, 0] & 127)], _MOST_OCTETS // 127 + 2)
+_LEADING = np.array([*LONG_SYMBOLS, SIGNAL_SYMBOL, HT_TRAINING])  # known before the data
+_IN_LEGACY_FIT = np.array([True, True, True, False])  # HT's data may pass another channel
+# The ideal is seen as early as the frame is, so the channel changes slowly from bin to bin.
+_EARLY = np.exp(-2j * np.pi * ofdm.EARLY * np.fft.fftfreq(FFT_SIZE)).astype(np.complex64)
 
-_CHECKSUM_RESIDUE = 0x2144DF1C  # the CRC-32 of anything followed by its own
-_DELIMITER_SIGNATURE = 0x4E
-_CONTROL, _EXTENSION = 1, 3
-_UNSIGNED_CONTROL_FRAMES = {6, 7, 12, 13}  # extension, wrapper, CTS and ACK
-
-
-def read_senders(rows: Bursts, headers: Array | None = None) -> list[str]:
-    """Each frame's transmitter address, from synchronised rows that hold whole frames.
-
-    It is empty where the frame bears none, is cut short, or fails its checksum.
-    """
-
-    def work(part: slice) -> list[str]:
-        known = read_headers(rows[part]) if headers is None else headers[part]
-        return [
-            next(filter(None, map(sender_of, subframes(octets) if aggregate else [octets])), "")
-            for octets, aggregate in zip(
-                read_octets(rows[part], known), known["aggregate"].tolist(), strict=True
-            )
-        ]
-
-    return [sender for part in map_batches(work, len(rows), batch=64) for sender in part]
+# The scrambling bits that start with each seven, and the same as octets for as long as any frame.
+_SCRAMBLING = np.tile(coding.SCRAMBLER, 8)
+_KEYSTREAM = np.packbits(_SCRAMBLING, axis=1, bitorder="little")
+_BY_START = np.argsort(_KEYSTREAM[:, 0] & 127)
+_SCRAMBLING = _SCRAMBLING[_BY_START]
+_KEYSTREAM = np.tile(_KEYSTREAM[_BY_START], MOST_OCTETS // 127 + 2)
 
 
-def sender_of(frame: bytes) -> str:
-    """The transmitter address of a MAC frame that ends in a good checksum, or else empty."""
-    if len(frame) < 20 or zlib.crc32(frame) != _CHECKSUM_RESIDUE:
-        return ""
-    kind, subtype = frame[0] >> 2 & 3, frame[0] >> 4
-    if kind == _EXTENSION or (kind == _CONTROL and subtype in _UNSIGNED_CONTROL_FRAMES):
-        return ""
-    # A control frame may set its own address's group bit, to signal its bandwidth.
-    lead = frame[10] & 0xFE if kind == _CONTROL else frame[10]
-    return (bytes([lead]) + frame[11:16]).hex(":")
+class Decoded(NamedTuple):
+    """Frames' data symbols, end to end."""
+
+    leading: Array  # the spectra at _LEADING: (frames, 4, 64)
+    spectra: Array
+    offset: Array  # of each symbol's body
+    bits: Array  # as sent: scrambled and padded
+    octets: list[bytes]  # descrambled, and not checked
 
 
-def subframes(octets: bytes) -> Iterator[bytes]:
-    """What may be frames within an A-MPDU. Their own checksums tell which are."""
-    for place in range(0, len(octets) - 4, 4):
-        if octets[place + 3] == _DELIMITER_SIGNATURE:
-            length = int.from_bytes(octets[place : place + 2], "little") >> 4
-            yield octets[place + 4 : place + 4 + length]
-
-
-def frame_length(headers: Array) -> Array:
-    """The samples at RATE from each preamble's start to the last that will be read."""
-    length: Array = headers["first"] + headers["symbols"] * (FFT_SIZE + headers["guard"])
-    return length
-
-
-def read_headers(rows: Bursts) -> Array:
-    """Decode SIGNAL, and HT-SIG where it follows, from rows that reach HEADER_END."""
-    offsets = np.append(_LONG_SYMBOLS, LENGTH + GUARD + _SYMBOL * np.arange(3))
-    spectra = _spectra_at(rows, offsets)
-    snr = _snr(rows)
-    gains = ofdm.channel(spectra[:, :2].mean(1), ht=False, snr=2 * snr)
-    bits = _signal_bits(spectra[:, 2:3], gains, snr, rotated=False)
-    mode = _MODE_BY_RATE_FIELD[_number(bits[:, :4])]
-    headers = np.zeros(len(rows), HEADER)
-    headers["mode"], headers["octets"] = mode.clip(0), _number(bits[:, 5:17])
-    headers["guard"], headers["first"] = GUARD, LENGTH + _SYMBOL
-    readable = (mode >= 0) & (bits[:, :18].sum(1) % 2 == 0)
-
-    maybe_ht = np.flatnonzero(readable & (mode == _BASIC_MODE))
-    if len(maybe_ht):
-        following, gains = spectra[maybe_ht, 3:], gains[maybe_ht]
-        points = (following * gains[:, None].conj())[..., coding.LEGACY_SUBCARRIERS]
-        on_q = np.abs(points.imag).sum((1, 2)) > np.abs(points.real).sum((1, 2))
-        ht = maybe_ht[on_q]
-        if len(ht):
-            bits = _signal_bits(following[on_q], gains[on_q], snr[ht], rotated=True)
-            readable[ht] = _take_ht_signal(headers, ht, bits)
-
-    read = SERVICE_BITS + 8 * np.minimum(headers["octets"], _MOST_OCTETS) + TAIL_BITS
-    headers["symbols"] = -(-read // ofdm.DATA_BITS[headers["mode"]]) * readable
-    return headers
-
-
-def _take_ht_signal(headers: Array, ht: Array, bits: Array) -> Array:
-    """Write what HT-SIG says into ``headers[ht]``, and tell which frames can be read."""
-    mcs, octets = _number(bits[:, :7]), _number(bits[:, 8:24])
-    checked = [np.array_equal(coding.ht_signal_crc(row[:34]), row[34:42]) for row in bits.tolist()]
-    # 40 MHz, space-time coding, LDPC and extension streams are not read.
-    plain = (mcs < len(coding.HT_MODES)) & ~bits[:, [7, 28, 29, 30, 32, 33]].any(1)
-    mode = _FIRST_HT_MODE + mcs * plain
-    # The legacy header announces the same duration, which bounds a false length.
-    announced = headers["octets"][ht] // 3 + 2
-    fits = 8 * octets <= announced * ofdm.DATA_BITS[mode] * _SYMBOL / (
-        FFT_SIZE + coding.SHORT_GUARD
-    )
-    headers["mode"][ht], headers["octets"][ht] = mode, octets
-    headers["aggregate"][ht], headers["first"][ht] = bits[:, 27], _HT_DATA
-    headers["guard"][ht] = np.where(bits[:, 31], coding.SHORT_GUARD, GUARD)
-    readable: Array = plain & fits & checked
-    return readable
-
-
-def read_octets(rows: Bursts, headers: Array) -> list[bytes]:
-    """Each frame's descrambled octets, unchecked. Only an aggregate is read if cut short."""
-    stride = FFT_SIZE + headers["guard"]
+def held_symbols(rows: Bursts, headers: Array) -> Array:
+    """How many of each frame's data symbols its row holds."""
     held = (rows.size - rows.start) * RATE / rows.sample_rate + GUARD / 2
-    counts = np.clip((held - headers["first"]) // stride, 0, headers["symbols"]).astype(np.int64)
-    chosen = np.flatnonzero((counts > 0) & (headers["aggregate"] | (counts == headers["symbols"])))
-    frames = [b""] * len(rows)
-    if not len(chosen):
-        return frames
-    rows, headers, counts, stride = rows[chosen], headers[chosen], counts[chosen], stride[chosen]
+    symbols = (held - headers["first"]) // (FFT_SIZE + headers["guard"])
+    return np.asarray(np.clip(symbols, 0, headers["symbols"]), np.int64)
 
-    snr, ht = _snr(rows), headers["mode"] >= _FIRST_HT_MODE
-    training = _spectra_at(rows, np.append(_LONG_SYMBOLS, _HT_TRAINING))
-    gains = ofdm.channel(training[:, :2].mean(1), ht=False, snr=2 * snr)
+
+def read_frames(rows: Bursts, headers: Array) -> tuple[list[mac.Borne], Fit]:
+    """What each synchronised row's frame bears, and its sender's flaws.
+
+    Both are empty where a frame fails its checksum. Only an aggregate is read if cut short.
+    """
+    borne, fit = [mac.Borne()] * len(rows), Fit.empty(len(rows))
+    counts = held_symbols(rows, headers)
+    chosen = np.flatnonzero((counts > 0) & (headers["aggregate"] | (counts == headers["symbols"])))
+    if not len(chosen):
+        return borne, fit
+    rows, headers, counts = rows[chosen], headers[chosen], counts[chosen]
+    decoded = decode(rows, headers, counts)
+    good = np.zeros(len(rows), bool)
+    for index, aggregate in enumerate(headers["aggregate"].tolist()):
+        if frame := mac.read_frame(decoded.octets[index], aggregate=aggregate):
+            borne[chosen[index]], good[index] = frame, True
+    own = fit_reference(
+        _blocks(decoded, headers, counts, good), carrier_hz=rows.carrier_hz, rate=RATE
+    )
+    clipped = clipped_share(rows.replace(length=rows.size)) > _CLIPPED_HIDES_AMPLIFIER
+    own.forget(clipped, "cubic_i", "cubic_q")
+    own.forget(counts < _LEAST_CLOCK_SYMBOLS, "clock")
+    fit.values[chosen], fit.coupling[chosen] = own
+    return borne, fit
+
+
+def decode(rows: Bursts, headers: Array, counts: Array) -> Decoded:
+    """The first ``counts`` data symbols of each frame."""
+    snr, ht = 10 ** (rows.snr_db / 10), headers["mode"] >= FIRST_HT_MODE
+    leading = ofdm.spectra_at(rows, _LEADING)
+    gains = ofdm.channel(leading[:, :2].mean(1), ht=False, snr=2 * snr)
     if ht.any():
-        gains[ht] = ofdm.channel(training[ht, 2], ht=True, snr=snr[ht])
-    frame = np.repeat(np.arange(len(rows)), counts)
-    symbol = np.arange(len(frame)) - (np.cumsum(counts) - counts)[frame]
-    offset = (headers["first"] + headers["guard"])[frame] + symbol * stride[frame]
+        gains[ht] = ofdm.channel(leading[ht, -1], ht=True, snr=snr[ht])
+    frame, symbol = _numbered(counts)
+    guard = headers["guard"][frame]
+    offset = headers["first"][frame] + guard + symbol * (FFT_SIZE + guard)
+    spectra = ofdm.spectra(rows, frame=frame, offset=offset)
     modes = np.ascontiguousarray(headers["mode"])
     soft = ofdm.demodulate(
-        ofdm.spectra(rows, frame=frame, offset=offset),
-        gains,
-        counts=counts,
-        modes=modes,
-        first_pilot=np.where(ht, 3, 1),
-        snr=snr,
+        spectra, gains, counts=counts, modes=modes, first_pilot=np.where(ht, 3, 1), snr=snr
     )
     room = counts * ofdm.DATA_BITS[modes]
     first = np.cumsum(room) - room
-    bits = np.minimum(SERVICE_BITS + 8 * headers["octets"] + TAIL_BITS, room)
-    decoded = viterbi.decode(soft, first=first, bits=bits)
-    for index, begins, count in zip(chosen.tolist(), first.tolist(), bits.tolist(), strict=True):
-        frames[index] = _descramble(decoded[begins : begins + count // 8 * 8])
-    return frames
+    used = np.minimum(SERVICE_BITS + 8 * headers["octets"] + TAIL_BITS, room)
+    bits, frames = viterbi.decode(soft, first=first, bits=used), []
+    for begins, count, whole in zip(first.tolist(), used.tolist(), room.tolist(), strict=True):
+        octets = np.packbits(bits[begins : begins + count // 8 * 8], bitorder="little")
+        start = octets[0] & 127  # the service field's first seven bits are zero before scrambling
+        bits[begins + count : begins + whole] = _SCRAMBLING[start, count % 127 :][: whole - count]
+        frames.append((octets ^ _KEYSTREAM[start, : len(octets)])[SERVICE_BITS // 8 :].tobytes())
+    return Decoded(leading, spectra, offset, bits, frames)
 
 
-def _descramble(bits: Array) -> bytes:
-    """The octets after the service field, whose first seven bits are zero before scrambling."""
-    octets = np.packbits(bits, bitorder="little")
-    octets ^= _KEYSTREAM[octets[0] & 127, : len(octets)]
-    return octets[SERVICE_BITS // 8 :].tobytes()
+def _blocks(decoded: Decoded, headers: Array, counts: Array, good: Array) -> Blocks:
+    """The good frames' symbols from the long training on, beside the same symbols remade.
 
-
-def _snr(rows: Bursts) -> Array:
-    snr: Array = 10 ** (rows.snr_db / 10)
-    return snr
-
-
-def _number(bits: Array) -> Array:
-    """Each row of bits as a number, the first bit lowest."""
-    number: Array = bits @ (1 << np.arange(bits.shape[1]))
-    return number
-
-
-def _spectra_at(rows: Bursts, offsets: Array) -> Array:
-    """The symbols at the same offsets in every row: (rows, offsets, 64)."""
-    frame, place = np.divmod(np.arange(len(rows) * len(offsets)), len(offsets))
-    spectra = ofdm.spectra(rows, frame=frame, offset=offsets[place])
-    return spectra.reshape(len(rows), len(offsets), FFT_SIZE)
-
-
-def _signal_bits(spectra: Array, gains: Array, snr: Array, *, rotated: bool) -> Array:
-    """The bits of SIGNAL, or if ``rotated`` of HT-SIG, from its (frames, symbols, 64) spectra."""
-    count, symbols = spectra.shape[:2]
-    soft = ofdm.demodulate(
-        np.ascontiguousarray(spectra).reshape(-1, FFT_SIZE),
-        gains,
-        counts=np.full(count, symbols),
-        modes=np.full(count, _BASIC_MODE),
-        first_pilot=np.full(count, int(rotated)),
-        snr=snr,
-        rotated=rotated,
+    The short training is left out, as a receiver's gain is still moving there.
+    """
+    modes, count = np.ascontiguousarray(headers["mode"]), len(counts)
+    ht, ones = modes >= FIRST_HT_MODE, np.ones(count, np.int64)
+    known = np.empty_like(decoded.leading)
+    known[:, :2], known[:, 3] = ofdm.long_training(ht=False), ofdm.long_training(ht=True)
+    known[:, 2] = ofdm.modulate(
+        headers["signal"].ravel(), counts=ones, modes=BASIC_MODE * ones, first_pilot=0 * ones
     )
-    bits = symbols * _SIGNAL_BITS
-    decoded = viterbi.decode(soft, first=bits * np.arange(count), bits=np.full(count, bits))
-    return decoded.reshape(count, bits)
+    data = ofdm.modulate(decoded.bits, counts=counts, modes=modes, first_pilot=np.where(ht, 3, 1))
+
+    frame, symbol = _numbered(counts)
+    owner = np.append(np.arange(count).repeat(len(_LEADING)), frame)
+    wanted = np.append(_IN_LEGACY_FIT ^ ht[:, None], symbol < MEASURED_SYMBOLS) & good[owner]
+    order = np.flatnonzero(wanted)[np.argsort(owner[wanted], kind="stable")]
+    received = np.concatenate([decoded.leading.reshape(-1, FFT_SIZE), decoded.spectra])[order]
+    return Blocks(
+        received=received,
+        ideal=np.concatenate([known.reshape(-1, FFT_SIZE), data])[order] * _EARLY,
+        instants=np.append(np.tile(_LEADING, count), decoded.offset)[order],
+        counts=np.bincount(owner[order], minlength=count),
+    )
+
+
+def _numbered(counts: Array) -> tuple[Array, Array]:
+    """Each symbol's frame, and its number within it."""
+    frame = np.repeat(np.arange(len(counts)), counts)
+    return frame, np.arange(len(frame)) - (np.cumsum(counts) - counts)[frame]

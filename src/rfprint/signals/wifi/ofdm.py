@@ -1,4 +1,4 @@
-"""From a frame's samples to soft bits: spectra, the channel, pilot tracking and demapping."""
+"""Between samples and bits: spectra, the channel, pilot tracking, demapping, and the way back."""
 
 import math
 from functools import cache
@@ -18,7 +18,9 @@ from rfprint.support.jit import kernel
 MODES = (*coding.LEGACY_MODES.values(), *coding.HT_MODES)
 DATA_BITS = np.array([mode.data_bits for mode in MODES])
 
-_EARLY = 3  # each FFT starts within the guard, as weaker paths may precede the strongest
+_POINTS = np.stack([np.resize(coding.constellation(m.bits_per_subcarrier), 64) for m in MODES])
+
+EARLY = 3  # each FFT starts within the guard, as weaker paths may precede the strongest
 _ECHOES = np.arange(-4, 17)  # the delays that a smoothed channel may have, from the FFT's start
 _SOFT_UNIT = 24.0  # the soft value of the point nearest a boundary, in a channel of mean power
 
@@ -34,7 +36,7 @@ def spectra(rows: Bursts, *, frame: Array, offset: Array) -> Array:
     DC and carrier are removed. Returns complex64 (symbols, 64).
     """
     step = rows.sample_rate / RATE
-    start = np.round(rows.start)[frame] + (offset - _EARLY) * step[frame]
+    start = np.round(rows.start)[frame] + (offset - EARLY) * step[frame]
     turns = rows.carrier_hz / RATE
     if (step == 1).all():
         symbols: Array = np.empty((len(frame), FFT_SIZE), np.complex64)
@@ -47,6 +49,12 @@ def spectra(rows: Bursts, *, frame: Array, offset: Array) -> Array:
     symbols *= np.exp(-2j * np.pi * turns[frame] * offset).astype(np.complex64)[:, None]
     # Unscaled, NumPy would take a detour through double precision.
     return np.fft.fft(symbols, norm="forward", out=symbols)
+
+
+def spectra_at(rows: Bursts, offsets: Array) -> Array:
+    """The symbols at the same offsets in every row: (rows, offsets, 64)."""
+    frame, place = np.divmod(np.arange(len(rows) * len(offsets)), len(offsets))
+    return spectra(rows, frame=frame, offset=offsets[place]).reshape(-1, len(offsets), FFT_SIZE)
 
 
 def channel(training: Array, *, ht: bool, snr: Array) -> Array:
@@ -72,20 +80,43 @@ def demodulate(
     modes: Array,
     first_pilot: Array,
     snr: Array,
-    rotated: bool = False,
 ) -> Array:
     """Int16 soft values for the decoder, two for each data bit, from frames' spectra end to end.
 
     Each frame has ``counts`` symbols, its ``gains``, an index into MODES, and the number of its
-    first symbol in the pilots' sequence. ``rotated`` reads BPSK from Q, as HT-SIG needs.
+    first symbol in the pilots' sequence.
     """
     soft = np.zeros(2 * int((counts * DATA_BITS[modes]).sum()), np.int16)
     shapes, subcarriers, places = _mode_tables()
     _demodulate(
-        symbols, gains, counts, modes, first_pilot, snr, rotated, shapes, subcarriers, places,
+        symbols, gains, counts, modes, first_pilot, snr, shapes, subcarriers, places,
         coding.PILOT_SUBCARRIERS, coding.PILOT_VALUES, coding.PILOT_POLARITY, soft,
     )  # fmt: skip
     return soft
+
+
+def modulate(bits: Array, *, counts: Array, modes: Array, first_pilot: Array) -> Array:
+    """Code, puncture, interleave and map frames' scrambled bits, end to end as they are decoded.
+
+    The rest is as for :func:`demodulate`. Returns complex64 (symbols, 64), of unit total power.
+    """
+    if len(bits) != (counts * DATA_BITS[modes]).sum():
+        raise ValueError("the bits do not fill the symbols")
+    symbols = np.zeros((counts.sum(), FFT_SIZE), np.complex64)
+    # Each frame's tail leaves the coder empty, but its padding fills it again.
+    first = np.cumsum(counts * DATA_BITS[modes]) - counts * DATA_BITS[modes]
+    coded = coding.convolve(np.insert(bits, np.repeat(first, coding.TAIL_BITS), 0))
+    _modulate(
+        coded, counts, modes, first_pilot, *_mode_tables(), _POINTS,
+        coding.PILOT_SUBCARRIERS, coding.PILOT_VALUES, coding.PILOT_POLARITY, symbols,
+    )  # fmt: skip
+    return symbols
+
+
+def long_training(*, ht: bool) -> Array:
+    """The long training symbol's spectrum, of unit total power."""
+    known = _training(ht)[0]
+    return np.asarray(known / np.linalg.norm(known), np.complex64)
 
 
 @cache
@@ -152,6 +183,40 @@ def _gather(
 
 
 @kernel
+def _modulate(
+    coded: Array,
+    counts: Array,
+    modes: Array,
+    first_pilot: Array,
+    shapes: Array,
+    subcarriers: Array,
+    places: Array,
+    points: Array,
+    pilots: Array,
+    pilot_values: Array,
+    polarity: Array,
+    symbols: Array,
+) -> None:
+    row = read = 0
+    for frame in range(len(counts)):
+        mode = modes[frame]
+        depth, width, data_bits, ht = shapes[mode]
+        scale = np.float32(1 / math.sqrt(width + len(pilots)))
+        read += 2 * coding.TAIL_BITS
+        for symbol in range(counts[frame]):
+            code = coded[read:]
+            for index in range(width):
+                point = 0
+                for bit in range(depth):
+                    point = point << 1 | code[places[mode, bit, index]]
+                symbols[row, subcarriers[mode, index]] = points[mode, point] * scale
+            sign = polarity[(first_pilot[frame] + symbol) % len(polarity)] * scale
+            for index, pilot in enumerate(pilots):
+                symbols[row, pilot] = sign * pilot_values[(index + symbol * ht) % 4]
+            row, read = row + 1, read + 2 * data_bits
+
+
+@kernel
 def _follow(
     state: tuple[float, float, float, float, float], error: float, noise: float, wander: float
 ) -> tuple[float, float, float, float, float]:
@@ -176,7 +241,6 @@ def _demodulate(
     modes: Array,
     first_pilot: Array,
     snr: Array,
-    rotated: bool,
     shapes: Array,
     subcarriers: Array,
     places: Array,
@@ -190,12 +254,7 @@ def _demodulate(
     limit, row, written = np.float32(SOFT_LIMIT), 0, 0
     for frame in range(len(counts)):
         mode = modes[frame]
-        depth, width, data_bits, ht = (
-            shapes[mode, 0],
-            shapes[mode, 1],
-            shapes[mode, 2],
-            shapes[mode, 3],
-        )
+        depth, width, data_bits, ht = shapes[mode]
         per_axis, used = max(depth // 2, 1), subcarriers[mode]
         # Points then lie at odd multiples of their subcarrier's level.
         spacing = math.sqrt(2 * (4**per_axis - 1) / 3) if depth > 1 else 1.0
@@ -236,7 +295,7 @@ def _demodulate(
             tilted = (sign * tilt * turn).imag / inertia
             slope = _follow(slope, min(max(tilted, -0.1), 0.1), noise / inertia, _SLOPE_PRIOR[2])
 
-            turn *= _SOFT_UNIT * spacing * (-1j if rotated else 1 + 0j)
+            turn *= _SOFT_UNIT * spacing
             for index in range(width):
                 at = used[index] & (FFT_SIZE - 1)
                 point = spectrum[at] * matched[at] * (rotors[at] * turn)

@@ -1,11 +1,13 @@
 """Timing, carrier and SNR of rows that each hold a preamble, or the better part of one."""
 
+from typing import Any
+
 import numpy as np
 
-from rfprint.bursts import Bursts, Window
+from rfprint.bursts import COLUMNS, Bursts, Window
 from rfprint.dsp import align, clipped_share
 from rfprint.signals.wifi.fit import REACH, SEGMENT, Fit, fit_preambles
-from rfprint.signals.wifi.frames import HEADER_END, read_senders
+from rfprint.signals.wifi.headers import HEADER_END, read_headers
 from rfprint.signals.wifi.preamble import (
     DURATION_S,
     LONG_FIELD_START,
@@ -14,6 +16,7 @@ from rfprint.signals.wifi.preamble import (
     holds_channel,
     require_channel,
 )
+from rfprint.signals.wifi.reading import read_columns
 from rfprint.support.arrays import Array
 from rfprint.support.threads import map_batches
 
@@ -28,7 +31,7 @@ def synchronize(bursts: Bursts) -> Bursts:
 
     A row that lacks the preamble's first samples gets a negative ``start``, and one that lacks
     its last a shorter ``length``. ``dc`` stays unknown where no idle samples lead the row.
-    A row that holds a whole frame gets its ``sender``.
+    A row that holds a whole frame gets what that bears, and is ``measured``.
     """
     if not len(bursts):
         return bursts
@@ -49,10 +52,14 @@ def synchronize(bursts: Bursts) -> Bursts:
         clipped=np.where(np.isnan(bursts.clipped), clipped_share(bursts), bursts.clipped),
     )
     step = bursts.sample_rate / RATE
-    framed = np.flatnonzero((bursts.size - start > HEADER_END * step) & (bursts.sender == ""))
-    sender = bursts.sender.copy()
-    sender[framed] = read_senders(bursts[framed])
-    return bursts.replace(sender=sender)
+    framed = np.flatnonzero(bursts.size - start > HEADER_END * step)
+    if not len(framed):
+        return bursts
+    columns: dict[str, Any] = {}
+    for name, read in read_columns(bursts[framed], read_headers(bursts[framed])).items():
+        column = columns[name] = bursts.columns[name].copy()
+        column[framed] = np.where(column[framed] == COLUMNS[name][1], read, column[framed])
+    return bursts.replace(**columns)
 
 
 def rows_hold_preambles(bursts: Bursts) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
-from rfprint.signals.wifi import coding
+from rfprint.signals.wifi import coding, ofdm
 from rfprint.signals.wifi.coding import FFT_SIZE, GUARD, Mode
 from rfprint.signals.wifi.preamble import ideal_preamble
 from rfprint.support.arrays import Array
@@ -79,9 +79,7 @@ def modulate(
         guard = coding.SHORT_GUARD if short_guard else GUARD
         # Legacy stations are told of a 6 Mb/s frame that lasts as long.
         symbols = 4 + math.ceil(data.shape[1] * (FFT_SIZE + guard) / (FFT_SIZE + GUARD))
-        ht_long = long * math.sqrt(52 / 56)
-        for subcarrier, value in coding.HT_EDGE_TRAINING.items():
-            ht_long[..., subcarrier] = value / math.sqrt(56)
+        ht_long = ofdm.long_training(ht=True)[None, None]
         fields += [_legacy_signal(6, 3 * symbols - 3), _ht_signal(mcs, count, short_guard)]
         fields += [_Field(short), _Field(ht_long), _Field(data, guard)]
     return _synthesize(fields, len(frames), oversampling).reshape(*octets.shape[:-1], -1)
@@ -125,19 +123,14 @@ def _data_spectra(frames: Array, mode: Mode, scrambler: Array | int) -> Array:
 
 def _spectra(bits: Array, mode: Mode, *, first_symbol: int) -> Array:
     """Code, puncture, interleave and map (frames, bits) to (frames, symbols, 64)."""
-    coded = coding.convolve(bits)
-    coded = coded[:, np.resize(coding.PUNCTURING[mode.code_rate], coded.shape[1])]
-    sent = coded.reshape(len(bits), -1, mode.coded_bits)[..., np.argsort(coding.interleaver(mode))]
-    points = np.zeros((*sent.shape[:2], len(mode.subcarriers)), np.uint8)
-    for place in range(mode.bits_per_subcarrier):
-        points = points << 1 | sent[..., place :: mode.bits_per_subcarrier]
-    spectra = np.zeros((*sent.shape[:2], FFT_SIZE), np.complex64)
-    spectra[..., mode.subcarriers] = coding.constellation(mode.bits_per_subcarrier)[points]
-    symbol = np.arange(sent.shape[1])[:, None]
-    pilots = coding.PILOT_VALUES[(np.arange(4) + symbol * mode.ht) % 4]
-    polarity = coding.PILOT_POLARITY[(first_symbol + symbol) % 127]
-    spectra[..., coding.PILOT_SUBCARRIERS] = pilots * polarity
-    return spectra / math.sqrt(len(mode.subcarriers) + 4)
+    frames = np.ones(len(bits), np.int64)
+    spectra = ofdm.modulate(
+        bits.ravel(),
+        counts=frames * (bits.shape[1] // mode.data_bits),
+        modes=frames * ofdm.MODES.index(mode),
+        first_pilot=frames * first_symbol,
+    )
+    return spectra.reshape(len(bits), -1, FFT_SIZE)
 
 
 def _synthesize(fields: list[_Field], frames: int, oversampling: int) -> Array:

@@ -1,0 +1,65 @@
+"""What a MAC frame says of who sent it, to whom, and of which network."""
+
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_CHECKSUM_RESIDUE = 0x2144DF1C  # the CRC-32 of anything followed by its own
+_DELIMITER_SIGNATURE = 0x4E
+_MANAGEMENT, _CONTROL, _EXTENSION = 0, 1, 3
+_UNSIGNED_CONTROL_FRAMES = {6, 7, 12, 13}  # extension, wrapper, CTS and ACK
+_ANNOUNCEMENTS = {5, 8}  # probe response and beacon; a probe request only asks for a network
+_FIRST_ELEMENT = 36  # after the header, a timestamp, the beacon interval and the capabilities
+_LONGEST_SSID = 32
+SENDER_END = 16  # octets
+
+
+class Borne(NamedTuple):
+    """Named as the columns of :class:`Bursts`, and empty where a frame bears none."""
+
+    sender: str = ""
+    recipient: str = ""
+    ssid: str = ""
+
+
+def read_frame(octets: bytes, *, aggregate: bool = False) -> Borne | None:
+    """What a frame bears, or an aggregate's first good one; None if the checksum fails."""
+    if aggregate:
+        return next(filter(None, map(read_frame, _subframes(octets))), None)
+    if len(octets) < 14 or zlib.crc32(octets) != _CHECKSUM_RESIDUE:
+        return None
+    if octets[0] >> 2 & 3 == _EXTENSION:
+        return Borne()
+    return Borne(claimed_sender(octets[:-4]), octets[4:10].hex(":"), _ssid(octets[:-4]))
+
+
+def claimed_sender(octets: bytes) -> str:
+    """The transmitter address at the head of a frame, whatever its checksum will say."""
+    if len(octets) < SENDER_END:
+        return ""
+    kind, subtype = octets[0] >> 2 & 3, octets[0] >> 4
+    if kind == _CONTROL and subtype in _UNSIGNED_CONTROL_FRAMES:
+        return ""
+    # A control frame may set its own address's group bit, to signal its bandwidth.
+    lead = octets[10] & 0xFE if kind == _CONTROL else octets[10]
+    return (bytes([lead]) + octets[11:SENDER_END]).hex(":")
+
+
+def _ssid(octets: bytes) -> str:
+    """The network's name. Octets that are not UTF-8 become escapes, and a hidden name is empty."""
+    if octets[0] >> 2 & 3 != _MANAGEMENT or octets[0] >> 4 not in _ANNOUNCEMENTS:
+        return ""
+    element = octets[_FIRST_ELEMENT + 4 * (octets[1] >> 7) :]  # that bit adds an HT control field
+    if len(element) < 2 or element[0] or element[1] > min(_LONGEST_SSID, len(element) - 2):
+        return ""
+    return element[2 : 2 + element[1]].rstrip(b"\0").decode(errors="backslashreplace")
+
+
+def _subframes(octets: bytes) -> Iterator[bytes]:
+    """What may be frames within an A-MPDU. Their own checksums tell which are."""
+    place = octets.find(_DELIMITER_SIGNATURE)
+    while place >= 0:
+        if place % 4 == 3:
+            length = int.from_bytes(octets[place - 3 : place - 1], "little") >> 4
+            yield octets[place + 1 : place + 1 + length]
+        place = octets.find(_DELIMITER_SIGNATURE, place + 1)
