@@ -57,18 +57,27 @@ def smoothed(values: Array, length: int) -> Array:
     """The centred moving mean over an odd ``length``, over fewer values at the ends."""
     if length <= 1:
         return values
-    count, reach = len(values), min(length // 2, len(values))
-    totals = np.cumsum(values)
-    sums = np.concatenate([totals[reach:], np.repeat(totals[-1:], reach)])
-    sums[reach + 1 :] -= totals[: max(count - reach - 1, 0)]
-    index = np.arange(count, dtype=float)
-    means: Array = sums * (1 / (np.minimum(index, reach) + np.minimum(index[::-1], reach) + 1))
+    return _moving_mean(np.ascontiguousarray(values, np.result_type(values, float)), length // 2)
+
+
+@kernel
+def _moving_mean(values: Array, reach: int) -> Array:
+    means, count = np.empty_like(values), min(reach, len(values))
+    total = values[:count].sum()
+    for index in range(len(values)):
+        if index + reach < len(values):
+            total, count = total + values[index + reach], count + 1
+        if index > reach:
+            total, count = total - values[index - reach - 1], count - 1
+        means[index] = total * (1 / count)
     return means
 
 
 def middle(values: Array) -> float:
     """The upper median, without the overhead that ``np.median`` has on short arrays."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+    values = values.copy()
+    values.partition(len(values) // 2)
+    return float(values[len(values) // 2])
 
 
 @kernel
@@ -116,7 +125,7 @@ def crossings(values: Array, middle: float, hysteresis: float) -> tuple[Array, A
 
 def sign_changes(track: Array) -> tuple[Array, Array]:
     """Where a two-level signal changes, and whether upward. Noise about zero is passed over."""
-    return crossings(track, 0.0, 0.3 * float(np.abs(track).mean()))
+    return crossings(track, 0.0, 0.3 * float(np.abs(track).sum()) / max(len(track), 1))
 
 
 def lag_products(baseband: Array, lag: int) -> Array:

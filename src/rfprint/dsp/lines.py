@@ -5,12 +5,13 @@ import math
 import numpy as np
 import scipy.fft
 
+from rfprint.dsp.phasors import rotation
 from rfprint.dsp.spectra import power_of, wrapped
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
 _LEAST_CHANGES = 6
-_CLOCK_REACH = 0.125  # a symbol rate is sought within this share of the nominal one
+_CLOCK_BLOCK = 4  # symbols, which lets a clock lie within an eighth of its nominal rate
 
 
 def strongest_line(values: Array) -> tuple[float, float]:
@@ -18,7 +19,9 @@ def strongest_line(values: Array) -> tuple[float, float]:
     size = scipy.fft.next_fast_len(2 * len(values))
     spectrum = power_of(scipy.fft.fft(values.astype(np.complex64), size))
     energy = len(values) * float(spectrum.mean(dtype=float)) + 1e-30
-    frequency, line = refine_line(values, np.arange(len(values)), spectrum.argmax() / size)
+    frequency, line = refine_line(
+        values.astype(complex, copy=False), np.arange(float(len(values))), spectrum.argmax() / size
+    )
     return float(wrapped(frequency)), abs(line) ** 2 / energy
 
 
@@ -53,17 +56,30 @@ def symbol_clock(changes: Array, nominal: float = 0.0) -> tuple[float, float] | 
     """
     if len(changes) < _LEAST_CHANGES:
         return None
+    if nominal:
+        blocks, turned = (
+            (changes / (_CLOCK_BLOCK * nominal)).astype(int),
+            rotation(-changes / nominal),
+        )
+        slip = strongest_line(
+            np.bincount(blocks, turned.real) + 1j * np.bincount(blocks, turned.imag)
+        )
+        frequency = (1 + slip[0] / _CLOCK_BLOCK) / nominal
+        line = complex(rotation(-frequency * changes).sum())
+    else:
+        frequency, line = refine_line(
+            np.ones(len(changes), complex), changes, _lowest_rate(changes)
+        )
+    if frequency <= 0 or abs(line) ** 2 < len(changes) * math.log(len(changes)):
+        return None
+    return -float(np.angle(line)) / (2 * np.pi * frequency), 1 / frequency
+
+
+def _lowest_rate(changes: Array) -> float:
+    """There are no fewer symbols than changes, and sharp edges also recur at the harmonics."""
     whole, part = np.divmod(changes, 1)
     train = np.bincount(np.append(whole, whole + 1).astype(int), np.append(1 - part, part))
     size = scipy.fft.next_fast_len(2 * len(train), real=True)
     heights = np.abs(scipy.fft.rfft(train.astype(np.float32), size))
-    if nominal:
-        heights *= np.abs(np.arange(len(heights)) * nominal / size - 1) < _CLOCK_REACH
-    else:
-        # There are no fewer symbols than changes, and sharp edges also recur at the harmonics.
-        heights[: max(int(0.7 * len(changes) * size / len(train)), 4)] = 0
-    lowest = int((heights >= (1 if nominal else 0.8) * heights.max()).argmax())
-    frequency, line = refine_line(np.ones(len(changes)), changes, lowest / size)
-    if frequency <= 0 or abs(line) ** 2 < len(changes) * math.log(len(changes)):
-        return None
-    return -float(np.angle(line)) / (2 * np.pi * frequency), 1 / frequency
+    heights[: max(int(0.7 * len(changes) * size / len(train)), 4)] = 0
+    return float((heights >= 0.8 * heights.max()).argmax() / size)

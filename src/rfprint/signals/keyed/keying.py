@@ -6,9 +6,9 @@ import numpy as np
 
 from rfprint.dsp.baseband import lag_products, middle, smoothed
 from rfprint.dsp.lines import strongest_line
-from rfprint.dsp.phasors import phasor
 from rfprint.dsp.spectra import power_of, wrapped
 from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
 
 _KEYED = 0.3  # of the keyed power: just over half amplitude
 _LEAST_GAPS = 0.12  # of an on-off burst's length
@@ -99,8 +99,21 @@ def find_tones(baseband: Array) -> Tones | None:
 def onto_real_axis(baseband: Array, span: float) -> Array:
     """BPSK turned onto the real axis, following its phase's wander over ``span`` samples."""
     block = max(1, min(int(span / 5), len(baseband) // 4))
-    squares = (baseband[: len(baseband) // block * block] ** 2).reshape(-1, block).sum(1)
-    phase = np.unwrap(np.angle(smoothed(squares, 5))) / 2
-    instants = (np.arange(len(phase)) + 0.5) * block
-    turned: Array = baseband * phasor(-np.interp(np.arange(len(baseband)), instants, phase))
+    blocks = baseband[: len(baseband) // block * block].reshape(-1, block)
+    phases = np.unwrap(np.angle(smoothed(np.einsum("ij,ij->i", blocks, blocks), 5))) / 2
+    return _turned_back(baseband, phases, block)
+
+
+@kernel
+def _turned_back(baseband: Array, phases: Array, block: int) -> Array:
+    """Take out a phase that runs straight from the middle of each block to that of the next."""
+    turned, first = np.empty_like(baseband), 0
+    rotor, advance = np.exp(-1j * phases[0]), 1 + 0j
+    for index in range(len(phases) + 1):
+        last = index * block + block // 2 if index < len(phases) else len(baseband)
+        for sample in range(first, last):
+            turned[sample] = baseband[sample] * rotor
+            rotor *= advance
+        slope = (phases[index + 1] - phases[index]) / block if index + 1 < len(phases) else 0.0
+        first, advance = last, np.exp(-1j * slope)
     return turned

@@ -31,6 +31,8 @@ _BAND = 4  # times; noise and clipping move a band's edges a long way
 _LONGER = 1.3  # times; a shorter packet may be a fragment, as when a button is let go
 _WHOLE, _MOST, _SOME = 0.85, 0.5, 0.25  # shares of the pulses that fit
 
+_DROWNED = 0.5  # noise over signal at which a track of frequency may show a false clock
+_CLICKING = 2  # below this SNR in one sample, slips of the phase shrink a deviation
 _FLAWLESS = (
     0.03  # phase scatter: 6° rms from pulse to pulse, more than a receiver's oscillator adds
 )
@@ -126,7 +128,8 @@ class Kind:
         if rough.noise > WEAK:
             return True
         if self.keying == "ook":
-            return timing.roughly_explained(*rough.runs_s, *self.nominal) >= _SOME
+            explained = timing.roughly_explained(*rough.runs_s, *self.nominal)
+            return explained >= _SOME and (explained >= _MOST or not rough.clean)
         near = 1 / _BAND < rough.band * rough.rate / self.band_hz < _BAND
         return near and (self.keying == "other" or rough.solid or not rough.clean)
 
@@ -140,14 +143,18 @@ class Kind:
         return self._match_pulses(view) if self.keying == "ook" else self._match_symbols(view)
 
     def _match_symbols(self, view: View) -> Match | None:
-        solid = view.noise > WEAK or view.solid or not view.clean
-        readings = read_symbols(view, self.keying, self.symbol_s) if solid else {}
-        if not readings:
+        if self.keying == "fsk":
+            pulsed = view.noise < WEAK and not view.solid and view.clean
+            if pulsed or view.noise > _DROWNED:
+                return None
+        if not (readings := read_symbols(view, self.keying, self.symbol_s)):
             return None
         clock = abs(readings["clock_ppm"][0]) / 1e6
         deviation = abs(readings.get("deviation_hz", (math.nan,))[0] / self.deviation_hz - 1)
         if clock > _CLOCK or deviation > _DEVIATION + view.noise:
             return None
+        if view.noise > view.band / _CLICKING:
+            readings.pop("deviation_hz", None)
         longer = abs(math.log((view.end - view.start) / view.rate / self.length_s))
         fit = 1 - clock - float(np.nansum([deviation, np.fmin(longer, 1) / 4])) / 2
         return Match(fit, readings if self.keying == "bpsk" else self._with_ramps(view, readings))
@@ -157,12 +164,16 @@ class Kind:
         if found is None or found.explained < _SOME:
             return None
         clock, unit_s = abs(found.stretch - 1), min(self.pulses_s[0], self.gaps_s[0])
-        foreign = clock > _CLOCK or found.misfit > _MISFIT
+        foreign = clock > _CLOCK or found.misfit > _MISFIT + view.noise / 3
         foreign |= abs(found.widening_s) > min(_WIDENING_S + 0.05 * unit_s, 0.45 * unit_s)
         if self.code and foreign:
             return None
         # Even, whole pulses of other lengths are another sender's. Broken ones may be spoiled.
-        if view.clean and view.noise < WEAK and found.explained < (_WHOLE if self.code else _MOST):
+        if (
+            view.clean
+            and view.noise < WEAK / 4
+            and found.explained < (_WHOLE if self.code else _MOST)
+        ):
             return None
         fit = found.explained - clock - found.misfit
         if found.explained < _MOST:
@@ -205,7 +216,7 @@ def spoiled_by(view: View) -> str:
     """The cause for which a burst may not show its kind, if there is one."""
     if view.noise > WEAK:
         return "weak"
-    return "gain" if view.gain_moved and not view.clean else ""
+    return "gain" if not view.clean and view.gain_moved else ""
 
 
 def measuring_rate(keying: str, rough: View) -> float:

@@ -19,7 +19,7 @@ _LEAST_PHASE_STEPS = 8
 def read_timing(view: View, timing: Timing) -> Readings:
     errors_us = 1e6 * timing.errors_s[0]
     # Smoothing away noise moves the middle of a lopsided edge.
-    blur_us = 0.03e6 * (view.smoothing - 1) / view.rate
+    blur_us = 1e6 * (0.03 + view.noise) * (view.smoothing - 1) / view.rate
     variance = float(errors_us @ errors_us) / (len(errors_us) * (len(errors_us) - 1)) + blur_us**2
     # A clipping receiver's half height lies lower on the edges, so that its pulses are wider.
     width = "clipped_width_us" if view.clipped else "pulse_width_us"
@@ -48,7 +48,9 @@ def read_tops(view: View, shortest_s: float) -> Readings:
     }
     if not view.clipped:
         levels = np.log10(np.abs(means) + 1e-9)
-        readings["droop_db"] = mean_reading(levels[:, 1] - levels[:, 3], scale=20)
+        droop_db, variance = mean_reading(levels[:, 1] - levels[:, 3], scale=20)
+        # Noise moves the edge from which the parts are counted.
+        readings["droop_db"] = droop_db, variance + (6 * view.noise) ** 2
     return readings
 
 

@@ -17,12 +17,15 @@ from rfprint.dsp.spectra import power_of
 from rfprint.signals.keyed.keying import find_tones, onto_real_axis
 from rfprint.signals.keyed.views import Readings, View, inliers
 from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
 
 _LEAST_SYMBOLS = 16
 _MOST_SYMBOLS = 8192
 _LEAST_SAMPLES_PER_SYMBOL = 2.0
 _SETTLING_SYMBOLS = 6
 _PHASE_SYMBOLS = 64  # the carrier's phase is followed over this many
+_QUARTERS = np.array([-0.25, 0, 0.25, 0.5])  # of a symbol, from its middle
+_DEG2 = math.degrees(1) ** 2
 _PULSE_REACH = 4  # symbols either side that shape a BPSK sample
 
 
@@ -32,12 +35,13 @@ class Grid(NamedTuple):
     variance: float  # of the period, relative to its square
 
 
-def two_level_track(view: View, keying: str, period: float) -> Array:
+def two_level_track(view: View, keying: str, period: float, turned: Array | None = None) -> Array:
     """A real signal whose sign is the symbol, lightly smoothed if the ``period`` is known."""
     length = int(0.6 * period) | 1
     if keying == "bpsk":
-        span = _PHASE_SYMBOLS * (period or 1 / view.band)
-        return smoothed(onto_real_axis(view.body, span).real, length)
+        if turned is None:
+            turned = onto_real_axis(view.body, _PHASE_SYMBOLS * (period or 1 / view.band))
+        return smoothed(turned.real, length)
     if not period and (tones := find_tones(view.body)):
         return tones.track
     return np.angle(smoothed(lag_products(view.body, 1), length))
@@ -67,7 +71,7 @@ def fit_grid(track: Array, nominal: float) -> Grid | None:
     numbers = np.round((instants - origin) / period)
     errors = instants - origin - numbers * period
     # An offset in the track moves rising and falling transitions apart, hence the last column.
-    design = np.stack([np.ones(len(numbers)), numbers, upward - 0.5], axis=1)
+    design = np.array([np.ones(len(numbers)), numbers, upward - 0.5])
     fit, covariance = _regress(design, errors)
     origin, period = origin + fit[0], period + fit[1]
     if not 0.8 * nominal < period < 1.25 * nominal:
@@ -78,39 +82,46 @@ def fit_grid(track: Array, nominal: float) -> Grid | None:
 
 
 def _regress(design: Array, observed: Array, *, robust: bool = True) -> tuple[Array, Array]:
-    """Least squares, fitted again without outliers: the coefficients and their covariance."""
-    ridge = 1e-9 * np.eye(design.shape[1])
-    inverse = np.linalg.inv(design.T @ design + ridge)
-    fit = inverse @ (design.T @ observed)
-    errors = observed - design @ fit
+    """Least squares on (terms, values), again without outliers: coefficients and covariance."""
+    inverse = np.linalg.inv(design @ design.T + 1e-9 * np.eye(len(design)))
+    fit = inverse @ (design @ observed)
+    errors = observed - fit @ design
     if robust and not (kept := inliers(errors)).all():
-        return _regress(design[kept], observed[kept], robust=False)
+        return _regress(design[:, kept], observed[kept], robust=False)
     return fit, inverse * (errors @ errors / max(len(errors) - len(fit), 1))
 
 
+@kernel
 def _at(values: Array, instants: Array) -> Array:
     """Values between samples, by the Catmull-Rom cubic."""
-    instants = np.clip(instants, 1, len(values) - 2.001)
-    whole = instants.astype(int)
-    part = instants - whole
-    a, b, c, d = values[whole - 1], values[whole], values[whole + 1], values[whole + 2]
-    between: Array = b + part / 2 * (
-        c - a + part * (2 * a - 5 * b + 4 * c - d + part * (3 * (b - c) + d - a))
-    )
+    between = np.empty(len(instants), values.dtype)
+    for index, instant in enumerate(instants):
+        instant = min(max(instant, 1), len(values) - 2.001)
+        whole = int(instant)
+        part, rest = instant - whole, 1 - (instant - whole)
+        outer = rest * values[whole - 1] + part * values[whole + 2]
+        between[index] = (
+            (1 + part**2 * (1.5 * part - 2.5)) * values[whole]
+            + (1 + rest**2 * (1.5 * rest - 2.5)) * values[whole + 1]
+            - part * rest / 2 * outer
+        )
     return between
 
 
 def read_symbols(view: View, keying: str, period_s: float) -> Readings:
     """The readings of one FSK or BPSK burst, against the nominal symbol period."""
     nominal = period_s * view.rate
-    track = two_level_track(view, keying, nominal)
+    turned = onto_real_axis(view.body, _PHASE_SYMBOLS * nominal) if keying == "bpsk" else None
+    track = two_level_track(view, keying, nominal, turned)
     grid = fit_grid(track, nominal)
     if grid is None or len(grid.centers) < _LEAST_SYMBOLS:
         return {}
     symbols = np.sign(_at(track, grid.centers))
-    read = _read_frequency_keying if keying == "fsk" else _read_phase_keying
     clock = 1e6 * (nominal / grid.period - 1), 1e12 * grid.variance
-    readings = read(view, grid, symbols)
+    if turned is None:
+        readings = _read_frequency_keying(view, grid, symbols)
+    else:
+        readings = _read_phase_keying(view, turned, grid, symbols)
     return readings and readings | {"clock_ppm": clock}
 
 
@@ -124,7 +135,7 @@ def _read_frequency_keying(view: View, grid: Grid, symbols: Array) -> Readings:
     own, neighbours = symbols[1:-1], (symbols[2:] + symbols[:-2]) / 2
     age = (centers + math.ceil(view.start) - view.start) / grid.period
     settling = np.exp(-age / _SETTLING_SYMBOLS)
-    design = np.stack([np.ones(len(own)), own, neighbours - own, settling], axis=1)
+    design = np.array([np.ones(len(own)), own, neighbours - own, settling])
     fit, covariance = _regress(design, hertz)
     if not fit[1] > 6 * covariance[1, 1] ** 0.5:
         return {}
@@ -163,45 +174,59 @@ def read_image(beats: Array, *, frequency: float = 0.0) -> Readings:
     return {"iq_image_pct": (100 * math.sqrt(squared), 1e4 * noise / 4)}
 
 
-def _read_phase_keying(view: View, grid: Grid, symbols: Array) -> Readings:
+def _read_phase_keying(view: View, turned: Array, grid: Grid, symbols: Array) -> Readings:
+    """Fit the pulse at four instants of each symbol, then what departs from a linear sum of it."""
     reach = _PULSE_REACH
     if len(symbols) < 8 * reach:
         return {"carrier_hz": (math.nan, math.nan)}  # only the clock can be read
-    turned = onto_real_axis(view.body, _PHASE_SYMBOLS * grid.period)
-    nearby = np.lib.stride_tricks.sliding_window_view(symbols, 2 * reach + 1)
     centers = grid.centers[reach:-reach]
-    quarters = _at(turned, centers[:, None] + grid.period * np.array([-0.25, 0, 0.25, 0.5]))
-    ridge = 1e-6 * np.eye(2 * reach + 1)
-    inverse = np.linalg.inv(nearby.T @ nearby + ridge)
-    pulse = inverse @ (nearby.T @ quarters.real)
-    peak = float(pulse[reach, 1])
-    across_power = float(power_of(quarters[:, 1]).mean()) - float(np.mean(quarters.real[:, 1] ** 2))
-    if peak <= 0 or across_power > (0.3 + 2 * view.noise) * peak**2:
+    nearby = np.lib.stride_tricks.sliding_window_view(symbols, len(centers)).astype(np.float32)
+    quarters = _at(turned, (centers + grid.period * _QUARTERS[:, None]).ravel()).reshape(4, -1)
+    along, across = quarters.real.astype(np.float32), quarters.imag.astype(np.float32)
+    inverse = np.linalg.inv(nearby @ nearby.T + 1e-3 * np.eye(len(nearby))).astype(np.float32)
+    pulse = along @ nearby.T @ inverse
+    peak = float(pulse[1, reach])
+    if peak <= 0 or _mean_square(across[1]) > (0.3 + 2 * view.noise) * peak**2:
         return {}
-    quarters, pulse = quarters / peak, pulse / peak
-    linear = nearby @ pulse
-    errors = quarters.real - linear
-    variance = 1e4 * float(np.mean(errors**2)) * float(inverse[reach, reach])
+    along, across, pulse = along.ravel() / peak, across.ravel() / peak, pulse / peak
+    linear = (pulse @ nearby).ravel()
+    errors = along - linear
+    variance = 1e4 * _mean_square(errors) * float(inverse[reach, reach])
+    before, after = 100 * pulse[1, [reach - 1, reach + 1]].astype(float)
+    # Wrong decisions narrow the pulse, as often as noise makes them.
+    width_variance = variance + (30 * math.exp(-2 / (view.noise + 1e-9))) ** 2
     readings = {
-        "symbol_overlap_pct": (100 * (pulse[reach - 1, 1] + pulse[reach + 1, 1]), 2 * variance),
-        "symbol_width_pct": (50 * (pulse[reach, 3] + pulse[reach + 1, 3]), variance / 2),
-        "symbol_skew_pct": (100 * (pulse[reach - 1, 1] - pulse[reach + 1, 1]), 2 * variance),
+        "symbol_overlap_pct": (before + after, 2 * variance),
+        "symbol_width_pct": (50 * float(pulse[3, reach : reach + 2].sum()), width_variance),
+        "symbol_skew_pct": (before - after, 2 * variance),
     }
     # Phase noise is across the axis and grows with the amplitude; the receiver's does not.
-    flat = linear.ravel()
-    across = quarters.imag.ravel()
-    design = np.stack([flat, flat**3], axis=1)
-    fit, covariance = _regress(design, across, robust=False)
-    design_squared = np.stack([np.ones(len(flat)), flat**2], axis=1)
-    wobble, spread = _regress(design_squared, (across - design @ fit) ** 2, robust=False)
-    readings["phase_noise_deg2"] = 3283 * wobble[1], 2 * 3283**2 * spread[1, 1]
+    squares = linear * linear
+    cubes = squares * linear
+    turning, turning_variance, wobbles = _slope(cubes, across, beside=linear)
+    wobble, wobble_variance, _ = _slope(squares, wobbles * wobbles, beside=np.ones_like(linear))
+    readings["phase_noise_deg2"] = _DEG2 * wobble, 2 * _DEG2**2 * wobble_variance
     if not view.clipped:
-        readings["am_pm_deg"] = math.degrees(fit[1]), 2 * 3283 * covariance[1, 1]
-        cubes = linear**3
-        cubes -= nearby @ (inverse @ (nearby.T @ cubes))
-        fit, covariance = _regress(cubes.reshape(-1, 1), errors.ravel(), robust=False)
-        readings["compression_pct"] = -100 * fit[0], 2e4 * covariance[0, 0]
+        readings["am_pm_deg"] = math.degrees(turning), 2 * _DEG2 * turning_variance
+        cubes -= (cubes.reshape(4, -1) @ nearby.T @ inverse @ nearby).ravel()
+        growth, growth_variance, _ = _slope(cubes, errors, beside=linear)
+        readings["compression_pct"] = -100 * growth, 2e4 * growth_variance
     return readings
+
+
+def _mean_square(values: Array) -> float:
+    return float(values @ values) / len(values)
+
+
+def _slope(cause: Array, effect: Array, *, beside: Array) -> tuple[float, float, Array]:
+    """A regression's coefficient with one other term beside it, its variance, and the residuals."""
+    cause, effect = (
+        each - (each @ beside) / (beside @ beside) * beside for each in (cause, effect)
+    )
+    leverage = float(cause @ cause) + 1e-12
+    slope = float(cause @ effect) / leverage
+    residuals = effect - slope * cause
+    return slope, _mean_square(residuals) / leverage, residuals
 
 
 def read_statistics(view: View) -> Readings:

@@ -101,7 +101,7 @@ def roughly_explained(pulses: Array, gaps: Array, pulses_s: Array, gaps_s: Array
     for index in range(len(pulses)):
         pulse, gap = pulses_s[pulse_class[index]], gaps_s[gap_class[index]]
         off = abs((pulses[index] + gaps[index]) / (pulse + gap) - 1)
-        near += off < 0.12 and abs(pulses[index] / pulse - 1) < 0.5
+        near += off < 0.08 and abs(pulses[index] - pulse) < 0.5 * min(pulses_s[0], 2 * gaps_s[0])
     return near / max(len(pulses), 1)
 
 
