@@ -20,7 +20,19 @@ class Bench:
     def noise(self, count, power=1.0):
         return self.rng.standard_normal(2 * count).view(complex) * (power / 2) ** 0.5
 
-    def ook(self, bits, *, coding="width", unit=60, clock_ppm=0, widening=0, ramp=4, pull_hz=0):
+    def ook(
+        self,
+        bits,
+        *,
+        coding="width",
+        unit=60,
+        clock_ppm=0,
+        widening=0,
+        ramp=4,
+        pull_hz=0,
+        settle=10,
+        restarts=False,
+    ):
         """Pulses with straight ramps, whose middles fall on the keyed instants plus 20."""
         if coding == "width":
             on, width = 3 * np.arange(len(bits) + 1), np.append(1 + bits, 1)
@@ -37,7 +49,9 @@ class Bench:
         pulse = np.maximum(np.searchsorted(on - ramp, time) - 1, 0)
         age = time - on[pulse]
         envelope = np.clip(np.minimum(age, off[pulse] - time) / ramp + 0.5, 0, 1)
-        settling = -pull_hz / self.rate * 10 * np.exp(-np.maximum(age, 0) / 10)
+        settling = -pull_hz / self.rate * settle * np.exp(-np.maximum(age, 0) / settle)
+        if restarts:
+            settling = settling + self.rng.random(len(on))[pulse]
         return envelope * np.exp(2j * np.pi * settling)
 
     def fsk(self, bits, *, unit=20, deviation_hz=20e3, clock_ppm=0):

@@ -48,11 +48,12 @@ def test_devices_with_opposite_errors_share_their_nominal_lengths(bench):
     assert first["clock_ppm"] - second["clock_ppm"] == pytest.approx(18_000, abs=40)
 
 
-def test_pull_is_measured_in_proportion(bench):
-    estimator = fitted(sent(bench, "ook"))
-    pulls = [means(estimator, sent(bench, "ook", pull_hz=hz))["pull_hz"] for hz in (0, 1e3, -2e3)]
-    assert 300 < pulls[1] < 1000
-    assert pulls == pytest.approx(np.multiply([0, 1, -2], pulls[1]), abs=30)
+@pytest.mark.parametrize(("trained_hz", "settle"), [(0, 10), (1500, 7), (-800, 15), (1500, 40)])
+def test_pull_is_measured_back_however_quickly_it_fades(bench, trained_hz, settle):
+    estimator = fitted(sent(bench, "ook", pull_hz=trained_hz, settle=settle))
+    for pull_hz in (0, 1e3, -2e3):
+        found = means(estimator, sent(bench, "ook", pull_hz=pull_hz, settle=settle))
+        assert found["pull_hz"] == pytest.approx(pull_hz, rel=0.1, abs=30)
 
 
 @pytest.mark.parametrize("ones", [0.25, 0.75])

@@ -16,6 +16,7 @@ SETTLING = 8  # time constants, after which a falling envelope counts as silent
 
 # Time scales belong to a model of radio, and carrier and leakage drift in ways of their own.
 _NOT_SCALED = {"echo_s", "phase_noise_hz", "pull_s", "carrier_ppm", "leakage_dbc", "leakage_deg"}
+_NOT_SCALED |= {"restart_turns"}
 _NOT_NEGATIVE = {"echo_s", "phase_noise_hz", "pull_s", "phase_noise_deg", "rise_s", "fall_s"}
 
 
@@ -46,6 +47,7 @@ class Hardware:
     pull_s: float = 100e-6  # and the time constant with which that fades
     deviation_error: float = 0.0  # as a share of the nominal deviation
     filter_error: float = 0.0  # as a share of the Gaussian filter's nominal bandwidth
+    restart_turns: float = 0.0  # the range of phase in which each pulse starts; a resonator's is 1
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

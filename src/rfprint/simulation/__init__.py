@@ -2,6 +2,7 @@
 
 from rfprint.hardware.flaws import Hardware
 from rfprint.signals.bpsk.sending import PAPER_DEVICES, PaperDevice
+from rfprint.simulation.attacks import replay, software_copy
 from rfprint.simulation.channel import Conditions
 from rfprint.simulation.fleet import Fleet
 from rfprint.simulation.folders import simulate, write_fleet
@@ -15,6 +16,8 @@ __all__ = [
     "PaperDevice",
     "Recording",
     "Transmission",
+    "replay",
     "simulate",
+    "software_copy",
     "write_fleet",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,14 +13,22 @@ import numpy as np
 from rfprint.dsp.baseband import middle
 from rfprint.dsp.spectra import power_of
 from rfprint.signals.keyed import timing
-from rfprint.signals.keyed.pulses import phase_scatter, read_timing, read_tops
+from rfprint.signals.keyed.pulses import learn_pull_share, phase_scatter, read_timing, read_tops
 from rfprint.signals.keyed.ramps import read_ramps
-from rfprint.signals.keyed.symbols import learn_period, read_statistics, read_symbols
+from rfprint.signals.keyed.symbols import (
+    learn_period,
+    learn_settling,
+    read_statistics,
+    read_symbols,
+)
 from rfprint.signals.keyed.views import Readings, View
 from rfprint.support.arrays import Array
 
 KEYINGS = {"ook": "on-off", "fsk": "FSK", "bpsk": "BPSK", "other": "unknown keying"}
 WEAK = 0.1  # noise over signal at which pulses break up, and a keying may be hidden
+
+LEAST_PACKET = 8  # pulses; fewer could not bear an id
+IN_PART = 0.3  # the fit of a burst that shows only part of a kind's line code
 
 # How far a burst of a kind may lie from its nominal form.
 _CLOCK = 0.05  # the tolerance of an RC clock's resistor
@@ -32,7 +40,8 @@ _LONGER = 1.3  # times; a shorter packet may be a fragment, as when a button is 
 _WHOLE, _MOST, _SOME = 0.85, 0.5, 0.25  # shares of the pulses that fit
 
 _DROWNED = 0.5  # noise over signal at which a track of frequency may show a false clock
-_CLICKING = 2  # below this SNR in one sample, slips of the phase shrink a deviation
+_CLICKING = 2  # below this SNR in one sample, slips of the phase falsify these
+_FOLLOWS_CLICKS = {"deviation_hz", "pull_hz"}
 _FLAWLESS = (
     0.03  # phase scatter: 6° rms from pulse to pulse, more than a receiver's oscillator adds
 )
@@ -65,6 +74,8 @@ class Kind:
     packet_pulses: float = math.nan
     least_scatter: float = math.nan  # of the phase between pulses
     most_scatter: float = math.nan
+    pull_share: float = 1.0  # of a pull at turn-on, which a pulse's early parts still show
+    settling: float = 6.0  # the time constant of an FSK sender's pull, in symbols
 
     @classmethod
     def learn(cls, keying: str, views: Sequence[View]) -> Kind | None:
@@ -79,16 +90,18 @@ class Kind:
             return cls._learn_pulses(views, band_hz, rate_hz, length_s)
         if math.isnan(symbol_s := learn_period(views, keying)):
             return None
-        name, deviation_hz = f"{KEYINGS[keying]}, {_rounded(1e-3 / symbol_s)} kBd", math.nan
-        if keying == "fsk":
-            read = [own for view in views if (own := read_symbols(view, keying, symbol_s))]
-            if not read:
-                return None
-            deviation_hz = float(np.median([own["deviation_hz"][0] for own in read]))
-            name += f", ±{_rounded(deviation_hz / 1e3)} kHz"
-        return cls(
-            name, keying, band_hz, rate_hz, symbol_s, deviation_hz=deviation_hz, length_s=length_s
-        )
+        name = f"{KEYINGS[keying]}, {_rounded(1e-3 / symbol_s)} kBd"
+        kind = cls(name, keying, band_hz, rate_hz, symbol_s, length_s=length_s)
+        if keying != "fsk":
+            return kind
+        # One burst that describes itself needs no more than its deviation.
+        settling = learn_settling(views, symbol_s) if len(views) > 1 else kind.settling
+        read = [own for view in views if (own := read_symbols(view, keying, symbol_s, settling))]
+        if not read:
+            return None
+        deviation_hz = float(np.median([own["deviation_hz"][0] for own in read]))
+        name += f", ±{_rounded(deviation_hz / 1e3)} kHz"
+        return replace(kind, name=name, deviation_hz=deviation_hz, settling=settling)
 
     @classmethod
     def _learn_pulses(
@@ -112,6 +125,7 @@ class Kind:
             packet_pulses=math.nan if code == "level" else packet,
             least_scatter=least,
             most_scatter=most,
+            pull_share=learn_pull_share(views, float(nominal[0][0])),
         )
 
     @cached_property
@@ -130,8 +144,12 @@ class Kind:
         if self.keying == "ook":
             explained = timing.roughly_explained(*rough.runs_s, *self.nominal)
             return explained >= _SOME and (explained >= _MOST or not rough.clean)
-        near = 1 / _BAND < rough.band * rough.rate / self.band_hz < _BAND
-        return near and (self.keying == "other" or rough.solid or not rough.clean)
+        return self.near_in_band(rough) and (
+            self.keying == "other" or rough.solid or not rough.clean
+        )
+
+    def near_in_band(self, rough: View) -> bool:
+        return 1 / _BAND < rough.band * rough.rate / self.band_hz < _BAND
 
     def match(self, view: View) -> Match | None:
         """The burst's readings, if it may be of this kind. ``view`` is at the kind's rate."""
@@ -147,14 +165,14 @@ class Kind:
             pulsed = view.noise < WEAK and not view.solid and view.clean
             if pulsed or view.noise > _DROWNED:
                 return None
-        if not (readings := read_symbols(view, self.keying, self.symbol_s)):
+        if not (readings := read_symbols(view, self.keying, self.symbol_s, self.settling)):
             return None
         clock = abs(readings["clock_ppm"][0]) / 1e6
         deviation = abs(readings.get("deviation_hz", (math.nan,))[0] / self.deviation_hz - 1)
         if clock > _CLOCK or deviation > _DEVIATION + view.noise:
             return None
         if view.noise > view.band / _CLICKING:
-            readings.pop("deviation_hz", None)
+            readings = {name: readings[name] for name in readings.keys() - _FOLLOWS_CLICKS}
         longer = abs(math.log((view.end - view.start) / view.rate / self.length_s))
         fit = 1 - clock - float(np.nansum([deviation, np.fmin(longer, 1) / 4])) / 2
         return Match(fit, readings if self.keying == "bpsk" else self._with_ramps(view, readings))
@@ -176,9 +194,14 @@ class Kind:
         ):
             return None
         fit = found.explained - clock - found.misfit
+        if (
+            len(view.pulses[0]) < min(LEAST_PACKET, self.packet_pulses / 2)
+            and self.packet_pulses > 0
+        ):
+            return Match(fit, {}, "cut")
         if found.explained < _MOST:
             return Match(fit, {}, spoiled_by(view) or "overlapped")
-        if view.clean and self.code:
+        if view.clean and self.code and not found.uniform:
             packet = timing.packet_pulses(view.runs_s, self.gaps_s) / self.packet_pulses
             code = timing.line_code(view.runs_s, self.nominal)
             if packet > _LONGER or (self.code, code) == ("pulse width", "Manchester"):
@@ -191,10 +214,15 @@ class Kind:
             return None if noise < self.least_scatter / 5 else Match(fit, {}, "weak")
         if self.most_scatter < _FLAWLESS and view.clean and scatter > 0.5 + 3 * noise:
             return None
-        readings = read_timing(view, found) | read_tops(view, float(self.pulses_s[0]))
-        return Match(fit, self._with_ramps(view, readings))
+        readings = read_timing(view, found) | read_tops(view, self.pulses_s[0], self.pull_share)
+        # An oscillator starts differently after a long gap and a short one, so a preamble that
+        # is sent alone cannot be compared with a packet.
+        if self.code not in ("", "square wave") and found.uniform:
+            timed = {name: readings[name] for name in readings.keys() & {"carrier_hz", "clock_ppm"}}
+            return Match(IN_PART * fit, timed)
+        return Match(fit, self._with_ramps(view, readings, float(found.errors_s[0].std())))
 
-    def _with_ramps(self, view: View, readings: Readings) -> Readings:
+    def _with_ramps(self, view: View, readings: Readings, jitter_s: float = 0.0) -> Readings:
         """Add the edges' speed, and leave out what a receiver's moving gain would falsify."""
         if view.gain_moved or readings.get("droop_db", (0,))[0] > _MOST_DROOP_DB:
             return {name: pair for name, pair in readings.items() if name not in _FOLLOWS_GAIN}
@@ -209,7 +237,9 @@ class Kind:
         else:
             rises, falls = np.array([view.start]), np.array([view.end])
             reach = min(max(view.start, 4), len(view.body) / 4, 4 * self.symbol_s * view.rate)
-        return readings | read_ramps(view, rises, falls, reach=reach, rate_hz=self.rate_hz)
+        return readings | read_ramps(
+            view, rises, falls, reach=reach, rate_hz=self.rate_hz, jitter_s=jitter_s
+        )
 
 
 def spoiled_by(view: View) -> str:

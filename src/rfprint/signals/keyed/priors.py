@@ -23,14 +23,15 @@ _SENSOR_CRYSTAL = 12, 5, 12
 _INDOOR_CRYSTAL = 12, 1, 1
 # An RC clock has its resistor's tolerance, and follows the supply as that sags over a few presses.
 _RC_CLOCK = 10_000, 2000, 3000
-# A clock that holds steady may be a crystal, a ceramic resonator or a trimmed RC. Its twin may be
-# as near as a crystal's, and it may drift as far as the others do, until more devices tell which.
-_STEADY_CLOCK = 300, 100, 300
+# A clock that holds steady may be a crystal, a ceramic resonator or a trimmed RC. Until more
+# devices tell which, its twin is taken to be near, and its drift a share of the widest spread.
+_STEADY_CLOCK, _WIDEST_STEADY_PPM = (300, 40, 40), 5000
 # A watch crystal is sold to ±20 ppm, and loses 40 some 35 °C from its turnover.
 _WATCH_CRYSTAL = 20, 20, 40
 _SYMBOL_CRYSTAL = 50, 3, 3
 _RESTLESS_CARRIER_PPM, _RESTLESS_CLOCK_PPM = 3, 100  # no crystal wanders so far within a session
 _CRYSTALS_AGREE_PPM = 60
+_OVERDRIVE_US = 3.0  # edges take some microseconds for each 10 dB by which a sender comes nearer
 
 # A spread is a guess over orders of magnitude, so a few devices move it.
 # One pair says little, as two radios may be close by chance.
@@ -48,7 +49,15 @@ _DRIFTS_AS_A_WHOLE = frozenset(
 _ODD = {"carrier_hz", "pull_hz", "chirp_hz", "am_pm_deg"}
 # What clipping, or its absence, hid in training may show in devices enrolled later.
 _EXPECTED = {
-    "ook": ("pulse_width_us", "clipped_width_us", "rise_us", "fall_us", "droop_db"),
+    "ook": (
+        "pulse_width_us",
+        "clipped_width_us",
+        "rise_us",
+        "fall_us",
+        "droop_db",
+        "pull_hz",
+        "chirp_hz",
+    ),
     "fsk": ("rise_us", "fall_us", "iq_image_pct"),
     "bpsk": ("compression_pct", "am_pm_deg"),
     "other": (),
@@ -68,7 +77,8 @@ def assumed_features(kind: Kind, bursts: Bursts, read: dict[str, Array]) -> tupl
         for name, pairs in read.items()
     }
 
-    carrier, clock = _INDOOR_CRYSTAL, _SYMBOL_CRYSTAL
+    carrier = _INDOOR_CRYSTAL
+    clock: tuple[float, float, float] = _SYMBOL_CRYSTAL
     if sensor:
         restless = _wander(read["carrier_hz"], bursts) > _RESTLESS_CARRIER_PPM * ppm
         carrier = _SENSOR_CRYSTAL if kind.synthesised and not restless else _RESONATOR
@@ -81,6 +91,9 @@ def assumed_features(kind: Kind, bursts: Bursts, read: dict[str, Array]) -> tupl
         else:
             agree = len(clocks) > 2 and clocks.std() < _CRYSTALS_AGREE_PPM
             clock = _WATCH_CRYSTAL if agree else _STEADY_CLOCK
+        if clock == _STEADY_CLOCK:
+            widest = _scaled_to(Feature("", "", "", _WIDEST_STEADY_PPM, clock[1]), clocks)
+            clock = clock[0], widest.drift, widest.tolerance
     spread, drift, tolerance = (ppm * each for each in carrier)
     features = [
         Feature(
@@ -93,7 +106,8 @@ def assumed_features(kind: Kind, bursts: Bursts, read: dict[str, Array]) -> tupl
     for name, label, unit, spread, drift in _flaws(kind):
         # A synthesiser's keying is digital, so twins differ only in flaws that they plainly have.
         spread = min(spread, 2 * drift) if sensor and carrier != _RESONATOR else spread
-        features.append(Feature(name, label, unit, spread, drift))
+        tolerance = _OVERDRIVE_US * (name == "clipped_width_us")
+        features.append(Feature(name, label, unit, spread, drift, tolerance=tolerance))
     return tuple(
         dataclasses.replace(_scaled_to(feature, values), odd=feature.name in _ODD)
         for feature in features
@@ -121,13 +135,14 @@ def _wander(pairs: Array, bursts: Bursts) -> float:
 def _flaws(kind: Kind) -> list[tuple[str, str, str, float, float]]:
     """Each flaw with its likely spread, and the least drift that it is allowed."""
     symbol_us, baud, band_hz = 1e6 * kind.symbol_s, 1 / kind.symbol_s, kind.band_hz
+    pull_hz = baud / kind.pull_share
     return [
         ("pulse_width_us", "pulse width error", "µs", 0.02 * symbol_us, 0.002 * symbol_us),
         # An overdriven receiver widens pulses, the more so the nearer the sender stands.
         ("clipped_width_us", "clipped pulse width", "µs", 0.02 * symbol_us, 0.004 * symbol_us),
         ("rise_us", "rise time", "µs", 0.02 * symbol_us, 0.002 * symbol_us),
         ("fall_us", "fall time", "µs", 0.02 * symbol_us, 0.002 * symbol_us),
-        ("pull_hz", "frequency pull at turn-on", "Hz", 0.1 * baud, 0.005 * baud),
+        ("pull_hz", "frequency pull at turn-on", "Hz", 0.1 * pull_hz, 0.005 * pull_hz),
         ("chirp_hz", "frequency slide within a pulse", "Hz", 0.03 * baud, 0.002 * baud),
         ("droop_db", "amplitude droop", "dB", 0.2, 0.03),
         ("deviation_hz", "frequency deviation", "Hz", 0.012 * band_hz, 0.0008 * band_hz),
@@ -174,6 +189,6 @@ def _scaled_to(feature: Feature, known: Array) -> Feature:
         return dataclasses.replace(feature, spread=spread)
     drift = math.hypot(feature.drift, _DRIFT_SHARE * alike, 0.04 * level)
     tolerance = math.hypot(
-        feature.tolerance or feature.drift, _TOLERANCE_SHARE * alike, 0.08 * level
+        max(feature.tolerance, feature.drift), _TOLERANCE_SHARE * alike, 0.08 * level
     )
     return dataclasses.replace(feature, spread=spread, drift=drift, tolerance=tolerance)

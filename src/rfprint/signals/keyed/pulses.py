@@ -1,6 +1,7 @@
 """On-off keying: what the oscillator does within a pulse, and from one pulse to the next."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from rfprint.support.jit import kernel
 # The parts of a pulse that are compared, in lengths of the shortest: early ones are brief, as an
 # oscillator settles quickly.
 _PARTS = np.array([0.03, 0.12, 0.3, 0.55, 0.85])
+# Time constants of a pull, in the same unit: from the first part's middle to the whole pulse.
+_SETTLING = np.geomspace(0.08, 1, 32)
+_USUAL_SETTLING = 0.2  # where no device pulls enough to show it: settled within the pulse
 _LEAST_SAMPLES = 10  # in the shortest pulse
 _LEAST_PHASE_STEPS = 8
 
@@ -29,7 +33,7 @@ def read_timing(view: View, timing: Timing) -> Readings:
     }
 
 
-def read_tops(view: View, shortest_s: float) -> Readings:
+def read_tops(view: View, shortest_s: float, pull_share: float = 1.0) -> Readings:
     """Frequency and amplitude over the part that every pulse has, however long it goes on."""
     rises, falls, _ = view.pulses
     shortest = shortest_s * view.rate
@@ -43,15 +47,33 @@ def read_tops(view: View, shortest_s: float) -> Readings:
     late_hz = (hertz[:, 1] + hertz[:, 2]) / 2
     readings = {
         "carrier_hz": mean_reading(view.carrier_hz + late_hz),
-        "pull_hz": mean_reading(hertz[:, 0] - late_hz),
+        "pull_hz": mean_reading(hertz[:, 0] - late_hz, scale=1 / pull_share),
         "chirp_hz": mean_reading(hertz[:, 2] - hertz[:, 1]),
     }
+    # Clipping bends the phase toward the corners, unless the carrier spins past them quickly.
+    if view.clipped and abs(view.carrier_hz) * shortest_s < 1:
+        return {"carrier_hz": readings["carrier_hz"]}
     if not view.clipped:
         levels = np.log10(np.abs(means) + 1e-9)
         droop_db, variance = mean_reading(levels[:, 1] - levels[:, 3], scale=20)
         # Noise moves the edge from which the parts are counted.
         readings["droop_db"] = droop_db, variance + (6 * view.noise) ** 2
     return readings
+
+
+def learn_pull_share(views: Sequence[View], shortest_s: float) -> float:
+    """How much of a pull is left for the parts to see, by how quickly this make's fades."""
+    # The mean phase of each part under a pull of one, and the readings that follow from it.
+    constants = _SETTLING[:, None]
+    phases = constants**2 * np.diff(np.exp(-_PARTS / constants)) / np.diff(_PARTS)
+    early, middle, late = (np.diff(phases) / ((_PARTS[2:] - _PARTS[:-2]) / 2)).T
+    shares = early - (middle + late) / 2
+    read = [own for view in views if "pull_hz" in (own := read_tops(view, shortest_s))]
+    pull, variance = np.array([own["pull_hz"] for own in read]).reshape(-1, 2).T
+    if not pull @ pull > 10 * variance.sum():
+        return float(np.interp(_USUAL_SETTLING, _SETTLING, shares))
+    lingering = -np.array([own["chirp_hz"][0] for own in read]) @ pull / (pull @ pull)
+    return float(np.interp(lingering, (middle - late) / shares, shares))
 
 
 def phase_scatter(view: View, nominal: Runs) -> tuple[float, float]:

@@ -13,11 +13,14 @@ _BLUR = 0.7  # samples: the time that an instant edge shows
 _MOST_BLURRED = 1.5  # times as much as in training
 
 
-def read_ramps(view: View, rises: Array, falls: Array, *, reach: float, rate_hz: float) -> Readings:
+def read_ramps(
+    view: View, rises: Array, falls: Array, *, reach: float, rate_hz: float, jitter_s: float
+) -> Readings:
     """The time from a quarter to three quarters of full amplitude, over the mean of the edges.
 
     ``reach`` is how many samples either side of an edge are sure to hold no other. The time is
-    given as a view at ``rate_hz`` would show it, since sampling blurs an edge.
+    given as a view at ``rate_hz`` would show it, since sampling blurs an edge. So does
+    ``jitter_s``, the scatter of the pulses' widths, where they were timed after smoothing.
     """
     if reach < 2 or view.rate * _MOST_BLURRED < rate_hz:
         return {}
@@ -40,6 +43,8 @@ def read_ramps(view: View, rises: Array, falls: Array, *, reach: float, rate_hz:
         span_us = math.sqrt(max(seen_us**2 + blur, seen_us**2 / 4))
         noise = idle / top
         variance = span_us**2 * (8 * noise / len(edges) + (4 * noise) ** 2)
+        if view.smoothing > 1:
+            variance += (math.hypot(span_us, 1e6 * jitter_s) - span_us) ** 2
         readings[name] = span_us, variance + ((span_us - seen_us) / 2) ** 2
     return readings
 

@@ -17,6 +17,7 @@ from rfprint.support.checks import require_between, whole_number
 from rfprint.support.errors import RfprintError, require_choice
 
 _ID_BITS = 24
+_PHASE_DRAWS = 2**40  # past the number of any payload, so that phases are drawn apart from them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,7 +108,8 @@ class Sensor(Waveform):
             gate[row] *= self._decay(since_off_s, hardware.fall_s)
             pull = hardware.pull_hz * hardware.pull_s * self._decay(since_on_s, hardware.pull_s)
             turns = self._turns(bits, time_s, self._own_unit_s(hardware), hardware)
-            samples[row] = gate[row] * rotation(turns - pull)
+            restarts = sender.payload_rng(_PHASE_DRAWS + number).random(len(on_s))[pulse]
+            samples[row] = gate[row] * rotation(turns - pull + hardware.restart_turns * restarts)
         return Ideal(samples, gate, self.drive)
 
     def _own_unit_s(self, hardware: Hardware) -> float:
@@ -141,6 +143,10 @@ class OnOff(Sensor):
     def __post_init__(self) -> None:
         require_choice("coding", self.coding, ("width", "position"))
         super().__post_init__()
+
+    @classmethod
+    def draw_hardware(cls, rng: np.random.Generator, rate: float) -> Hardware:
+        return super().draw_hardware(rng, rate).replace(restart_turns=1.0)
 
     @property
     def bandwidth_hz(self) -> float:

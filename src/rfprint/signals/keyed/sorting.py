@@ -10,7 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.signals.keyed.kinds import Kind, Match, measuring_rate, spoiled_by
+from rfprint.signals.keyed.kinds import (
+    IN_PART,
+    LEAST_PACKET,
+    Kind,
+    Match,
+    measuring_rate,
+    spoiled_by,
+)
 from rfprint.signals.keyed.views import View
 from rfprint.support.arrays import Array, group_members
 
@@ -38,17 +45,29 @@ def recognize(bursts: Bursts, index: int, kinds: Sequence[Kind]) -> tuple[Kind |
         return best, match
     rough = rough or View.of(bursts, index)
     if best:  # what is not understood is no match for a burst that is
-        return (None, Match(0, {})) if _founded(bursts, index, rough) else (best, match)
-    # Broken pulses that keep to no timing at all do not show a stranger.
-    if rough and not (rough.solid or rough.clean or _founded(bursts, index, rough)):
-        pulsed = [kind for kind in kinds if kind.keying == "ook"]
-        if pulsed:
-            return pulsed[0], Match(0, {}, spoiled_by(rough) or "overlapped")
-    return None, match
+        return (None, Match(0, {})) if described(bursts, index, rough) else (best, match)
+    return (rough and _excuse(bursts, index, rough, kinds)) or (None, match)
+
+
+def _excuse(
+    bursts: Bursts, index: int, rough: View, kinds: Sequence[Kind]
+) -> tuple[Kind, Match] | None:
+    """A burst too brief or too broken to show any timing of its own does not show a stranger."""
+    length_s = (rough.end - rough.start) / rough.rate
+    whole = [kind for kind in kinds if kind.length_s > 2 * length_s and kind.near_in_band(rough)]
+    if rough.solid:
+        cut = whole and not described(bursts, index, rough)
+        return (whole[0], Match(0, {}, "cut")) if cut else None
+    pulsed = [kind for kind in kinds if kind.keying == "ook"]
+    if pulsed and len(rough.pulses[0]) < LEAST_PACKET:
+        return pulsed[0], Match(0, {}, "cut")
+    if pulsed and not (rough.clean or described(bursts, index, rough)):
+        return pulsed[0], Match(0, {}, spoiled_by(rough) or "overlapped")
+    return None
 
 
 def _is_known(kind: Kind | None, match: Match) -> bool:
-    return kind is not None and not match.cause
+    return kind is not None and not match.cause and (match.fit > IN_PART or kind.keying == "other")
 
 
 def learn_kinds(bursts: Bursts, known: Sequence[Kind] = ()) -> list[Kind]:
@@ -64,7 +83,7 @@ def learn_kinds(bursts: Bursts, known: Sequence[Kind] = ()) -> list[Kind]:
     groups: list[tuple[str, float, Array]] = []
     junk, failures = [], 0
     while waiting:
-        seed = failures < _MOST_FAILURES and _founded(bursts, waiting[0], views[waiting[0]])
+        seed = failures < _MOST_FAILURES and described(bursts, waiting[0], views[waiting[0]])
         if not seed:
             junk.append(waiting.pop(0))
             failures += 1
@@ -100,8 +119,9 @@ def _richness(view: View | None) -> tuple[bool, int, float]:
     return True, lengths, -view.noise
 
 
-def _founded(bursts: Bursts, index: int, rough: View | None) -> Kind | None:
+def described(bursts: Bursts, index: int, rough: View | None = None) -> Kind | None:
     """The kind that one burst describes by itself, if it keeps to a timing of its own."""
+    rough = rough or View.of(bursts, index)
     if rough is None or rough.keying == "other":
         return None
     kind = kind_of(bursts[index], rough.keying, measuring_rate(rough.keying, rough))
@@ -122,7 +142,7 @@ def _regular(kind: Kind, view: View) -> bool:
 def _belongs(bursts: Bursts, index: int, rough: View | None, kind: Kind) -> bool:
     view = rough and kind.resembles(rough) and View.of(bursts, index, kind.band_hz, kind.rate_hz)
     match = kind.match(view) if view else None
-    return bool(match and not match.cause)
+    return bool(match and _is_known(kind, match))
 
 
 def _by_make(bursts: Bursts, members: list[int], seed: Kind) -> list[Array]:

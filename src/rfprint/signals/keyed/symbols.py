@@ -22,7 +22,8 @@ from rfprint.support.jit import kernel
 _LEAST_SYMBOLS = 16
 _MOST_SYMBOLS = 8192
 _LEAST_SAMPLES_PER_SYMBOL = 2.0
-_SETTLING_SYMBOLS = 6
+_SETTLING_SYMBOLS = (6.0, 4.0, 2.5, 1.5, 1.0)  # time constants of a pull, the usual one first
+_LOOSE_FIT = 0.06  # of the deviation
 _PHASE_SYMBOLS = 64  # the carrier's phase is followed over this many
 _QUARTERS = np.array([-0.25, 0, 0.25, 0.5])  # of a symbol, from its middle
 _DEG2 = math.degrees(1) ** 2
@@ -108,8 +109,11 @@ def _at(values: Array, instants: Array) -> Array:
     return between
 
 
-def read_symbols(view: View, keying: str, period_s: float) -> Readings:
-    """The readings of one FSK or BPSK burst, against the nominal symbol period."""
+def read_symbols(view: View, keying: str, period_s: float, settling: float) -> Readings:
+    """The readings of one FSK or BPSK burst, against the nominal symbol period.
+
+    An FSK sender's pull fades with a time constant of ``settling`` symbols.
+    """
     nominal = period_s * view.rate
     turned = onto_real_axis(view.body, _PHASE_SYMBOLS * nominal) if keying == "bpsk" else None
     track = two_level_track(view, keying, nominal, turned)
@@ -119,13 +123,23 @@ def read_symbols(view: View, keying: str, period_s: float) -> Readings:
     symbols = np.sign(_at(track, grid.centers))
     clock = 1e6 * (nominal / grid.period - 1), 1e12 * grid.variance
     if turned is None:
-        readings = _read_frequency_keying(view, grid, symbols)
+        readings = _read_frequency_keying(view, grid, symbols, settling)
     else:
         readings = _read_phase_keying(view, turned, grid, symbols)
     return readings and readings | {"clock_ppm": clock}
 
 
-def _read_frequency_keying(view: View, grid: Grid, symbols: Array) -> Readings:
+def learn_settling(views: Sequence[View], period_s: float) -> float:
+    """The time constant, in symbols, that best explains how these FSK bursts begin."""
+    squares = np.zeros(len(_SETTLING_SYMBOLS))
+    for view in (some := views[:: 1 + len(views) // 8]):
+        for index, settling in enumerate(_SETTLING_SYMBOLS):
+            pull, variance = read_symbols(view, "fsk", period_s, settling).get("pull_hz", (0, 1))
+            squares[index] += pull**2 / (variance + 1e-9) / len(some)
+    return _SETTLING_SYMBOLS[int(squares.argmax()) if squares.max() > 10 else 0]
+
+
+def _read_frequency_keying(view: View, grid: Grid, symbols: Array, settling: float) -> Readings:
     phase = np.concatenate([[0], np.cumsum(np.angle(lag_products(view.body, 1)))])
     # The track's samples lie halfway between the phase's.
     centers, half = grid.centers[1:-1] + 0.5, 0.35 * grid.period
@@ -134,8 +148,7 @@ def _read_frequency_keying(view: View, grid: Grid, symbols: Array) -> Readings:
     )
     own, neighbours = symbols[1:-1], (symbols[2:] + symbols[:-2]) / 2
     age = (centers + math.ceil(view.start) - view.start) / grid.period
-    settling = np.exp(-age / _SETTLING_SYMBOLS)
-    design = np.array([np.ones(len(own)), own, neighbours - own, settling])
+    design = np.array([np.ones(len(own)), own, neighbours - own, np.exp(-age / settling)])
     fit, covariance = _regress(design, hertz)
     if not fit[1] > 6 * covariance[1, 1] ** 0.5:
         return {}
@@ -143,9 +156,14 @@ def _read_frequency_keying(view: View, grid: Grid, symbols: Array) -> Readings:
     readings = {
         "carrier_hz": (view.carrier_hz + fit[0], covariance[0, 0]),
         "deviation_hz": (fit[1], covariance[1, 1]),
-        "symbol_overlap_pct": (share * fit[2], share**2 * covariance[2, 2]),
-        "pull_hz": (fit[3], covariance[3, 3]),
     }
+    # Symbols that keep only loosely to a grid leave errors that would pass for these flaws.
+    noise_hz = (view.noise / view.band) ** 0.5 * view.rate / (4 * np.pi * half)
+    early = np.exp(-age / max(_SETTLING_SYMBOLS)) + 0.01
+    loose = np.abs(hertz - fit @ design) @ early / early.sum() > _LOOSE_FIT * fit[1] + 2 * noise_hz
+    if not loose and abs(fit[3]) < fit[1] / 3:
+        readings["symbol_overlap_pct"] = share * fit[2], share**2 * covariance[2, 2]
+        readings["pull_hz"] = fit[3], covariance[3, 3]
     if not view.clipped:
         inner = view.body[int(centers[0]) : int(centers[-1])]
         power = power_of(inner)

@@ -31,6 +31,12 @@ class Timing(NamedTuple):
     classes: tuple[Array, Array]  # of each sound pulse and of the gap after it
     errors_s: Runs
 
+    @property
+    def uniform(self) -> bool:
+        """Whether one pulse and gap recur for longer than any id would have them."""
+        count = len(self.classes[0])
+        return count >= 32 and all(np.bincount(side).max() > 0.95 * count for side in self.classes)
+
 
 def learn_lengths(bursts: Sequence[Runs]) -> Runs:
     """The nominal lengths of pulses and of gaps, each in rising order."""

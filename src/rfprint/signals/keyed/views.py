@@ -22,6 +22,8 @@ MOST_CLIPPED = 0.01  # above this share of samples on a rail, amplitudes are the
 LEAST_PULSES = 4
 _HEAD = 4096  # samples, which are enough to show a keying
 _OWN_LEVEL = 0.12  # a pulse this far from the usual height is timed at half its own
+_RAGGED = 0.5
+_OVERSHOOT = 1.6  # of the keyed power
 _GAIN_CHANGE = 2.5  # in the noise's power; a smaller one may be chance or a neighbour
 
 
@@ -112,11 +114,18 @@ class View:
             return False
         runs = np.sort(np.append(falls - rises, rises[1:] - falls[:-1]))
         uneven = np.count_nonzero(np.abs(heights - 1) > 0.25)
-        return bool(uneven <= len(rises) // 20 and runs[0] > 0.2 * runs[len(runs) // 4])
+        # About the relative scatter of pulses within their classes, whatever those are.
+        ragged = len(rises) * middle(np.diff(np.log(np.sort(falls - rises)))) > _RAGGED
+        glitch = runs[0] < 0.2 * runs[len(runs) // 4]
+        return not (uneven > len(rises) // 20 or glitch or ragged)
 
     @cached_property
     def gain_moved(self) -> bool:
-        """Whether the receiver's gain changed during the burst, which its noise shows."""
+        """Whether the receiver's gain changed during the burst, as its start or its noise shows."""
+        # Automatic gain is at its highest as a burst begins.
+        head = self.body[: math.ceil(1 / self.band) + 1]
+        if np.vdot(head, head).real > (_OVERSHOOT + 6 * self.noise) * len(head):
+            return True
         before = self.samples[: int(self.start)][-256:-4]
         after = self.samples[int(self.end) :][4:256]
         if min(len(before), len(after)) < 24:
