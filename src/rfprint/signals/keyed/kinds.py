@@ -37,6 +37,7 @@ _MISFIT = 0.015  # firmware gives the ratios of its periods, so twins have them 
 _DEVIATION = 0.15
 _BAND = 4  # times; noise and clipping move a band's edges a long way
 _LONGER = 1.3  # times; a shorter packet may be a fragment, as when a button is let go
+_SINGLES = 0.15  # of the runs of a level code; random bits give a half
 _WHOLE, _MOST, _SOME = 0.85, 0.5, 0.25  # shares of the pulses that fit
 
 _DROWNED = 0.5  # noise over signal at which a track of frequency may show a false clock
@@ -201,6 +202,12 @@ class Kind:
             return Match(fit, {}, "cut")
         if found.explained < _MOST:
             return Match(fit, {}, spoiled_by(view) or "overlapped")
+        if self.code == "level":
+            # Any code on a multiple of the symbol keeps to the grid, but lacks some short runs.
+            shares = np.bincount(np.minimum(np.concatenate(found.classes), 2), minlength=3)
+            if shares[0] < _SINGLES * shares.sum():
+                return None
+            fit *= IN_PART if shares.min() < _SINGLES / 2 * shares.sum() else 1
         if view.clean and self.code and not found.uniform:
             packet = timing.packet_pulses(view.runs_s, self.gaps_s) / self.packet_pulses
             code = timing.line_code(view.runs_s, self.nominal)

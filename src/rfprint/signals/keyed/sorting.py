@@ -19,7 +19,7 @@ from rfprint.signals.keyed.kinds import (
     spoiled_by,
 )
 from rfprint.signals.keyed.views import View
-from rfprint.support.arrays import Array, group_members
+from rfprint.support.arrays import Array
 
 _LEARNED_BURSTS = 64  # of each kind
 _MOST_FAILURES = 32  # bursts in a row that found no kind, after which the rest is junk
@@ -89,8 +89,9 @@ def learn_kinds(bursts: Bursts, known: Sequence[Kind] = ()) -> list[Kind]:
             failures += 1
             continue
         members = [each for each in waiting if _belongs(bursts, each, views[each], seed)]
-        waiting, failures = [each for each in waiting if each not in set(members)], 0
-        groups += [(seed.keying, seed.rate_hz, own) for own in _by_make(bursts, members, seed)]
+        group = _same_make(bursts, np.array(members), seed)
+        waiting, failures = np.array(waiting)[~np.isin(waiting, group)].tolist(), 0
+        groups.append((seed.keying, seed.rate_hz, group))
     bands = np.round(np.log(bursts.bandwidth_hz[junk] / np.median(bursts.bandwidth_hz)) / 2)
     groups += [("other", 0.0, np.array(junk)[bands == band]) for band in np.unique(bands)]
 
@@ -145,18 +146,17 @@ def _belongs(bursts: Bursts, index: int, rough: View | None, kind: Kind) -> bool
     return bool(match and _is_known(kind, match))
 
 
-def _by_make(bursts: Bursts, members: list[int], seed: Kind) -> list[Array]:
-    """Part labelled devices of one timing where line code, packet or oscillator shows a make."""
-    makes: list[tuple[Kind, list[int]]] = []
-    for group in group_members(np.unique(bursts.device[members], return_inverse=True)[1]):
-        own = np.array(members)[group]
-        kind = kind_of(bursts[own[:: 1 + len(own) // 8]], seed.keying, seed.rate_hz) or seed
-        alike = next((indices for make, indices in makes if _one_make(make, kind)), None)
-        if alike is None:
-            makes.append((kind, list(own)))
-        else:
-            alike += list(own)
-    return [np.sort(indices) for _, indices in makes]
+def _same_make(bursts: Bursts, members: Array, seed: Kind) -> Array:
+    """The members, less those of labelled devices that only share the first one's timing."""
+    devices = bursts.device[members]
+    kinds = {}
+    for device in dict.fromkeys(devices) if len(set(devices)) > 1 else ():
+        own = members[devices == device]
+        kinds[device] = (
+            kind_of(bursts[own[:: 1 + len(own) // 8]], seed.keying, seed.rate_hz) or seed
+        )
+    others = [device for device, kind in kinds.items() if not _one_make(kinds[devices[0]], kind)]
+    return np.sort(members[~np.isin(devices, others)])
 
 
 def _one_make(first: Kind, second: Kind) -> bool:

@@ -45,7 +45,11 @@ def two_level_track(view: View, keying: str, period: float, turned: Array | None
         return smoothed(turned.real, length)
     if not period and (tones := find_tones(view.body)):
         return tones.track
-    return np.angle(smoothed(lag_products(view.body, 1), length))
+    track: Array = np.angle(smoothed(lag_products(view.body, 1), length))
+    # The rough carrier may lie on one tone, where noise hid the pair.
+    some = np.sort(track[:: 1 + len(track) // 512])
+    low, high = some[len(some) // 16], some[-1 - len(some) // 16]
+    return track - (low + high) / 2 if abs(low + high) > (high - low) / 3 else track
 
 
 def learn_period(views: Sequence[View], keying: str) -> float:
