@@ -24,8 +24,9 @@ _INDOOR_CRYSTAL = 12, 1, 1
 # An RC clock has its resistor's tolerance, and follows the supply as that sags over a few presses.
 _RC_CLOCK = 10_000, 2000, 3000
 # A clock that holds steady may be a crystal, a ceramic resonator or a trimmed RC. Until more
-# devices tell which, its twin is taken to be near, and its drift a share of the widest spread.
-_STEADY_CLOCK, _WIDEST_STEADY_PPM = (300, 40, 40), 5000
+# devices tell which, its twin is taken to be as near as a crystal's, and its drift a share of the
+# widest spread.
+_STEADY_CLOCK, _WIDEST_STEADY_PPM = (30, 40, 40), 5000
 # A watch crystal is sold to ±20 ppm, and loses 40 some 35 °C from its turnover.
 _WATCH_CRYSTAL = 20, 20, 40
 _SYMBOL_CRYSTAL = 50, 3, 3
@@ -104,8 +105,10 @@ def assumed_features(kind: Kind, bursts: Bursts, read: dict[str, Array]) -> tupl
         ),
     ]
     for name, label, unit, spread, drift in _flaws(kind):
-        # A synthesiser's keying is digital, so twins differ only in flaws that they plainly have.
-        spread = min(spread, 2 * drift) if sensor and carrier != _RESONATOR else spread
+        # Twins differ only in flaws that they plainly have. A resonator's start sets its pulses'
+        # widths, and that is a flaw which the nominal lengths hide.
+        if sensor and not (carrier == _RESONATOR and name.endswith("width_us")):
+            spread = min(spread, 2 * drift)
         tolerance = _OVERDRIVE_US * (name == "clipped_width_us")
         features.append(Feature(name, label, unit, spread, drift, tolerance=tolerance))
     return tuple(
@@ -137,9 +140,9 @@ def _flaws(kind: Kind) -> list[tuple[str, str, str, float, float]]:
     symbol_us, baud, band_hz = 1e6 * kind.symbol_s, 1 / kind.symbol_s, kind.band_hz
     pull_hz = baud / kind.pull_share
     return [
-        ("pulse_width_us", "pulse width error", "µs", 0.02 * symbol_us, 0.002 * symbol_us),
+        ("pulse_width_us", "pulse width error", "µs", 0.01 * symbol_us, 0.002 * symbol_us),
         # An overdriven receiver widens pulses, the more so the nearer the sender stands.
-        ("clipped_width_us", "clipped pulse width", "µs", 0.02 * symbol_us, 0.004 * symbol_us),
+        ("clipped_width_us", "clipped pulse width", "µs", 0.01 * symbol_us, 0.004 * symbol_us),
         ("rise_us", "rise time", "µs", 0.02 * symbol_us, 0.002 * symbol_us),
         ("fall_us", "fall time", "µs", 0.02 * symbol_us, 0.002 * symbol_us),
         ("pull_hz", "frequency pull at turn-on", "Hz", 0.1 * pull_hz, 0.005 * pull_hz),
