@@ -7,6 +7,7 @@ import numpy as np
 from rfprint.bursts import Bursts
 from rfprint.dsp.baseband import sign_changes
 from rfprint.dsp.phasors import rotation
+from rfprint.signals.keyed.matching import match_kind
 from rfprint.signals.keyed.sorting import described
 from rfprint.signals.keyed.symbols import two_level_track
 from rfprint.signals.keyed.views import View
@@ -51,7 +52,7 @@ def remade(bursts: Bursts, index: int, offset_hz: float = 0.0) -> Array | None:
     """A burst's row as a perfect radio would send it, if it is on-off or frequency keyed."""
     kind = described(bursts, index)
     view = kind and View.of(bursts, index, kind.band_hz, kind.rate_hz)
-    match = kind.match(view) if kind and view else None
+    match = match_kind(kind, view) if kind and view else None
     if not (kind and view and match and kind.keying in ("ook", "fsk")):
         return None
     rate = float(bursts.sample_rate[index])

@@ -11,7 +11,8 @@ import numpy as np
 from rfprint.bursts import Bursts, Window
 from rfprint.hardware.estimates import Estimates, Estimator, Feature
 from rfprint.signals import family
-from rfprint.signals.keyed.kinds import Kind, Match
+from rfprint.signals.keyed.kinds import Kind
+from rfprint.signals.keyed.matching import Match
 from rfprint.signals.keyed.priors import assumed_features
 from rfprint.signals.keyed.shape import Shape
 from rfprint.signals.keyed.sorting import kind_of, learn_kinds, recognize

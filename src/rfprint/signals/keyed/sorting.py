@@ -10,12 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.signals.keyed.kinds import (
+from rfprint.signals.keyed.kinds import Kind, measuring_rate
+from rfprint.signals.keyed.matching import (
     IN_PART,
     LEAST_PACKET,
-    Kind,
     Match,
-    measuring_rate,
+    match_kind,
+    near_in_band,
+    resembles,
     spoiled_by,
 )
 from rfprint.signals.keyed.views import View
@@ -32,10 +34,10 @@ def recognize(bursts: Bursts, index: int, kinds: Sequence[Kind]) -> tuple[Kind |
     rough = View.of(bursts, index) if len(kinds) > 1 or kinds[0].keying == "other" else None
     found: list[tuple[Kind | None, Match]] = []
     for kind in kinds:
-        if rough and not kind.resembles(rough):
+        if rough and not resembles(kind, rough):
             continue
         if view := View.of(bursts, index, kind.band_hz, kind.rate_hz):
-            if fitting := kind.match(view):
+            if fitting := match_kind(kind, view):
                 found.append((kind, fitting))
             elif cause := spoiled_by(view):
                 distance = abs(math.log(bursts.bandwidth_hz[index] / kind.band_hz))
@@ -53,8 +55,9 @@ def _excuse(
     bursts: Bursts, index: int, rough: View, kinds: Sequence[Kind]
 ) -> tuple[Kind, Match] | None:
     """A burst too brief or too broken to show any timing of its own does not show a stranger."""
-    length_s = (rough.end - rough.start) / rough.rate
-    whole = [kind for kind in kinds if kind.length_s > 2 * length_s and kind.near_in_band(rough)]
+    whole = [
+        kind for kind in kinds if kind.length_s > 2 * rough.length_s and near_in_band(kind, rough)
+    ]
     if rough.solid:
         cut = whole and not described(bursts, index, rough)
         return (whole[0], Match(0, {}, "cut")) if cut else None
@@ -129,8 +132,8 @@ def described(bursts: Bursts, index: int, rough: View | None = None) -> Kind | N
     if kind is None or (kind.keying == "ook" and not _regular(kind, rough)):
         return None
     # One burst shows neither the longest packet nor the range of the phase's scatter.
-    unknown = dict.fromkeys(("packet_pulses", "least_scatter", "most_scatter"), math.nan)
-    kind = dataclasses.replace(kind, **unknown)  # type: ignore[arg-type]
+    nan = math.nan
+    kind = dataclasses.replace(kind, packet_pulses=nan, least_scatter=nan, most_scatter=nan)
     return kind if _belongs(bursts, index, rough, kind) else None
 
 
@@ -141,8 +144,8 @@ def _regular(kind: Kind, view: View) -> bool:
 
 
 def _belongs(bursts: Bursts, index: int, rough: View | None, kind: Kind) -> bool:
-    view = rough and kind.resembles(rough) and View.of(bursts, index, kind.band_hz, kind.rate_hz)
-    match = kind.match(view) if view else None
+    view = rough and resembles(kind, rough) and View.of(bursts, index, kind.band_hz, kind.rate_hz)
+    match = match_kind(kind, view) if view else None
     return bool(match and _is_known(kind, match))
 
 

@@ -67,6 +67,10 @@ class View:
         noise, band = band_hz / own_hz / snr, band_hz * step / rate
         return cls(samples, rate / step, start, end, noise, band, carrier_hz, clipped)
 
+    @property
+    def length_s(self) -> float:
+        return (self.end - self.start) / self.rate
+
     @cached_property
     def body(self) -> Array:
         return self.samples[math.ceil(self.start) : math.floor(self.end) + 1]
