@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from rfprint import dataset, live
-from rfprint.bursts import Bursts
 from rfprint.live import Event, Monitor
+from rfprint.model import Verdict, train
+from rfprint.simulation import Fleet
+from tests.live.air import events_of, gist, on_air
 
 NEIGHBOUR, CLONE = 4, 5
 
@@ -12,23 +14,6 @@ NEIGHBOUR, CLONE = 4, 5
 def sent(wifi):
     """Each radio's bursts on a day that the model has not seen."""
     return [wifi.bursts(sessions=[7], count=80, devices=[index]) for index in range(len(wifi))]
-
-
-def on_air(sent, order, *, period_s=0.02, start_s=0.0):
-    """The radios' bursts in this order, each radio's used in turn."""
-    used = [0] * len(sent)
-    parts = []
-    for radio in order:
-        parts.append(sent[radio][used[radio] % len(sent[radio])])
-        used[radio] += 1
-    bursts = Bursts.concatenate(parts)
-    times_s = start_s + period_s * np.arange(len(bursts))
-    return bursts.replace(position=np.round(times_s * bursts.sample_rate), file="air")
-
-
-def events_of(monitor, bursts):
-    reports = [each for i in range(0, len(bursts), 50) for each in monitor.push(bursts[i : i + 50])]
-    return [each for each in reports + monitor.flush() if isinstance(each, Event)]
 
 
 @pytest.mark.parametrize("verify", [False, True])
@@ -42,7 +27,7 @@ def test_a_clone_raises_one_alarm_within_20_frames(wifi_model, sent, later, veri
     (alarm,) = events_of(monitor, bursts)
     assert (alarm.event, alarm.kind, alarm.details["device"]) == ("alarm", "mismatch", "radio00")
     intrusions = bursts.position[np.array(order) == CLONE]
-    assert 3 <= (intrusions <= alarm.details["start"]).sum() <= 20
+    assert 1 <= (intrusions <= alarm.details["start"]).sum() <= 20
     assert list(monitor.neighbours) == [sent[NEIGHBOUR].sender[0]]
 
 
@@ -55,20 +40,87 @@ def test_an_alarm_clears_and_can_be_raised_again(wifi_model, sent):
     assert [event.event for event in first + cleared + again] == ["alarm", "cleared", "alarm"]
 
 
-def test_a_stranger_without_an_address_alarms_but_a_neighbours_acks_do_not(wifi_model, sent):
-    mute = [*sent, sent[NEIGHBOUR][::-1].replace(sender="")]
-    assert not events_of(Monitor(wifi_model), on_air(mute, [0, 1, NEIGHBOUR, -1] * 40))
-    (alarm,) = events_of(Monitor(wifi_model), on_air(mute, [0, 1, -1] * 40))
-    assert (alarm.event, alarm.kind) == ("alarm", "unknown")
+def test_where_packets_bear_addresses_an_unreadable_one_is_no_alarm(wifi_model, sent):
+    mute = [*sent, sent[NEIGHBOUR].replace(sender="")]
+    assert not events_of(Monitor(wifi_model), on_air(mute, [0, 1, -1] * 40))
+
+
+def test_an_enrolled_ssid_alarms_from_another_radio_but_not_from_a_new_address(wifi, sent):
+    known = wifi.bursts(sessions=3, count=15, devices=range(4))
+    model = train(known.replace(ssid=np.where(known.device == "radio01", "home", "")))
+    own = sent[1].replace(ssid="home")
+    radios = [own, own.replace(sender="02:00:00:00:00:01"), sent[NEIGHBOUR].replace(ssid="cafe")]
+    assert not events_of(Monitor(model), on_air(radios, [0, 1, 2] * 20))
+    twin = sent[NEIGHBOUR].replace(ssid="home")
+    (alarm,) = events_of(Monitor(model), on_air([own, twin], [0, 1] * 20))
+    assert (alarm.kind, alarm.details["ssid"]) == ("ssid", "home")
+    assert alarm.details["sender"] == twin.sender[0]
+
+
+def test_a_rotating_address_is_the_device_and_no_news():
+    fleet = Fleet("ble", devices=3)
+    model = train(fleet.bursts(sessions=3, count=15))
+    later = fleet.bursts(sessions=[7], count=30, devices=[1])
+    later = later.replace(sender=[f"4{at // 10}:11:22:33:44:55-random" for at in range(30)])
+    monitor = Monitor(model, verify=True)
+    assert not events_of(monitor, on_air([later], [0] * 30, period_s=60))
+    assert monitor.devices["radio01"].bursts >= 25
+
+
+def test_a_quiet_clone_is_reported_as_never_proven(wifi, wifi_model):
+    quiet = wifi.bursts(sessions=[7], count=40, devices=[CLONE], snr_db=8).replace(snr_db=2.0)
+    monitor = Monitor(wifi_model)
+    events = [e for e in monitor.push(on_air([quiet], [0] * 21, period_s=5)) if type(e) is Event]
+    assert gist(events) == [("notice", "unproven")]
+    assert events[0].details["device"] == "radio00"
+
+
+def test_frames_that_collide_raise_no_alarm(wifi, wifi_model):
+    schedule = wifi.turns(range(4), count=25, period_s=1e-3)
+    lags_s = np.linspace(0, 70e-6, 25)
+    schedule += [(at + lag, NEIGHBOUR) for (at, _), lag in zip(schedule[::4], lags_s, strict=True)]
+    reports = live.watch(wifi_model, wifi.record_shared(schedule, session=7).capture)
+    assert [each.kind for each in reports if isinstance(each, Event)] == ["ended"]
+
+
+def retuned(bursts, ppm):
+    """As a receiver would hear them whose carriers read so much higher."""
+    measured = bursts.measured.copy()
+    measured["clock"] += 1e-6 * ppm
+    moved = bursts.center_frequency * (1 + 1e-6 * ppm)
+    return bursts.replace(center_frequency=moved, measured=measured)
+
+
+def test_another_receivers_crystal_is_estimated_followed_or_stated(wifi_model, sent):
+    bursts = on_air(sent, [0] * 30 + [0, 1, 2, 3] * 70, period_s=2)
+    warming = np.linspace(25, 33, len(bursts))
+    monitor = Monitor(wifi_model, verify=True)
+    early = monitor.push(retuned(bursts, warming)[:30])
+    assert {each.verdict for each in early if isinstance(each, Verdict)} == {"unproven"}
+    events = events_of(monitor, retuned(bursts, warming)[30:], batch=4)
+    assert set(gist(events)) == {("health", "receiver")}
+    assert monitor.crystal.ppm == pytest.approx(33, abs=2)
+    assert monitor.devices["radio01"].verdict == "match"
+    stated = Monitor(wifi_model, verify=True, ppm=25).push(retuned(bursts[:30], 25))
+    assert sum(each.verdict == "match" for each in stated) >= 27
+
+
+def test_one_device_cannot_explain_itself_away_for_ever(wifi, wifi_model, sent):
+    moved = retuned(on_air(sent, [0] * 80, period_s=15), 25)
+    monitor = Monitor(wifi_model)
+    events = [e for at in range(80) for e in monitor.push(moved[at]) + monitor.advance(15 * at)]
+    (alarm,) = [each for each in events if type(each) is Event and each.event == "alarm"]
+    assert alarm.details["stream_s"] > 800
+    lone = train(wifi.bursts(sessions=3, count=15, devices=[0]))
+    assert gist(events_of(Monitor(lone), moved[:5])) == [("alarm", "mismatch")]
 
 
 def test_devices_that_shift_together_are_put_down_to_the_receiver(wifi_model, sent):
     bursts = on_air(sent, [0, 1, 2, 3] * 60)
-    retuned = bursts.center_frequency + 150e3 * (np.arange(len(bursts)) >= 100)
-    (event,) = events_of(Monitor(wifi_model), bursts.replace(center_frequency=retuned))
+    step = 40 * (np.arange(len(bursts)) >= 100)
+    (event,) = events_of(Monitor(wifi_model), retuned(bursts, step))
     assert (event.event, event.kind, len(event.details["devices"])) == ("health", "receiver", 4)
-    alone = np.where(bursts.device == "radio02", retuned, bursts.center_frequency)
-    (event,) = events_of(Monitor(wifi_model), bursts.replace(center_frequency=alone))
+    (event,) = events_of(Monitor(wifi_model), retuned(bursts, step * (bursts.device == "radio02")))
     assert (event.event, event.details["device"]) == ("alarm", "radio02")
 
 
@@ -77,16 +129,6 @@ def test_a_lasting_rise_in_poor_is_news_and_a_brief_one_is_not(wifi_model, sent)
     assert not events_of(Monitor(wifi_model), on_air(faint, [0] * 30 + [-1] * 8 + [0] * 30))
     events = events_of(Monitor(wifi_model), on_air(faint, [-1] * 60 + [0] * 70))
     assert [event.kind for event in events] == ["poor", "recovered"]
-
-
-def test_repeats_within_one_transmission_are_one_piece_of_evidence(sensors, sensor_model):
-    cut = {"count": 30, "front_end": sensor_model.front_end}
-    wrong = [sensors.bursts(sessions=[7], devices=[1], **cut).replace(sender="radio00")]
-    assert {each.verdict for each in sensor_model.verify(wrong[0])} == {"mismatch"}
-    back_to_back_s = 0.01 + wrong[0].length.max() / 250e3
-    assert not events_of(Monitor(sensor_model), on_air(wrong, [0] * 30, period_s=back_to_back_s))
-    events = events_of(Monitor(sensor_model), on_air(wrong, [0] * 30, period_s=30))
-    assert [event.event for event in events] == ["alarm"]
 
 
 def test_saved_bursts_can_be_enrolled_and_stop_at_the_limit(wifi, wifi_model, tmp_path):

@@ -5,22 +5,31 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from datetime import timedelta
 from itertools import islice
 
 from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from rfprint.cli.output import console, make_table, number, plain, quantity, say, verdict_cell
-from rfprint.live.monitor import Sighting
+from rfprint.cli.output import (
+    console,
+    counted,
+    make_table,
+    number,
+    plain,
+    quantity,
+    say,
+    verdict_cell,
+)
+from rfprint.live.presence import Sighting
 from rfprint.live.watching import Watch
 from rfprint.support.events import Event
+from rfprint.support.units import format_duration
 
 _REFRESH_S = 0.25
 _EVENTS_SHOWN = 5
 _FRAME_LINES = 12  # headings, health and blank lines
-_STYLES = {"alarm": "bold red", "cleared": "green", "health": "yellow"}
+_STYLES = {"alarm": "bold red", "cleared": "green", "acknowledged": "green"}
 
 
 def show_watch(watch: Watch, *, each_turn: Callable[[], None]) -> None:
@@ -29,7 +38,7 @@ def show_watch(watch: Watch, *, each_turn: Callable[[], None]) -> None:
     if not screen.is_terminal or screen.is_dumb_terminal:
         for batch in watch.batches():
             for event in (report for report in batch if isinstance(report, Event)):
-                say(_line(event))
+                say(event_line(event))
             each_turn()
         screen.print(_view(watch, (), rows=None))
         return
@@ -39,7 +48,7 @@ def show_watch(watch: Watch, *, each_turn: Callable[[], None]) -> None:
         for batch in watch.batches():
             for event in (report for report in batch if isinstance(report, Event)):
                 if event.event != "health":  # these also scroll off above, so none is lost
-                    screen.print(Text(_line(event), _STYLES[event.event]))
+                    screen.print(_styled(event))
                 elif event.kind != "status":
                     events.append(event)
             if time.monotonic() - drawn_s > _REFRESH_S:
@@ -49,7 +58,11 @@ def show_watch(watch: Watch, *, each_turn: Callable[[], None]) -> None:
         live.update(_view(watch, events, rows=None))
 
 
-def _line(event: Event) -> str:
+def _styled(event: Event) -> Text:
+    return Text(event_line(event), _STYLES.get(event.event, "yellow"))
+
+
+def event_line(event: Event) -> str:
     moment = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time_s))
     saved = f" Saved {event.details['saved']}" if "saved" in event.details else ""
     return plain(f"{moment} {event.event.upper()} {event.message}{saved}")
@@ -57,43 +70,39 @@ def _line(event: Event) -> str:
 
 def _view(watch: Watch, events: Sequence[Event], *, rows: int | None) -> RenderableType:
     status, monitor = watch.status(), watch.monitor
-    alarms = monitor.alarms.standing
+    alarms = {alarm.subject: alarm for alarm in monitor.alarms.standing.values()}
+    census, now_s = monitor.census, monitor.began_s + status["stream_s"]
 
-    def row(name: str, seen: Sighting) -> list[object]:
-        ago = _duration(status["stream_s"] - seen.stream_s)
-        return [name, f"{ago} ago", f"{seen.bursts:,}", number(seen.snr_db)]
+    def row(name: str, seen: Sighting, verdict: Text) -> list[object]:
+        note = Text(", ".join(seen.notices).replace("_", " "), "yellow")
+        if alarm := alarms.get(name) or alarms.get(seen.ssid):
+            note = Text(f"ALARM, {counted(alarm.transmissions, 'transmission')}", _STYLES["alarm"])
+        ago = f"{format_duration(max(now_s - seen.at_s, 0))} ago"
+        return [name, ago, f"{seen.bursts:,}", number(seen.snr_db), verdict, note]
 
+    own = {name or "(no address)": seen for name, seen in census.devices.items()}
+    own |= {name: seen for name, seen in census.strangers.items() if name not in census.ignored}
     # Alarms come first, so that a short terminal never hides one.
-    names = sorted(monitor.devices, key=lambda name: (name not in alarms, name is None, name or ""))
-    listed = [
-        [
-            *row(name or "(no address)", monitor.devices[name]),
-            verdict_cell(monitor.devices[name].verdict),
-            Text(f"ALARM, {alarms[name].transmissions:,} transmissions", _STYLES["alarm"])
-            if name in alarms
-            else "",
-        ]
-        for name in names[:rows]
-    ]
+    names = sorted(own, key=lambda name: (name not in alarms, name not in census.devices, name))
+    listed = [row(name, own[name], verdict_cell(own[name].verdict)) for name in names[:rows]]
     room = None if rows is None else rows - len(listed)
+    neighbours = [each for each in census.neighbours if each not in census.ignored]
     listed += [
-        [*row(address, seen), Text("neighbour", "dim"), ""]
-        for address, seen in sorted(islice(reversed(monitor.neighbours.items()), room))
+        row(address, census.neighbours[address], Text("neighbour", "dim"))
+        for address in sorted(islice(reversed(neighbours), room))
     ]
-    hidden = len(names) + len(monitor.neighbours) - len(listed)
+    hidden = len(names) + len(neighbours) - len(listed)
     health = (
         f"{watch.source.name} at {quantity(watch.source.sample_rate, 'S/s')}: "
-        f"{_duration(status['stream_s'])}, {status['bursts']:,} bursts, "
+        f"{format_duration(status['stream_s'])}, {status['bursts']:,} bursts, "
         f"{status['poor_share']:.0%} poor, {status['dropped_samples']:,} samples dropped"
     )
+    if status["receiver_ppm"] is not None:
+        health += f", receiver {status['receiver_ppm']:+.1f} ppm"
     headers = ["device", ">last heard", ">bursts", ">SNR dB", "verdict", "alarm"]
     return Group(
         make_table(headers, listed),
         Text(f"and {hidden} more" if hidden else "", "dim"),
-        *(Text(_line(event), _STYLES[event.event]) for event in events),
+        *map(_styled, events),
         Text(plain(health), "bold"),
     )
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))

@@ -27,6 +27,7 @@ from rfprint.cli.options import (
 from rfprint.cli.output import counted, print_facts, print_grouping, print_json, say
 from rfprint.cli.running import check_output
 from rfprint.methods import METHODS
+from rfprint.support.errors import RfprintError
 from rfprint.support.files import locked
 
 if TYPE_CHECKING:
@@ -95,8 +96,13 @@ def train(
 @reads_samples()
 def enroll(
     model_path: ModelPath,
-    data: Data,
     inputs: Inputs,
+    data: Annotated[
+        list[Path] | None, typer.Argument(metavar="[DATA]", help="As for 'rfprint train'.")
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="ID", help="A further address of the --device.")
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Enrol a session that seems to be another radio's.")
     ] = False,
@@ -107,18 +113,21 @@ def enroll(
     """Add devices, or more sessions of known ones, to a model."""
     from rfprint import dataset
 
-    with _changing(model_path, method, output, *data, inputs["labels"]) as model:
-        bursts = dataset.load(data, **model.input_options(inputs))
-        say_signal(model)
-        groups = dataset.grouping(bursts)
-        print_grouping(groups, stderr=as_json)
-        model.enroll(bursts, force=force)
-        _save(
-            model,
-            output or model_path,
-            {"bursts": len(bursts), "grouping": groups},
-            as_json=as_json,
-        )
+    if not (data or address):
+        raise RfprintError("there is nothing to enrol; give DATA or --address")
+    if address and not inputs["device"]:
+        raise RfprintError(f"whose address is {address!r}? Give --device")
+    facts: dict[str, Any] = {}
+    with _changing(model_path, method, output, *(data or ()), inputs["labels"]) as model:
+        if data:
+            bursts = dataset.load(data, **model.input_options(inputs))
+            say_signal(model)
+            facts = {"bursts": len(bursts), "grouping": dataset.grouping(bursts)}
+            print_grouping(facts["grouping"], stderr=as_json)
+            model.enroll(bursts, force=force)
+        if address:
+            model.add_address(inputs["device"], address)
+        _save(model, output or model_path, facts, as_json=as_json)
 
 
 def forget(

@@ -19,6 +19,7 @@ from rfprint.cli.options import (
     ModelPath,
     OwnMethod,
     Pool,
+    Ppm,
     reads_samples,
 )
 from rfprint.cli.output import print_json_lines
@@ -47,6 +48,7 @@ def watch(
     ] = False,
     claim: Claim = None,
     pool: Pool = 1,
+    ppm: Ppm = None,
     false_alarms_per_day: Annotated[
         float, typer.Option(metavar="RATE", help="The budget, for all devices together.")
     ] = 0.1,
@@ -77,11 +79,13 @@ def watch(
         verify=verify,
         claim=claim,
         pool=pool,
+        ppm=ppm,
         false_alarms_per_day=false_alarms_per_day,
         save=save,
         save_limit_bytes=save_limit * 1e6,
         **inputs,
     )
+    watching.monitor.presence.model_name = str(model_path)
     say_signal(model)
     try:
         with _stopped_by_signals(watching):

@@ -3,41 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections import OrderedDict
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.live.alarms import Alarms
-from rfprint.live.evidence import Heard, heard_in
+from rfprint.live.crystal import Crystal
+from rfprint.live.evidence import FITS, Heard, Transmission, heard_in
+from rfprint.live.presence import Census, Presence
+from rfprint.live.suspicion import Suspicion
 from rfprint.live.transmissions import Transmissions
 from rfprint.model import Model, Verdict
 from rfprint.model.assessed import Assessed
 from rfprint.model.pooling import Pools
-from rfprint.support.events import Event, health
+from rfprint.signals import family
+from rfprint.support.arrays import Array
+from rfprint.support.errors import RfprintError
+from rfprint.support.events import Event, health, notice
+
+Report = Verdict | Event
 
 _LONGEST_POOL_S = 60.0
-_LISTED_NEIGHBOURS = 256
+_PROOF_INTERVAL_S = 0.1
 # The share of poor transmissions is averaged over about so many.
 _POOR_MEMORY, _POOR_HIGH, _POOR_LOW = 32, 0.5, 0.2
-
-
-@dataclass
-class Sighting:
-    """The latest from one device or address."""
-
-    bursts: int
-    stream_s: float
-    snr_db: float
-    verdict: str
 
 
 class Monitor:
     """Judges the bursts of one stream, given in order. It never changes the model.
 
     Verdicts are those of ``identify``, or with ``verify`` or a ``claim`` those of ``verify``.
-    Alarms always hold a burst to the address that it bears, whatever ``pool`` is.
+    Alarms always hold a burst to the address that it bears, whatever ``pool`` is. Each burst is
+    measured once, and its samples are let go unless ``keep_samples`` is set.
     """
 
     def __init__(
@@ -47,94 +45,170 @@ class Monitor:
         verify: bool = False,
         claim: str | None = None,
         pool: int = 1,
+        ppm: float | None = None,
         false_alarms_per_day: float = 0.1,
+        keep_samples: bool = False,
     ) -> None:
-        self.alarms = Alarms(model, false_alarms_per_day=false_alarms_per_day)
-        self.devices: dict[str | None, Sighting] = {}  # None: unknown, and without an address
-        self.neighbours: OrderedDict[str, Sighting] = OrderedDict()
-        self.bursts = 0
-        self.poor_share = 0.0
-        self._model, self._claim, self._pool = model, claim, pool
+        if not 0 < false_alarms_per_day < math.inf:
+            raise RfprintError(
+                f"{false_alarms_per_day} false alarms a day is no budget; give a rate above 0"
+            )
+        model.judge(pool=pool, ppm=ppm)  # refuses bad options
+        self.alarms, self.census = Alarms(), Census()
+        self.devices, self.neighbours = self.census.devices, self.census.neighbours
+        self.bursts = self.poor_bursts = 0
+        self.began_s = self.now_s = 0.0  # the clock counts listening, in earlier streams too
+        self.on_transmission: Callable[[Transmission], None] | None = None
+        self._claim, self._pool, self._ppm = claim, pool, ppm
         self._verify = verify or claim is not None
-        self._transmissions = Transmissions(model)
-        model.claims(Bursts.from_rows([]), claim), model.judge(pool=pool)  # refuse bad options
-        self._pools = Pools(lambda assessed: self._judge(assessed, pool=pool), pool)
-        self._poor_reported = False
+        self._budget, self._keep_samples = false_alarms_per_day, keep_samples
+        self._poor_lately, self._poor_reported = 0.0, False
+        self._pools = Pools(self._pooled, pool)
+        self._start(model)
 
-    def push(self, bursts: Bursts) -> list[Verdict | Event]:
+    def _start(self, model: Model) -> None:
+        model.claims(Bursts.from_rows([]), self._claim)
+        self.model, self._family = model, family(model.front_end.signal)
+        self._verified_s: dict[str, float] = {}
+        self._proof_interval_s = 0.0 if self._family.repeats else _PROOF_INTERVAL_S
+        self.crystal = Crystal(model, self._ppm)
+        self.presence = Presence(self.census, model, self.crystal)
+        self.suspicion = Suspicion(model, self.crystal, self.presence, self.alarms, self._budget)
+        self._transmissions = Transmissions(self.crystal, repeated=self._family.repeats)
+
+    def push(self, bursts: Bursts) -> list[Report]:
         """The verdicts and events that these bursts complete."""
         if not len(bursts):
             return []
-        self.bursts += len(bursts)
-        singles = self._judge(assessed := self._model.assess(bursts), pool=1)
-        reports: list[Verdict | Event] = [*self._pools.push(assessed)] if self._pool > 1 else []
-        ends_s = ((bursts.position + bursts.length) / bursts.sample_rate).tolist()
-        heard = heard_in(bursts, self._against_addresses(assessed, singles))
-        for single, one, end_s in zip(singles, heard, ends_s, strict=True):
+        assessed, whole = self.model.assess(bursts), bursts if self._keep_samples else None
+        singles, heard = self._judged(assessed, whole)
+        if self.crystal.hear(heard, now_s=heard[-1].at_s):
+            singles, heard = self._judged(assessed, whole)
+        reports: list[Report] = [*self.suspicion.receiver_news()]
+        reports += self._pools.push(assessed) if self._pool > 1 else []
+        self.bursts += len(heard)
+        for single, one in zip(singles, heard, strict=True):
             if self._pool == 1:
                 reports.append(single)
-            self._note(one)
-            for transmission in self._transmissions.add(one, end_s=end_s):
+            self.poor_bursts += one.word == "poor"
+            closed = self._transmissions.add(one)
+            self.presence.note(one)
+            for transmission in closed:
                 reports += self._weigh(transmission)
         return reports
 
-    def advance(self, stream_s: float) -> list[Verdict | Event]:
+    def advance(self, stream_s: float) -> list[Report]:
         """Say that no burst is still to come that starts before this time."""
-        reports: list[Verdict | Event] = []
+        self.now_s = max(self.now_s, self.began_s + stream_s)
+        self.crystal.advance(self.now_s)
+        reports = self.close(stream_s)
+        return [*reports, *self.suspicion.advance(self.now_s), *self.presence.advance(self.now_s)]
+
+    def close(self, stream_s: float = math.inf) -> list[Report]:
+        """Report the pools and transmissions that nothing can join, by default all: at a break."""
+        reports: list[Report] = []
         if self._pools.waiting:
             waiting = self._pools.waiting.bursts
             late = waiting.position / waiting.sample_rate < stream_s - _LONGEST_POOL_S
             if late.any():
                 reports += self._pools.release(np.isin(waiting.sender, waiting.sender[late]))
-        for transmission in self._transmissions.close_before(stream_s):
+        for transmission in self._transmissions.close_before(self.began_s + stream_s):
             reports += self._weigh(transmission)
-        return reports + ([] if math.isinf(stream_s) else [*self.alarms.advance(stream_s)])
+        return reports
 
-    def flush(self) -> list[Verdict | Event]:
-        """Report the short pools and open transmissions, as at the end of the stream."""
-        return self.advance(math.inf)
+    def flush(self) -> list[Report]:
+        """Report all that still waits, as at the end of the stream."""
+        return [*self.close(), *self.suspicion.finish(), *self.presence.finish()]
 
-    def _judge(self, assessed: Assessed, *, pool: int) -> list[Verdict]:
-        claims = self._model.claims(assessed.bursts, self._claim) if self._verify else None
-        return self._model.judge(pool=pool)(assessed, claims)
+    def ignore(self, name: str) -> list[Event]:
+        """Take a stranger or a neighbour's address as harmless, for good."""
+        if name in self.census.ignored:
+            return []
+        self.census.ignored.add(name)
+        events = [notice("ignored", f"{name} is ignored from now on.", sender=name)]
+        if alarm := self.alarms.standing.get(("unknown", name)):
+            events.append(self.alarms.clear(alarm, f"The unknown sender {name} is ignored."))
+        return events
 
-    def _against_addresses(self, assessed: Assessed, singles: list[Verdict]) -> list[Verdict]:
-        """Each burst's verdict as ``verify`` gives it, or as ``identify`` if it has no address."""
-        claims, held = self._model.claims(assessed.bursts, self._claim), list(singles)
-        again = np.flatnonzero((claims != "") != self._verify)
-        others = self._model.judge()(assessed[again], None if self._verify else claims[again])
-        for index, verdict in zip(again, others, strict=True):
-            held[index] = verdict
-        return held
+    def take(self, model: Model) -> list[Report]:
+        """Go on with another model of the same signal."""
+        model.claims(Bursts.from_rows([]), self._claim)
+        reports, ppm, tracks = self.close(), self.crystal.ppm, self.suspicion.tracks
+        self._start(model)
+        self.crystal.resume(ppm)
+        for key, old in tracks.items():
+            if track := self.suspicion.track(*key):
+                track.restore(old.stored())
+        for alarm in list(self.alarms.standing.values()):
+            if alarm.kind == "mismatch" and alarm.subject not in model.devices:
+                reports.append(self.alarms.clear(alarm, f"{alarm.subject} is no longer enrolled."))
+        return reports
 
-    def _note(self, heard: Heard) -> None:
-        verdict = heard.verdict
-        latest = Sighting(1, heard.stream_s, verdict.snr_db, verdict.verdict)
-        if verdict.verdict == "unclaimed" and verdict.sender:
-            earlier = self.neighbours.pop(verdict.sender, None)
-            self.neighbours[verdict.sender] = latest
-            if len(self.neighbours) > _LISTED_NEIGHBOURS:
-                self.neighbours.popitem(last=False)
+    def _pooled(self, assessed: Assessed) -> list[Verdict]:
+        claims = self.model.claims(assessed.bursts, self._claim) if self._verify else None
+        judge = self.model.judge(
+            pool=self._pool, ppm=self.crystal.ppm, in_doubt=self.crystal.in_doubt
+        )
+        return judge(assessed, claims)
+
+    def _judged(
+        self, assessed: Assessed, whole: Bursts | None
+    ) -> tuple[list[Verdict], list[Heard]]:
+        """The verdicts to report, and each burst as held to its address, or else as named."""
+        claims = self.model.claims(assessed.bursts, self._claim)
+        firm, singles = self._singly(assessed, claims if self._verify else None)
+        owners = {name: self.model.owner(name) or "" for name in set(claims)}
+        devices = [owners[name] for name in claims]
+        held, words = list(firm), [each.verdict for each in singles]
+        if self._verify:  # under a stranger's address, a fingerprint may still be a device's own
+            family = self._family
+            named = {name for name in owners if not family.addressed or family.rotates(name)}
+            again = [at for at, name in enumerate(claims) if name in named and not devices[at]]
         else:
-            name = verdict.claimed or (
-                verdict.best if verdict.verdict in ("known", "unproven") else None
-            )
-            earlier = self.devices.get(name)
-            self.devices[name] = latest
-        latest.bursts += earlier.bursts if earlier else 0
+            again = list(self._to_verify(devices, firm, words))
+        if again:
+            others = self._singly(assessed[again], None if self._verify else claims[again])
+            for at, verdict, shown in zip(again, *others, strict=True):
+                held[at], words[at] = verdict, shown.verdict
+        return singles, heard_in(assessed, devices, held, words, began_s=self.began_s, whole=whole)
 
-    def _weigh(self, heard: Heard) -> list[Event]:
-        poor = heard.verdict.verdict == "poor"
-        events = [] if poor else self.alarms.add(heard)
-        if heard.verdict.verdict != "unclaimed":
-            self.poor_share += (poor - self.poor_share) / _POOR_MEMORY
-        if self.poor_share > _POOR_HIGH and not self._poor_reported:
+    def _to_verify(
+        self, devices: list[str], named: list[Verdict], words: list[str]
+    ) -> Iterator[int]:
+        """A burst that is named as it claims fits as it claims, so of a flood few need prove it."""
+        for at, (device, verdict) in enumerate(zip(devices, named, strict=True)):
+            fits = verdict.best == device and verdict.verdict in ("known", "unproven")
+            start_s = verdict.start_s or 0.0
+            if fits and 0 < start_s - self._verified_s.get(device, -1.0) < self._proof_interval_s:
+                words[at] = FITS
+            elif device:
+                self._verified_s[device] = start_s
+                yield at
+
+    def _singly(
+        self, assessed: Assessed, claims: Array | None
+    ) -> tuple[list[Verdict], list[Verdict]]:
+        """Each burst's verdict as if the receiver's crystal were known, and as it is reported."""
+        firm = self.model.judge(ppm=self.crystal.ppm)(assessed, claims)
+        if self.crystal.in_doubt and any(v.verdict in ("unknown", "mismatch") for v in firm):
+            return firm, self.model.judge(ppm=self.crystal.ppm, in_doubt=True)(assessed, claims)
+        return firm, firm
+
+    def _weigh(self, transmission: Transmission) -> Iterable[Event]:
+        heard = transmission.typical
+        poor = heard.word == "poor"
+        events = [] if poor else self.suspicion.add(transmission)
+        events += self.presence.add(transmission)
+        if self.on_transmission and not poor:
+            self.on_transmission(transmission)
+        if heard.device or not (heard.verdict.sender or self._family.addressed):
+            self._poor_lately += (poor - self._poor_lately) / _POOR_MEMORY
+        if self._poor_lately > _POOR_HIGH and not self._poor_reported:
             self._poor_reported = True
-            message = (
-                "Most bursts are too poor to judge; check the antenna, the gain and for noise."
-            )
-            events.append(health("poor", message, share=self.poor_share))
-        elif self.poor_share < _POOR_LOW and self._poor_reported:
+            message = f"Most bursts are too poor to judge. Of the latest, {heard.verdict.reason}."
+            events.append(health("poor", message, share=self._poor_lately))
+        elif self._poor_lately < _POOR_LOW and self._poor_reported:
             self._poor_reported = False
-            events.append(health("recovered", "Bursts can be judged again.", share=self.poor_share))
+            message = "Bursts can be judged again."
+            events.append(health("recovered", message, fault="poor", share=self._poor_lately))
         return events

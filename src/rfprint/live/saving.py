@@ -26,8 +26,8 @@ def save_alarm(folder: Path, event: Event, bursts: Bursts, *, limit_bytes: float
         raise RfprintError(f"{folder}: cannot be read ({error.strerror}); check it") from error
     if held + bursts.samples.nbytes + _BYTES_A_BURST * (len(bursts) + 1) > limit_bytes:
         raise RfprintError(f"{folder}: has reached its size limit; empty it or raise --save-limit")
-    device = event.details["device"]
-    who = "posing-as-" + re.sub(r"[^\w.-]", "_", device)[:48] if device else "unknown"
+    victim = event.details["device"] or event.details.get("ssid")
+    who = "posing-as-" + re.sub(r"[^\w.-]", "_", victim)[:48] if victim else "unknown"
     name = f"{who}-{datetime.fromtimestamp(event.time_s, UTC):%Y%m%dT%H%M%SZ}"
     places = (folder / (f"{name}-{number}" if number > 1 else name) for number in count(1))
     place = next(each for each in places if not each.exists())

@@ -2,51 +2,54 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterator
+
 from rfprint.dataset.labels import PACKAGE_GAP_S
-from rfprint.live.evidence import Heard, as_bursts
-from rfprint.model import Model
-from rfprint.signals import family
+from rfprint.live.crystal import Crystal
+from rfprint.live.evidence import Heard, Transmission
 
 _LONGEST_S = 5.0
 _KEPT_REPEATS = 16
 _LEAST_SHARE = 0.25
+_CHANNEL_HZ = 100e3  # bursts this far apart may be on the air at once, and are two radios'
 
 
 class Transmissions:
-    """Gives one burst to stand for each run of repeats by one radio.
+    """Gathers each run of repeats. Where packets are not ``repeated``, each stands for itself."""
 
-    In a family that does not repeat its packets, each stands for itself.
-    """
+    def __init__(self, crystal: Crystal, *, repeated: bool) -> None:
+        self._crystal, self._repeated = crystal, repeated
+        self._open: dict[Hashable, _Run] = {}
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._open: dict[str | None, _Run] = {}
-
-    def add(self, heard: Heard, *, end_s: float) -> list[Heard]:
-        if not family(self._model.front_end.signal).repeats:
-            return [heard]
-        closed = self.close_before(heard.stream_s)
-        self._open.setdefault(heard.verdict.sender, _Run(heard.stream_s)).add(heard, end_s)
+    def add(self, heard: Heard) -> list[Transmission]:
+        if not self._repeated:
+            return [Transmission(heard, (heard,))]
+        closed, verdict = self.close_before(heard.at_s), heard.verdict
+        channel = (verdict.carrier_hz + _CHANNEL_HZ / 2) // _CHANNEL_HZ
+        who = heard.device or verdict.sender or (heard.kind, verdict.best, str(channel))
+        self._open.setdefault(who, _Run(heard.at_s)).add(heard)
         return closed
 
-    def close_before(self, stream_s: float) -> list[Heard]:
+    def close_before(self, at_s: float) -> list[Transmission]:
         """End the runs that a burst starting at this time could not join."""
         over = [
-            sender
-            for sender, run in self._open.items()
-            if stream_s > min(run.end_s + PACKAGE_GAP_S, run.start_s + _LONGEST_S)
+            who
+            for who, run in self._open.items()
+            if at_s > min(run.end_s + PACKAGE_GAP_S, run.start_s + _LONGEST_S)
         ]
-        return [each for sender in over for each in self._typical(self._open.pop(sender).repeats)]
+        return [each for who in over for each in self._by_radio(self._open.pop(who).repeats)]
 
-    def _typical(self, repeats: list[Heard]) -> list[Heard]:
-        """The middling burst of each radio that had a fair share of the run."""
-        groups = [repeats]
-        if len(repeats) > 1 and any(each.suspect for each in repeats):
-            bursts = as_bursts(repeats, self._model.front_end)
-            pools = self._model.identify(bursts, pool=len(repeats))
-            least = min(_LEAST_SHARE * len(repeats), max(pool.bursts for pool in pools))
-            groups = [[repeats[i] for i in pool.members] for pool in pools if pool.bursts >= least]
-        return [sorted(group, key=lambda e: e.verdict.p_value)[len(group) // 2] for group in groups]
+    def _by_radio(self, run: list[Heard]) -> Iterator[Transmission]:
+        """One for each radio that had a fair share of the bursts that could be judged."""
+        sound = [each for each in run if each.word != "poor"]
+        groups = [sound or run]
+        if len(sound) > 1 and any(each.suspect for each in sound):
+            pools = self._crystal.pooled(sound, None)
+            least = min(_LEAST_SHARE * len(sound), max(pool.bursts for pool in pools))
+            groups = [[sound[i] for i in pool.members] for pool in pools if pool.bursts >= least]
+        for group in groups:
+            typical = sorted(group, key=lambda each: each.verdict.p_value)[len(group) // 2]
+            yield Transmission(typical, group, alone=2 * len(group) > len(run))
 
 
 class _Run:
@@ -57,10 +60,10 @@ class _Run:
         self.repeats: list[Heard] = []
         self._count, self._stride = 0, 1
 
-    def add(self, heard: Heard, end_s: float) -> None:
+    def add(self, heard: Heard) -> None:
         if self._count % self._stride == 0:
             self.repeats.append(heard)
         if len(self.repeats) > _KEPT_REPEATS:
             self.repeats, self._stride = self.repeats[::2], 2 * self._stride
         self._count += 1
-        self.end_s = end_s
+        self.end_s = max(self.end_s, heard.at_s + heard.duration_s)

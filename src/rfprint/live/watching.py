@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,17 +18,15 @@ from rfprint.io import Capture
 from rfprint.io.sources import Source, open_source
 from rfprint.live.finding import Finder, Turn
 from rfprint.live.labelling import Labeller
-from rfprint.live.monitor import Monitor
+from rfprint.live.monitor import Monitor, Report
 from rfprint.live.saving import save_alarm
-from rfprint.model import Model, Verdict
+from rfprint.model import Model
 from rfprint.receiver import stream_bursts
 from rfprint.signals import family
 from rfprint.support.errors import RfprintError
 from rfprint.support.events import Event, health
 from rfprint.support.files import PathLike
 from rfprint.support.threads import one_blas_thread
-
-Report = Verdict | Event
 
 _STATUS_INTERVAL_S = 60.0
 _DETECTOR_LAG_S = 0.5  # beyond the last burst's own length
@@ -43,6 +40,7 @@ def watch(
     verify: bool = False,
     claim: str | None = None,
     pool: int = 1,
+    ppm: float | None = None,
     false_alarms_per_day: float = 0.1,
     save: PathLike | None = None,
     save_limit_bytes: float = 100e6,
@@ -69,7 +67,9 @@ def watch(
         verify=verify or bool(labeller.labels),
         claim=claim,
         pool=pool,
+        ppm=ppm,
         false_alarms_per_day=false_alarms_per_day,
+        keep_samples=bool(save),
     )
     if not opened.capture:
         _warm_up(model, front_end, opened)
@@ -127,6 +127,7 @@ class Watch:
                 yield reports
         yield [
             *self._judged(turn),
+            *self._saved(self.monitor.flush()),
             *self._labeller.missed(final=True),
             self._status("ended", "Ended"),
         ]
@@ -137,7 +138,8 @@ class Watch:
             "samples": self.position,
             "stream_s": self.position / self.source.sample_rate,
             "bursts": self.monitor.bursts,
-            "poor_share": self.monitor.poor_share,
+            "poor_share": self.monitor.poor_bursts / max(self.monitor.bursts, 1),
+            "receiver_ppm": self.monitor.crystal.ppm,
             "dropped_samples": self.source.feed.dropped_samples,
             "dropped_blocks": self.source.feed.dropped_blocks,
             "alarms": len(self.monitor.alarms.standing),
@@ -162,7 +164,7 @@ class Watch:
             reports += self._saved(self.monitor.push(bursts))
         self._labeller.forget_before(self._settled_s())
         if turn.broken and self._labeller.first_held is None:
-            reports += self._saved(self.monitor.flush())
+            reports += self._saved(self.monitor.close())
         reports += self._saved(self.monitor.advance(self._settled_s()))
         return reports
 
@@ -175,14 +177,12 @@ class Watch:
     def _saved(self, reports: list[Report]) -> Iterator[Report]:
         for report in reports:
             if self._save and isinstance(report, Event) and report.event == "alarm":
-                bursts = self.monitor.alarms.standing[report.details["device"]].bursts
+                bursts = self.monitor.alarms.bursts.pop(report.details["alarm"])
                 try:
                     path = save_alarm(
                         self._save, report, bursts, limit_bytes=self._save_limit_bytes
                     )
-                    report = dataclasses.replace(
-                        report, details={**report.details, "saved": str(path)}
-                    )
+                    report = report.with_details(saved=str(path))
                 except RfprintError as error:  # a full disk must not end the watch
                     yield health("not_saved", str(error))
             yield report

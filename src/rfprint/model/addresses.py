@@ -22,6 +22,16 @@ def owners_of(bursts: Bursts) -> dict[str, str]:
     return owners
 
 
+def announcers_of(bursts: Bursts, earlier: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Each network's name, and the devices that announce it here or did ``earlier``."""
+    pairs = {(ssid, device) for ssid, devices in earlier.items() for device in devices}
+    ssids: dict[str, list[str]] = {}
+    for ssid, device in sorted(pairs | set(zip(bursts.ssid, bursts.device, strict=True))):
+        if ssid:
+            ssids.setdefault(ssid, []).append(device)
+    return ssids
+
+
 def require_own_addresses(bursts: Bursts, owners: dict[str, str]) -> None:
     """Refuse a session most of whose addresses are another enrolled device's."""
     bursts = bursts[bursts.sender != ""]

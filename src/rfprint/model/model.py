@@ -6,7 +6,7 @@ import copy
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +21,7 @@ from rfprint.methods import make_method, restore_method
 from rfprint.methods.base import Method
 from rfprint.methods.physical import Physical
 from rfprint.model import schema
-from rfprint.model.addresses import owners_of, require_own_addresses
+from rfprint.model.addresses import announcers_of, owners_of, require_own_addresses
 from rfprint.model.assessed import Assessed
 from rfprint.model.claims import weigh_claims
 from rfprint.model.description import describe
@@ -103,6 +103,7 @@ def train(
         false_rejection_rate=false_rejection_rate,
         false_acceptance_rate=false_acceptance_rate,
         senders=owners_of(bursts),
+        ssids=announcers_of(bursts, {}),
         simulated=bool(bursts.simulated.any()),
     )
 
@@ -122,6 +123,7 @@ class Model:
     false_rejection_rate: float
     false_acceptance_rate: float = 0.05
     senders: dict[str, str]  # the device that each enrolled address belongs to
+    ssids: dict[str, list[str]] = field(default_factory=dict)  # who announces each network
     simulated: bool
 
     def __post_init__(self) -> None:
@@ -230,6 +232,7 @@ class Model:
             roster = self.roster.enrolled(bursts, estimates, priors, force=force)
         self._take(roster)
         self.senders = owners_of(bursts) | self.senders
+        self.ssids = announcers_of(bursts, self.ssids)
         self.simulated |= bool(bursts.simulated.any())
 
     def forget(self, device: str, *, session: str | None = None) -> None:
@@ -246,6 +249,18 @@ class Model:
             raise RfprintError(f"{device!r} has no other sound session; forget the device instead")
         self._take(roster)
         self.senders = {key: name for key, name in self.senders.items() if name in roster.devices}
+        left = {
+            ssid: [name for name in names if name in roster.devices]
+            for ssid, names in self.ssids.items()
+        }
+        self.ssids = {ssid: names for ssid, names in left.items() if names}
+
+    def add_address(self, device: str, address: str) -> None:
+        """Let a device bear a further address, as a sensor does after a change of battery."""
+        device, owner = self._enrolled_name(device), self.owner(address)
+        if not address or owner not in (None, device):
+            raise RfprintError(f"{address!r} is {f'that of {owner!r}' if owner else 'no address'}")
+        self.senders = self.senders | {address: device}
 
     def estimates(self, bursts: Heard) -> Estimates:
         """Each burst's value of each feature that :meth:`describe` lists."""

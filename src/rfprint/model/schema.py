@@ -24,6 +24,7 @@ MODEL = {
     "false_rejection_rate": "false_rejection_rate",
     "false_acceptance_rate": "false_acceptance_rate",
     "addresses": "senders",
+    "ssids": "ssids",
     "simulated": "simulated",
 }
 FEATURE = {

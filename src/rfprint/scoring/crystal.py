@@ -14,7 +14,7 @@ from rfprint.support.arrays import Array, group_members
 
 RECEIVER_SPREAD_PPM = 20.0  # between two receivers
 MOST_PPM = 150.0  # of the cheapest dongles
-_LEAST_DEVICES = 3  # fewer could explain themselves away
+LEAST_DEVICES = 3  # fewer could explain themselves away
 _AGREEMENT, _SIGNIFICANCE = 3.0, 2.5  # in standard deviations
 
 
@@ -25,17 +25,17 @@ def common_ppm(offsets_ppm: Array, errors_ppm: Array) -> float | None:
     """
     known = np.abs(offsets_ppm) <= MOST_PPM
     offsets_ppm, errors_ppm = offsets_ppm[known], errors_ppm[known]
-    if len(offsets_ppm) < _LEAST_DEVICES:
+    if len(offsets_ppm) < LEAST_DEVICES:
         return None
     weights = errors_ppm**-2.0
     middle = np.quantile(offsets_ppm, 0.5, weights=weights, method="inverted_cdf")
     agree = np.abs(offsets_ppm - middle) <= _AGREEMENT * np.hypot(errors_ppm, errors_ppm.min())
-    if agree.sum() < max(_LEAST_DEVICES, (len(agree) + 1) / 2):
+    if agree.sum() < max(LEAST_DEVICES, (len(agree) + 1) / 2):
         return None
     ppm = float(np.average(offsets_ppm[agree], weights=weights[agree]))
     # One steady device among restless ones must not decide alone, so the error is the third best.
-    error = np.sort(errors_ppm[agree])[_LEAST_DEVICES - 1] / np.sqrt(_LEAST_DEVICES)
-    error = max(error * (_LEAST_DEVICES / agree.sum()) ** 0.5, weights[agree].sum() ** -0.5)
+    error = np.sort(errors_ppm[agree])[LEAST_DEVICES - 1] / np.sqrt(LEAST_DEVICES)
+    error = max(error * (LEAST_DEVICES / agree.sum()) ** 0.5, weights[agree].sum() ** -0.5)
     return ppm if abs(ppm) > _SIGNIFICANCE * error else 0.0
 
 

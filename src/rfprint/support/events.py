@@ -1,5 +1,6 @@
 """What a watch reports besides verdicts."""
 
+import dataclasses
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Event:
-    """An ``alarm``, its end (``cleared``), or news of the stream's ``health``."""
+    """An ``alarm``, which is ``acknowledged`` or ``cleared``; a ``notice``; news of ``health``."""
 
     event: str
     kind: str
@@ -17,11 +18,18 @@ class Event:
     details: Mapping[str, Any] = field(default_factory=dict)
     time_s: float = field(default_factory=time.time)  # Unix time at which it was raised
 
+    def with_details(self, **details: Any) -> "Event":
+        return dataclasses.replace(self, details={**details, **self.details})
+
     def to_dict(self) -> dict[str, Any]:
         """The line that ``--json`` prints."""
         moment = datetime.fromtimestamp(self.time_s, UTC).isoformat(timespec="milliseconds")
         head = {"event": self.event, "kind": self.kind, "time": moment}
         return {**head, "message": self.message, **self.details}
+
+
+def notice(kind: str, message: str, **details: Any) -> Event:
+    return Event("notice", kind, message, details)
 
 
 def health(kind: str, message: str, **details: Any) -> Event:

@@ -23,6 +23,14 @@ def parse_hz(value: str | float) -> float:
     return round(hertz, 6)
 
 
+def format_duration(seconds: float) -> str:
+    """Write a span of time in the largest unit of which it has two: ``90 s``, ``3 h``."""
+    for scale, unit in ((86_400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * scale:
+            return f"{seconds / scale:.0f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+
+
 def format_si(value: float, unit: str) -> str:
     """Write a quantity with its prefix: ``format_si(2.4e6, "S/s")`` is ``2.4 MS/s``."""
     for scale, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
