@@ -1,11 +1,14 @@
 """The Wi-Fi search against a lag-16 correlation in SciPy, and the cost of a frame."""
 
+import zlib
+
 import numpy as np
 from scipy import ndimage
 
 from benchmarks.harness import Row, race
 from rfprint.bursts import Bursts
 from rfprint.signals import wifi
+from rfprint.signals.sampling import Sampler
 from rfprint.signals.wifi import coding, transmit
 
 RATE = 20e6
@@ -13,8 +16,9 @@ SENDER = "02:00:00:00:00:01"
 BLOCK = 2**20
 
 
-def find(samples):
+def find(samples, sampler=None):
     detector = wifi.detector(RATE)
+    detector.sampler = sampler
     found = [detector.push(samples[at : at + BLOCK]) for at in range(0, len(samples), BLOCK)]
     return Bursts.concatenate([*found, detector.flush()])
 
@@ -44,6 +48,22 @@ def channel(rng, *, samples, frames):
     return stream, starts
 
 
+def saturated(rng, *, samples):
+    """1,500-octet frames at 54 Mb/s from four senders, each acknowledged, with no time to spare."""
+    ack = b"\xd4\0\0\0" + bytes(6)
+    ack = np.frombuffer(ack + zlib.crc32(ack).to_bytes(4, "little"), np.uint8)
+    round_of_all = []
+    for sender in range(4):
+        payload = rng.integers(0, 256, (1, 1472), np.uint8)
+        data = transmit.data_frames(f"02:00:00:00:00:0{sender}", payload)[0]
+        round_of_all += [transmit.modulate(data, mbps=54), np.zeros(320)]
+        round_of_all += [transmit.modulate(ack, mbps=24), np.zeros(680)]
+    once = np.concatenate(round_of_all).astype(np.complex64)
+    stream = np.tile(once, rounds := samples // len(once))
+    stream += (rng.standard_normal(2 * len(stream), np.float32) * 0.0224).view(np.complex64)
+    return stream, 8 * rounds
+
+
 def run():
     rng = np.random.default_rng(0)
     sparse, starts = channel(rng, samples=2**20, frames=10)
@@ -58,11 +78,23 @@ def run():
     yield Row("Wi-Fi search through idle samples, against SciPy", peer / ours, "x", 4, detail)
 
     busy, starts = channel(rng, samples=10**7, frames=1000)
-    assert list(find(busy).sender) == [SENDER] * len(starts)
+    found = find(busy)
+    assert list(found.sender) == [SENDER] * len(starts)
+    assert (found.measured["image_i_variance"] > 0).all()
     (seconds,) = race(lambda: find(busy))
     yield Row(
-        "Wi-Fi detection and sender decoding, per frame",
+        "Wi-Fi detection, decoding and the whole-frame fit, per frame",
         seconds / len(starts) * 1e6,
         "µs",
         detail=f"simulated, 2,000 frames a second: {len(busy) / RATE / seconds:.1f}x real time",
     )
+
+    full, count = saturated(rng, samples=10**7)
+    sampler = Sampler(100)
+    assert len(find(full, sampler)) + sampler.skipped.total() == count
+    whole, sampled = race(lambda: find(full), lambda: find(full, Sampler(100)))
+    detail = f"simulated, {count / len(full) * RATE:,.0f} frames a second"
+    what = "Wi-Fi detection on a saturated channel"
+    yield Row(f"{what}, measured whole", len(full) / RATE / whole, "x real time", detail=detail)
+    what += ", 100 frames a second of each sender"
+    yield Row(what, len(full) / RATE / sampled, "x real time", 1, detail)

@@ -41,7 +41,7 @@ def test_a_sound_capture(recording, samples, tmp_path):
     assert described["samples"] == len(samples)
     assert len(described["bursts"]) == 12
     for burst, truth in zip(described["bursts"], recording.truth, strict=True):
-        assert list(burst) == ["start", "length", "snr_db", "carrier_hz", "sender"]
+        assert list(burst) == ["start", "length", "snr_db", "carrier_hz", "sender", "ssid", "mode"]
         assert burst["start"] == pytest.approx(truth.start, abs=8)
         assert burst["snr_db"] == pytest.approx(25, abs=3)
 
@@ -86,7 +86,9 @@ def test_a_wrong_sample_type_is_named(true, samples, tmp_path):
 
 def test_a_wrong_type_or_rate_makes_a_capture_unfit(samples, tmp_path):
     path = saved(tmp_path, samples[: len(samples) // 2 * 2])
-    wrong_type, wrong_rate = inspect(path, rate="40M", format="cs8"), inspect(path, rate="20M")
+    wrong_type, wrong_rate = inspect(path, rate="40M", format="cs8"), inspect(path, rate="25M")
+    # At half the rate the frames are those of a 10 MHz channel, which may be what they are.
+    assert "--rate 40M" in problems(inspect(path, rate="20M"))["signal"]
     assert "--format cs16" in problems(wrong_type)["type"]
     assert "--rate 40M" in problems(wrong_rate)["rate"]
     assert not (wrong_type.fit or wrong_rate.fit)

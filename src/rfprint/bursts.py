@@ -80,6 +80,7 @@ COLUMNS: dict[str, tuple[Any, Any]] = {
     "file": (object, ""),
     "position": (np.int64, 0),
     "time_s": (np.float64, np.nan),
+    "swapped": (np.bool_, False),
     "tabular": (np.bool_, False),
     "simulated": (np.bool_, False),
 }
@@ -124,6 +125,7 @@ class Bursts:
     file: Array
     position: Array  # the burst's first sample in `file`, or its row in a table
     time_s: Array  # Unix time of recording
+    swapped: Array  # the capture had I and Q exchanged; the row and its carrier have them put back
     tabular: Array  # a table's row: cut by someone else, with content stated to be fixed
     simulated: Array
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from rfprint.bursts import Bursts, FrontEnd
 from rfprint.io import Capture, require_rate
 from rfprint.io.blocks import Block, Break, capture_blocks
 from rfprint.signals import FALLBACK, Detector, families, family
+from rfprint.signals.sampling import Sampler
 from rfprint.support.errors import RfprintError, naming
 from rfprint.support.progress import Advance, log
 
@@ -23,18 +25,31 @@ class Receiver:
     """Runs a family's detector over one stream. No burst or noise floor spans a break in it."""
 
     def __init__(
-        self, name: str, sample_rate: float, front_end: FrontEnd, *, simulated: bool = False
+        self,
+        name: str,
+        sample_rate: float,
+        front_end: FrontEnd,
+        *,
+        simulated: bool = False,
+        sampler: Sampler | None = None,
     ) -> None:
+        """A detector that can sample leaves out, and counts, the frames that ``sampler`` skips."""
         self.family = family(front_end.signal)
         self.position = 0  # of the next sample, lost ones counted
         self.lost_samples = self.lost_bursts = 0  # not finite, and touched by those
         self._lost_stretches = np.empty(0, np.int64)
         self._name, self._rate, self._simulated = name, sample_rate, simulated
-        self._front_end = front_end
+        self._front_end, self._sampler = front_end, sampler
         self._began: int | None = None  # the detector's first sample
         self._origin_s = self._center_frequency = np.nan
         with naming(name):
-            self._detector: Detector = self.family.detector(sample_rate, front_end)
+            self._detector = self._new_detector()
+
+    def _new_detector(self) -> Detector:
+        detector = self.family.detector(self._rate, self._front_end)
+        if hasattr(detector, "sampler"):
+            detector.sampler = self._sampler
+        return detector
 
     @property
     def idle(self) -> bool:
@@ -47,7 +62,7 @@ class Receiver:
         with naming(self._name):
             if not self.idle and (isinstance(item, Break) or item.position != self.position):
                 found.append(self._located(self._detector.flush()))
-                self._detector = self.family.detector(self._rate, self._front_end)
+                self._detector = self._new_detector()
                 self._began = None
             if isinstance(item, Block):
                 self._began = item.position if self.idle else self._began
@@ -63,6 +78,8 @@ class Receiver:
     def _located(self, bursts: Bursts) -> Bursts:
         if not len(bursts):
             return bursts
+        for remark in self.family.remarks(bursts):
+            _say_once(remark)
         position = bursts.position + (self._began or 0)
         bursts = bursts.replace(
             position=position,
@@ -81,6 +98,11 @@ class Receiver:
         before, through = np.searchsorted(self._lost_stretches, edges)
         self.lost_bursts += int((through > before).sum())
         return bursts[through == before]
+
+
+@lru_cache(maxsize=256)
+def _say_once(remark: str) -> None:
+    log.info("%s", remark)
 
 
 def stream_bursts(

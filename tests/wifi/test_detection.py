@@ -211,7 +211,7 @@ def test_has_preambles(rng):
 
 
 def test_unfit_settings_are_refused():
-    with pytest.raises(RfprintError, match=r"10 MS/s cannot hold a 20 MHz.*rate="):
-        wifi.detector(10e6)
+    with pytest.raises(RfprintError, match=r"2 MS/s cannot hold a Wi-Fi.*rate="):
+        wifi.detector(2e6)
     with pytest.raises(RfprintError, match="correlation"):
         wifi.calibrate([], FrontEnd(detector="energy"))

@@ -82,7 +82,7 @@ def test_added_noise_keeps_known_columns_and_renews_the_rest(rng):
 
 
 def test_unknown_and_low_rates_are_refused():
-    for rate, cause in ((np.nan, "unknown"), (5e6, "cannot hold")):
+    for rate, cause in ((np.nan, "unknown"), (2e6, "cannot hold")):
         with pytest.raises(RfprintError, match=cause):
             wifi.synchronize(Bursts.from_rows([wifi.ideal_preamble()], sample_rate=rate))
 

@@ -88,17 +88,22 @@ def _show_capture(found: "Inspection", *, list_all: bool) -> None:
         "signal": found.signal,
         "bursts": f"{len(bursts):,}",
     }
+    # What only some families' bursts bear is shown only where there is any.
+    borne = [name for name in ("mode", "ssid") if any(getattr(each, name) for each in bursts)]
+    if "ssid" in borne:
+        facts["SSIDs"] = ", ".join(dict.fromkeys(each.ssid for each in bursts if each.ssid))
     print_facts(facts, title=str(found.path))
     if listed := bursts if list_all else bursts[:_LISTED]:
         rows = [
             (
                 *(index, each.start, each.length, number(each.snr_db)),
                 *(number(each.carrier_hz and each.carrier_hz / 1e3), each.sender),
+                *(getattr(each, name) for name in borne),
             )
             for index, each in enumerate(listed)
         ]
         title = f"The first {_LISTED} (--all lists each)" if len(listed) < len(bursts) else None
-        headers = [">burst", ">start", ">length", ">SNR dB", ">carrier kHz", "sender"]
+        headers = [">burst", ">start", ">length", ">SNR dB", ">carrier kHz", "sender", *borne]
         print_table(headers, rows, title=title)
     print_table(["", ""], [(verdict_cell(each.level), each.message) for each in found.findings])
     say("Fit to use." if found.fit else "Not fit to use as it is.")

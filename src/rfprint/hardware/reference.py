@@ -81,10 +81,12 @@ class ReceiverImage:
         _follow_receiver(fit.values, fit.coupling, self._state)
 
 
-def fit_reference(blocks: Blocks, *, carrier_hz: Array, rate: Array | float) -> Fit:
+def fit_reference(
+    blocks: Blocks, *, carrier_hz: Array, rate: Array | float, modulator: bool = True
+) -> Fit:
     """Fit each burst. ``carrier_hz`` is what was removed, and ``rate`` that of the blocks.
 
-    What the ideal cannot show, such as the image of a real signal, is for the caller to forget.
+    ``modulator=False`` leaves image and amplifier out, for a signal that cannot show them.
     """
     size = blocks.ideal.shape[1]
     taper = np.ones(size) if blocks.taper is None else blocks.taper
@@ -96,11 +98,14 @@ def fit_reference(blocks: Blocks, *, carrier_hz: Array, rate: Array | float) -> 
         -4j * np.pi * np.repeat(carrier, blocks.counts) * blocks.instants
     )
     steady = scipy.fft.fft(taper, norm="forward").astype(np.complex64)
+    cubic = _cubic(blocks.ideal) if modulator else blocks.ideal[:0]
     _fit_bursts(
-        blocks.received, blocks.ideal, _cubic(blocks.ideal), steady, mirror,
+        blocks.received, blocks.ideal, cubic, steady, mirror,
         blocks.instants.astype(float), blocks.counts, float(np.mean(taper**4)),
         fit.values, fit.coupling,
     )  # fmt: skip
+    if not modulator:
+        fit.forget(slice(None), "image_i", "image_q", "cubic_i", "cubic_q")
     hertz = np.reshape(rate, (-1, 1)) / (2 * np.pi)
     fit.values[:, _AT_SHIFT] *= hertz ** np.array([1, 2])
     fit.values[~np.isfinite(fit.values).all(-1)] = 0
@@ -166,7 +171,7 @@ def _fit_burst(
 ) -> complex:
     count, size = ideal.shape
     ideal, times = ideal.copy(), instants - instants.mean()
-    signals = np.empty((_MODEL + 1, count, size), np.complex64)
+    signals = np.zeros((_MODEL + 1, count, size), np.complex64)
     phases, clock = _rough_phases(received, ideal), 0.0
     for _ in range(5):
         channel, power = _fit_channel(received, ideal, times * clock, phases, signals)
@@ -291,9 +296,10 @@ def _fill_terms(
                 signals[:, block, k] = 0
                 continue
             opposite, signed = size - k if k else 0, k if k < size // 2 else k - size
-            signals[_IMAGE, block, k] = channel[k] * ideal[block, opposite].conjugate()
             signals[_LEAKAGE, block, k] = channel[k] * steady[k]
-            signals[_CUBIC, block, k] = channel[k] * cubic[block, k]
+            if len(cubic):
+                signals[_IMAGE, block, k] = channel[k] * ideal[block, opposite].conjugate()
+                signals[_CUBIC, block, k] = channel[k] * cubic[block, k]
             signals[_CLOCK, block, k] = model[block, k] * np.complex64(1j * slope * signed)
             signals[_RECEIVER, block, k] = model[block, opposite].conjugate() * turned
 
@@ -305,26 +311,32 @@ def _remove_wobble(ideal: Array, channel: Array, signals: Array) -> None:
     Where it met a peak of the signal, it would pass for the amplifier's shift of phase.
     """
     count, size = ideal.shape
-    shapes = np.empty((3, size), np.complex64)
+    above, below = np.empty(size, np.complex64), np.empty(size, np.complex64)
+    wrapped = np.empty(size + 2, np.complex64)
     for block in range(count):
-        known = ideal[block]
+        known, model = ideal[block], signals[_MODEL, block]
+        wrapped[0], wrapped[size + 1] = known[size - 1], known[0]
         for k in range(size):
-            gain = channel[k] if known[k] else np.complex64(0)
-            shapes[0, k] = gain * known[k]
-            shapes[1, k], shapes[2, k] = gain * known[k - 1], gain * known[k + 1 - size]
-        _remove(shapes[0], shapes[1:])
-        _remove(shapes[1], shapes[2:])
-        for shape in shapes[1:]:
-            _remove(shape, signals[:_MODEL, block])
+            wrapped[k + 1] = known[k]
+        for k in range(size):
+            gain = channel[k] * np.float32((known[k].real != 0) | (known[k].imag != 0))
+            above[k], below[k] = gain * wrapped[k], gain * wrapped[k + 2]
+        energy = _dot(model, model).real
+        _remove(model, energy, above)
+        _remove(model, energy, below)
+        above_energy = _dot(above, above).real
+        _remove(above, above_energy, below)
+        below_energy = _dot(below, below).real
+        for term in range(_MODEL):
+            _remove(above, above_energy, signals[term, block])
+            _remove(below, below_energy, signals[term, block])
 
 
 @kernel
-def _remove(shape: Array, rows: Array) -> None:
-    energy = _dot(shape, shape).real + 1e-30
-    for row in range(len(rows)):
-        share = np.complex64(_dot(shape, rows[row]) / energy)
-        for k in range(len(shape)):
-            rows[row, k] -= share * shape[k]
+def _remove(shape: Array, energy: float, signal: Array) -> None:
+    share = np.complex64(_dot(shape, signal) * (1 / (energy + 1e-30)))
+    for k in range(len(shape)):
+        signal[k] -= share * shape[k]
 
 
 @kernel
@@ -437,7 +449,7 @@ def _follow_receiver(values: Array, coupling: Array, state: Array) -> None:
     for burst in range(len(values)):
         image = values[burst, _AT_IMAGE : _AT_IMAGE + 2]
         receiver = values[burst, _AT_RECEIVER : _AT_RECEIVER + 2]
-        if not (receiver[0, 1] and image[0, 1]):
+        if not receiver[0, 1]:
             continue
         own, variance = complex(receiver[0, 0], receiver[1, 0]), 2 * np.float64(receiver[0, 1])
         earlier = state[1].real + _RECEIVER_IMAGE_STEP**2

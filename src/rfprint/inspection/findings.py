@@ -19,7 +19,7 @@ _NOTABLE_DC_DB = -20.0  # against the bursts
 
 
 class Finding(NamedTuple):
-    topic: str  # type, rate, bursts, snr, clipping, dc, dropped or iq
+    topic: str  # type, rate, signal, bursts, snr, clipping, dc, dropped or iq
     level: Literal["ok", "warning", "bad"]  # a bad capture is not fit to use as it is
     message: str
 

@@ -18,6 +18,7 @@ from rfprint.dataset.reader import InputOptions, Reader, file_options, stated_fr
 from rfprint.inspection import findings, suspects
 from rfprint.inspection.findings import Finding
 from rfprint.inspection.levels import Levels, measure_levels
+from rfprint.signals import family
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
 from rfprint.support.progress import track
@@ -29,6 +30,8 @@ class BurstSummary(NamedTuple):
     snr_db: float | None
     carrier_hz: float | None  # from the capture's centre
     sender: str | None
+    ssid: str | None = None
+    mode: str | None = None  # its format and rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +63,14 @@ class Inspection:
     @property
     def bursts(self) -> list[BurstSummary]:
         found = self.columns
-        numbers = (found.position, found.length, found.snr_db, found.carrier_hz, found.sender)
+        numbers = (found.position, found.length, found.snr_db, found.carrier_hz)
         return [
-            BurstSummary(start, length, _known(snr_db, 2), _known(carrier_hz, 1), sender or None)
-            for start, length, snr_db, carrier_hz, sender in zip(
-                *(column.tolist() for column in numbers), strict=True
+            BurstSummary(
+                start, length, _known(snr_db, 2), _known(carrier_hz, 1), *(t or None for t in texts)
+            )
+            for start, length, snr_db, carrier_hz, *texts in zip(
+                *(column.tolist() for column in (*numbers, found.sender, found.ssid, found.mode)),
+                strict=True,
             )
         ]
 
@@ -108,6 +114,7 @@ def inspect(path: PathLike, **options: Unpack[InputOptions]) -> Inspection:
     found += [findings.on_rate(rate, *better)] if better else []
     found += [
         findings.on_bursts(columns),
+        *(Finding("signal", "warning", each) for each in family(columns.signal).remarks(columns)),
         findings.on_clipping(levels, columns),
         findings.on_dc(levels, columns),
         findings.on_dropped(levels, capture.sample_count),

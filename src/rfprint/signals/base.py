@@ -61,6 +61,10 @@ class Family:
         """
         return keyed.synchronize(bursts)
 
+    def remarks(self, bursts: Bursts) -> list[str]:
+        """Sentences on what the detector met in finding these, and a user may not expect."""
+        return []
+
     def example(self, sample_rate: float, front_end: FrontEnd) -> Array:
         """Any burst that the detector finds, on which a watch compiles its loops."""
         longest_s = max(front_end.min_length_s or 0, front_end.segment_s or 0)

@@ -1,22 +1,24 @@
-"""The streaming detector: search, fit, then wait for each frame's end and the receiver's DC."""
+"""The streaming detector: search each channel, then wait for frames to end and the DC to settle."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rfprint.bursts import Bursts, FrontEnd, Window
-from rfprint.dsp import align, clipped_share
-from rfprint.dsp.history import History
+from rfprint.bursts import Bursts, FrontEnd
+from rfprint.dsp import clipped_share
 from rfprint.hardware.reference import ReceiverImage
-from rfprint.signals.wifi import headers, search
-from rfprint.signals.wifi.fit import REACH, SEGMENT, fit_preambles
-from rfprint.signals.wifi.idle import EPOCH, IdleTracker
-from rfprint.signals.wifi.preamble import LENGTH, RATE, holds_channel, require_channel
-from rfprint.signals.wifi.reading import read_columns
+from rfprint.signals.sampling import Sampler
+from rfprint.signals.wifi import despreading, reading
+from rfprint.signals.wifi.channels import Channel, at_full_clock, holds_channel, widest
+from rfprint.signals.wifi.finding import ChannelSearch
+from rfprint.signals.wifi.headers import HEADER_END, read_headers, sender_end
+from rfprint.signals.wifi.idle import IdleTracker
+from rfprint.signals.wifi.preamble import LENGTH, RATE
+from rfprint.signals.wifi.scouting import Scout
+from rfprint.signals.wifi.stream import FILTER_REACH, FOUND, Stream
 from rfprint.signals.wifi.synchronization import rows_hold_preambles
 from rfprint.support.arrays import Array
 from rfprint.support.errors import require_choice
@@ -28,23 +30,12 @@ DETECTORS = ("correlation", "magnitude")
 
 # In samples at RATE.
 _MARGIN = 40  # kept on each side of a preamble
-_FILTER_REACH = 17  # what resampling needs on each side
 _OVERLAP = 180  # a preamble that begins this near a frame's end does not cut it short
 _LEAST_SPACING = 240  # fits closer than this are of one preamble
 
-_SPAN = 512 * EPOCH  # periods searched at once, whose sums stay in the processor's cache
-_LONGEST_COPY = 64 * EPOCH  # a longer search is split where it crosses from block to block
+_SAME_CHANNEL_HZ = 1.5e6
+_KEPT_S = 100e-6  # before what is settled, as the context of a channel that is yet to be found
 _ROUND = 2**21  # samples of a large block that are worked through at once
-
-_FOUND = np.dtype(
-    [
-        ("position", np.int64),
-        ("fraction", np.float64),
-        ("carrier_hz", np.float64),
-        ("snr_db", np.float64),
-        ("noise_power", np.float64),
-    ]
-)
 
 
 def calibrate(captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
@@ -55,7 +46,7 @@ def calibrate(captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
 
 
 def detector(sample_rate: float, front_end: FrontEnd | None = None) -> PreambleDetector:
-    """A fresh detector for a stream at 20 MS/s or more."""
+    """A fresh detector for a stream at 5 MS/s or more."""
     return PreambleDetector(sample_rate, calibrate([], front_end or FrontEnd()))
 
 
@@ -69,25 +60,27 @@ def has_preambles(samples: Array, sample_rate: float) -> bool:
 
 
 class PreambleDetector:
-    """Finds legacy preambles, each a burst with 2 µs of margin on either side."""
+    """Finds preambles, each a burst with a margin on either side, and reads the frames after them.
+
+    It begins with the widest channel at the capture's centre, and adds others as they are heard.
+    """
 
     def __init__(self, sample_rate: float, front_end: FrontEnd) -> None:
-        require_channel(sample_rate)
-        self._rate, self._front_end = float(sample_rate), front_end
-        self._step = self._rate / RATE
-        self._period = search.period_size(self._rate)
-        self._history, self._idle = History(), IdleTracker()
-        self._image = ReceiverImage()
-        self._searched = 0  # periods
-        self._last_position = -math.inf
-        self._waiting = np.empty(0, _FOUND)
+        self.sampler: Sampler | None = None
+        self._stream, self._idle = Stream(sample_rate, front_end), IdleTracker()
+        central = Channel(0.0, float(widest(sample_rate)))
+        self._searches = [ChannelSearch(self._stream, central, idle=self._idle)]
+        self._scout, self._image = Scout(self._stream), ReceiverImage()
+        self._waiting = np.empty(0, FOUND)
+        self._latest: dict[float, int] = {}  # the last preamble's position, by channel
+        self._swapped = False
         self._nothing = Bursts.from_rows([], front_end=front_end)
 
     def push(self, block: Array) -> Bursts:
         """Take the next complex64 samples, and return the bursts that are now complete."""
         parts = [self._nothing]
         for first in range(0, len(block), _ROUND):
-            self._history.append(block[first : first + _ROUND])
+            self._stream.append(block[first : first + _ROUND])
             parts.append(self._advance(final=False))
         return Bursts.concatenate(parts)
 
@@ -98,156 +91,170 @@ class PreambleDetector:
     def sees_preamble(self, samples: Array) -> bool:
         """Whether ``samples``, taken as a whole stream, hold a preamble. No frame is read."""
         for first in range(0, len(samples), _ROUND):
-            self._history.append(samples[first : first + _ROUND])
+            self._stream.append(samples[first : first + _ROUND])
             self._search(final=first + _ROUND >= len(samples))
-            if len(self._waiting):
+            if (self._waiting["sure"] | (self._waiting["width_hz"] == RATE)).any():
                 return True
         return False
 
+    @property
+    def _settled(self) -> int:
+        return min(each.settled for each in self._searches)
+
     def _advance(self, *, final: bool) -> Bursts:
-        searched = self._searched
+        before = self._settled
         self._search(final=final)
-        bursts = self._release(final=final) if final or self._searched > searched else self._nothing
-        needed = (self._searched - search.PERIODS_BEFORE) * self._period
-        if len(self._waiting):
-            needed = min(needed, self._waiting["position"][0] - self._samples(_MARGIN))
-        self._history.keep_from(needed)
-        self._idle.keep_from(needed // self._period)
+        settled = self._settled
+        bursts = self._release(final=final) if final or settled > before else self._nothing
+        needed = np.min(self._waiting["position"], initial=settled) - _KEPT_S * self._stream.rate
+        self._stream.keep_from(int(needed))
+        self._idle.keep_from(int(needed // self._searches[0].period))
         return bursts
 
-    def _samples(self, count_at_20: float) -> int:
-        return round(count_at_20 * self._step)
-
     def _search(self, *, final: bool) -> None:
-        """Search whole epochs of a fixed grid, so that block cuts change nothing."""
-        held = self._history.end // self._period
-        epochs = -(-held // EPOCH) if final else (held - search.PERIODS_AFTER) // EPOCH
-        positions, carriers = [], []
-        while self._searched < epochs * EPOCH:
-            count = min(_SPAN, epochs * EPOCH - self._searched)
-            first = self._searched - search.PERIODS_BEFORE
-            to_seam = self._history.seam // self._period + 1 - first
-            if to_seam > 0 and count > _LONGEST_COPY:
-                count = min(count, -(-to_seam // EPOCH) * EPOCH)
-            last = self._searched + count + search.PERIODS_AFTER
-            samples = self._history.take(first * self._period, last * self._period)
-            periods = search.sum_periods(samples, self._period)
-            self._idle.update(periods, valid=held - self._searched)
-            found, turns = search.find_candidates(
-                samples,
-                periods,
-                sample_rate=self._rate,
-                by_magnitude=self._front_end.detector == "magnitude",
-                opens_stream=self._searched == 0,
-            )
-            if len(found):
-                positions.append((first + found) * self._period + self._period // 2)
-                carriers.append(turns * self._rate / self._period)
-            self._searched += count
-        if positions:
-            self._examine(np.concatenate(positions), np.concatenate(carriers))
+        found, rises = self._searches[0].advance(final=final)
+        parts = [found]
+        for rise in rises.tolist():
+            heard = [each.channel for each in self._searches if each.heard]
+            for channel in self._scout.channels(rise, heard):
+                self._open(channel, rise)
+        parts += [each.advance(final=final)[0] for each in self._searches[1:]]
+        if any(map(len, parts)):
+            waiting = np.concatenate([self._waiting, *parts])
+            self._waiting = waiting[np.argsort(waiting["position"], kind="stable")]
 
-    def _examine(self, guesses: Array, carrier_hz: Array) -> None:
-        """Fit each candidate, and queue those that prove to be preambles."""
-        if self._rate == RATE:
-            rows = [self._history.take(at - REACH, at - REACH + SEGMENT) for at in guesses.tolist()]
-            segments = np.concatenate(rows).reshape(-1, SEGMENT)
-        else:
-            before = self._samples(REACH + _FILTER_REACH)
-            cut = self._cut(guesses, before=before, after=before + self._samples(LENGTH))
-            segments = align(cut, rate=RATE, window=Window(-REACH, SEGMENT))
-        fit = fit_preambles(
-            segments,
-            carrier_hz=carrier_hz,
-            first=np.ceil(REACH - guesses / self._step),
-            last=REACH + (self._history.end - guesses) / self._step,
-        )
-        offset = fit.start * self._step
-        found = np.empty(len(guesses), _FOUND)
-        found["position"] = guesses + np.round(offset).astype(np.int64)
-        found["fraction"] = offset - np.round(offset)
-        for name in ("carrier_hz", "snr_db", "noise_power"):
-            found[name] = getattr(fit, name)
-        # The stream's ends may cut a preamble: one that lost more than its edge is dropped.
-        slack = self._samples(8)
-        position = found["position"]
-        whole = (position >= -slack) & (
-            position + self._samples(LENGTH) <= self._history.end + slack
-        )
-        kept = []
-        for index in np.flatnonzero(fit.plausible & whole):
-            if position[index] - self._last_position >= _LEAST_SPACING * self._step:
-                self._last_position = position[index]
-                kept.append(index)
-        self._waiting = np.concatenate([self._waiting, found[kept]])
-
-    def _cut(
-        self, positions: Array, *, before: int, after: Array | int, **columns: Array
-    ) -> Bursts:
-        """Rows around ``positions``, as far as the stream holds them."""
-        firsts = np.maximum(positions - before, 0)
-        lasts = np.maximum(np.minimum(positions + after, self._history.end), firsts)
-        rows = list(map(self._history.take, firsts.tolist(), lasts.tolist()))
-        return Bursts.from_rows(
-            rows,
-            front_end=self._front_end,
-            sample_rate=self._rate,
-            start=positions - firsts,
-            **columns,
-        )
+    def _open(self, channel: Channel, position: int) -> None:
+        """Search one more channel from here on, unless a search reaches it already."""
+        for each in self._searches:
+            near = abs(each.channel.offset_hz - channel.offset_hz) < channel.width_hz / 40
+            if near and each.channel.width_hz == channel.width_hz:
+                each.heard = True
+                return
+        central = self._searches[0].channel
+        if len(self._searches) == 1 and abs(channel.offset_hz) > 0.8 * central.width_hz:
+            # The neighbour's frames would hide the central channel's from a search with no filter.
+            self._searches.append(ChannelSearch(self._stream, central, first=position))
+        self._searches.append(ChannelSearch(self._stream, channel, first=position))
+        self._searches[-1].heard = True
 
     def _release(self, *, final: bool) -> Bursts:
         """The waiting bursts, in order, up to the first that needs more of the stream."""
-        waiting = self._waiting
-        if not len(waiting):
+        settled = np.inf if final else self._settled
+        if not len(self._waiting) or self._waiting["position"][0] >= settled:
             return self._nothing
+        self._drop_repeats(settled)
+        waiting = self._waiting[self._waiting["position"] < settled]
         dc, ready = self._idle.dc(
-            waiting["position"] // self._period,
-            noise_power=waiting["noise_power"] * self._step,
+            waiting["position"] // int(self._searches[0].period),
+            noise_power=waiting["noise_power"] * self._stream.rate / waiting["width_hz"],
             final=final,
         )
         if not final:
-            header_end = waiting["position"] + self._samples(headers.HEADER_END + _FILTER_REACH)
-            ready &= header_end <= self._history.end
-        read = self._read(dc[: _leading(ready)], final=final)
-        count = len(read.get("sender", ()))
+            reach = self._samples(waiting, HEADER_END + FILTER_REACH)
+            ready &= waiting["position"] + reach <= self._stream.end
+        count = _leading(ready)
+        self._read_headers(self._waiting[:count], dc[:count])
+        lengths = self._lengths(waiting, settled)[:count]
+        count = _leading(lengths > 0)
         if not count:
             return self._nothing
-        done, self._waiting = waiting[:count], waiting[count:]
-        margin, length = self._samples(_MARGIN), self._samples(LENGTH)
-        rows = self._rows(done, dc[:count], before=margin, after=length + margin)
+        done, self._waiting = self._waiting[:count], self._waiting[count:]
+        self._latest |= zip(done["offset_hz"].tolist(), done["position"].tolist(), strict=True)
+        chosen = self._sampled(done, dc[:count], lengths[:count])
+        return self._bursts(done[chosen], dc[:count][chosen], lengths[:count][chosen])
+
+    def _drop_repeats(self, settled: float) -> None:
+        """Two fits, or two searches, may have found one preamble."""
+        waiting, latest = self._waiting, dict(self._latest)
+        spacing = self._samples(waiting, _LEAST_SPACING).tolist()
+        kept = np.ones(len(waiting), bool)
+        for at, (position, channel) in enumerate(waiting[["position", "offset_hz"]].tolist()):
+            if channel not in latest:
+                near = (each for each in latest if abs(each - channel) < _SAME_CHANNEL_HZ)
+                channel = waiting["offset_hz"][at] = next(near, channel)
+            kept[at] = position >= settled or position - latest.get(channel, -np.inf) >= spacing[at]
+            if kept[at]:
+                latest[channel] = position
+        self._waiting = waiting[kept]
+
+    def _read_headers(self, found: Array, dc: Array) -> None:
+        """Fill in those that are not yet read."""
+        if (unread := found["header"]["end"] == 0).any():
+            after = self._samples(found[unread], HEADER_END + FILTER_REACH)
+            rows = self._rows(found[unread], dc[unread], after=after)
+            found["header"][unread] = read_headers(at_full_clock(rows))
+
+    def _lengths(self, found: Array, settled: float) -> Array:
+        """The samples to read of each frame, or zero while it is not over.
+
+        The next preamble on its channel ends a frame, so a false length delays nothing.
+        """
+        own = self._waiting[: len(found)]
+        lengths = self._samples(own, own["header"]["end"] + FILTER_REACH)
+        gaps = np.full(len(own), np.inf)
+        for channel in set(own["offset_hz"].tolist()):
+            alike = np.flatnonzero(own["offset_hz"] == channel)
+            gaps[alike[:-1]] = np.diff(own["position"][alike])
+        interrupted = gaps < lengths - self._samples(own, _OVERLAP)
+        over = own["position"] + lengths <= settled
+        return np.where(interrupted, gaps, lengths * over).astype(np.int64)
+
+    def _sampled(self, found: Array, dc: Array, lengths: Array) -> Array:
+        """Which frames to measure."""
+        if not self.sampler or self.sampler.per_sender_hz == np.inf:
+            return np.ones(len(found), bool)
+        after = np.minimum(
+            lengths, self._samples(found, sender_end(found["header"]) + FILTER_REACH)
+        )
+        rows = at_full_clock(self._rows(found, dc, after=after))
+        claimed = reading.claimed_senders(rows, found["header"])
+        return self.sampler.choose(claimed, found["position"] / self._stream.rate)
+
+    def _bursts(self, found: Array, dc: Array, lengths: Array) -> Bursts:
+        if not len(found):
+            return self._nothing
+        spread = found["header"]["dsss"]
+        # At 1 Mb/s nothing shows an exchange of I and Q, so 802.11b follows the OFDM before it.
+        shown = np.maximum.accumulate(np.where(spread, 0, 1 + np.arange(len(found))))
+        followed = np.append(self._swapped, found["swapped"])[shown]
+        found["swapped"], self._swapped = found["swapped"] | followed, bool(followed[-1])
+
+        frames = at_full_clock(self._rows(found, dc, after=lengths))
+        read: dict[str, Any] = reading.read_columns(frames, found["header"], self._image)
+        if self.sampler:
+            self.sampler.confirm(set(read["sender"]))
+        margin = self._samples(found, _MARGIN)
+        length = self._samples(found, np.where(spread, despreading.LENGTH, LENGTH))
+        rows = self._rows(found, dc, before=margin, after=length + margin)
         bursts = rows.replace(
-            start=rows.start + done["fraction"],
+            start=rows.start + found["fraction"],
             length=np.minimum(length, rows.size - rows.start),
-            position=np.maximum(done["position"], 0),
-            bandwidth_hz=RATE,
-            noise_power=done["noise_power"],
+            position=np.maximum(found["position"], 0),
+            noise_power=found["noise_power"],
+            swapped=found["swapped"],
             **read,
         )
         return bursts.replace(clipped=clipped_share(bursts))
 
-    def _read(self, dc: Array, *, final: bool) -> dict[str, Any]:
-        """The senders of the first waiting bursts that have a ``dc``, while their frames are over.
+    def _samples(self, found: Array, count: Array | int) -> Array:
+        """The capture's samples that span ``count`` at RATE, in each frame's own channel."""
+        return np.asarray(np.round(count * self._stream.rate / found["width_hz"]), np.int64)
 
-        The next preamble ends a frame, so a false length delays nothing that follows.
-        """
-        if not len(dc):
-            return {}
-        found = self._waiting[: len(dc)]
-        after = self._samples(headers.HEADER_END + _FILTER_REACH)
-        known = headers.read_headers(self._rows(found, dc, before=0, after=after))
-        length = np.ceil((headers.frame_length(known) + _FILTER_REACH) * self._step).astype(int)
-        gaps = np.diff(self._waiting["position"], append=np.iinfo(np.int64).max // 2)[: len(dc)]
-        interrupted = gaps < length - self._samples(_OVERLAP)
-        over = found["position"] + length <= self._searched * self._period
-        count = _leading(interrupted | over | final)
-        length = np.where(interrupted, gaps, length)[:count]
-        rows = self._rows(found[:count], dc[:count], before=0, after=length)
-        return read_columns(rows, known[:count], self._image)
-
-    def _rows(self, found: Array, dc: Array, *, before: int, after: Array | int) -> Bursts:
-        columns = {"carrier_hz": found["carrier_hz"], "snr_db": found["snr_db"], "dc": dc}
-        return self._cut(found["position"], before=before, after=after, **columns)
+    def _rows(self, found: Array, dc: Array, *, after: Array, before: Array | int = 0) -> Bursts:
+        """Rows from each preamble on, with I and Q put back where they were exchanged."""
+        swapped = found["swapped"]
+        rows = self._stream.cut(
+            found["position"],
+            before=before,
+            after=after,
+            carrier_hz=np.where(swapped, -found["carrier_hz"], found["carrier_hz"]),
+            dc=np.where(swapped, dc.conj(), dc),
+            snr_db=found["snr_db"],
+            bandwidth_hz=found["width_hz"],
+        )
+        if swapped.any():
+            np.conjugate(rows.samples, out=rows.samples, where=swapped.repeat(rows.size))
+        return rows
 
 
 def _leading(flags: Array) -> int:

@@ -12,7 +12,8 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.hardware.estimates import Estimates, Estimator, Feature
-from rfprint.signals.wifi import ofdm
+from rfprint.signals.wifi import dsss, ofdm
+from rfprint.signals.wifi.channels import at_full_clock, channel_offsets, widths
 from rfprint.signals.wifi.headers import MODE_NAMES
 from rfprint.signals.wifi.preamble import LENGTH, RATE
 from rfprint.signals.wifi.preamble_flaws import (
@@ -32,6 +33,7 @@ _STATES = {
     name: f"{'ht' if mode.ht else 'legacy'}_{_CONSTELLATIONS[mode.bits_per_subcarrier]}"
     for name, mode in zip(MODE_NAMES, ofdm.MODES, strict=False)
 }
+_DSSS = "dsss"
 _LABELS = {
     "legacy": "802.11a/g",
     "ht": "802.11n",
@@ -78,12 +80,36 @@ def _frame_columns() -> list[_Column]:
             _finer("am_to_pm_percent", state, "cubic_q", 100, 0.006),
         ]
     jitter = Feature("phase_noise_db", "phase noise", "dB", spread=1.5, drift=0.3, tolerance=0.7)
-    pull = Feature("pull_hz", "oscillator pull", "Hz", spread=500, drift=200, tolerance=400)
+    pull = Feature(
+        "pull_hz",
+        "oscillator pull",
+        "Hz",
+        spread=500,
+        drift=200,
+        tolerance=400,
+        replaces=("settling_percent",),
+    )
+    leakage = Feature(
+        "leakage_percent", "carrier leakage", "%", spread=0.8, drift=0.08, lasts=False
+    )
     return [
         *columns,
         _Column(jitter, "phase_noise_db", 1, ("legacy", "ht")),
         _Column(pull, "shift_hz", -1, ("legacy", "ht")),
+        # BPSK does not say which of its two phases is which, so only the leakage's size is known.
+        _Column(_of_dsss(leakage), "leakage", 100, (_DSSS,)),
+        _Column(_of_dsss(jitter), "phase_noise_db", 1, (_DSSS,)),
+        _Column(_of_dsss(pull), "shift_hz", -1, (_DSSS,)),
     ]
+
+
+def _of_dsss(feature: Feature) -> Feature:
+    return replace(
+        feature,
+        name=f"{_DSSS}_{feature.name}",
+        label=f"{feature.label} ({dsss.FORMAT})",
+        replaces=(),
+    )
 
 
 class WifiEstimator(Estimator):
@@ -124,20 +150,37 @@ def wifi_features(frequency_hz: float) -> tuple[Feature, ...]:
 
 def measure_wifi(bursts: Bursts) -> Estimates:
     """Each synchronised burst's flaws; NaN in the columns of every state but its own."""
-    states = np.array([_STATES.get(mode, "") for mode in bursts.mode.tolist()], str)
-    measured = bursts.measured
+    modes, which = np.unique(bursts.mode.astype(str), return_inverse=True)
+    states = [_DSSS if mode.startswith(dsss.FORMAT) else _STATES.get(mode, "") for mode in modes]
     clipped = bursts.clipped > CLIPPED_HIDES_ALL
-    pairs = [*zip(*(each.T for each in measure_preambles(bursts)), strict=True)]
-    pairs += _clocks(bursts)
+    slowed = widths(bursts) / RATE
+    values, variances = measure_preambles(at_full_clock(bursts))
+    values[:, -1], variances[:, -1] = values[:, -1] * slowed, variances[:, -1] * slowed**2
+    unmeasured = np.isnan(values[:, -1])
+    values[unmeasured, -1] = bursts.carrier_hz[unmeasured]
+    variances[unmeasured, -1] = (_carrier_variance(bursts) * slowed**2)[unmeasured]
+    # Where the tuning is known, the family refers the carrier to its channel.
+    values[:, -1] -= np.isnan(bursts.center_frequency) * channel_offsets(bursts.carrier_hz)
+
+    pairs = [*zip(values.T, variances.T, strict=True), *_clocks(bursts)]
     for _, measurement, scale, wanted in _frame_columns():
-        value, variance = measured[measurement], measured[f"{measurement}_variance"].astype(float)
-        if measurement == "shift_hz":  # it is taken against the preamble's carrier
-            variance += (variance > 0) * _carrier_variance(bursts)
-        shown = np.any([np.strings.startswith(states, each) for each in wanted], axis=0)
-        shown &= (variance > 0) & ~clipped
-        pairs.append((np.where(shown, value * scale, np.nan), variance * scale**2))
+        shown = np.array([state.startswith(wanted) for state in states], bool)[which] & ~clipped
+        value, variance = _measurement(bursts, measurement, slowed)
+        pairs.append((np.where(shown & (variance > 0), value * scale, np.nan), variance * scale**2))
     values, variances = (np.stack(each, axis=1) for each in zip(*pairs, strict=True))
     return Estimates(values, variances, causes=np.where(clipped, "clipped", "").astype(object))
+
+
+def _measurement(bursts: Bursts, name: str, slowed: Array) -> tuple[Array, Array]:
+    measured = bursts.measured
+    if name == "leakage":
+        variance = measured["leakage_i_variance"].astype(float)
+        power = measured["leakage_i"] ** 2 + measured["leakage_q"] ** 2
+        return np.sqrt(np.maximum(power - variance, 0)), variance
+    value, variance = measured[name], measured[f"{name}_variance"].astype(float)
+    if name == "shift_hz":  # it is taken against the preamble's carrier
+        return value * slowed, (variance + (variance > 0) * _carrier_variance(bursts)) * slowed**2
+    return value, variance
 
 
 def _carrier_variance(bursts: Bursts) -> Array:

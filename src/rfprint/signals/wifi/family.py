@@ -1,4 +1,4 @@
-"""802.11 frames, each of which opens with the same 16 µs of preamble."""
+"""802.11 frames, OFDM and 802.11b alike, on channels of 20, 10 and 5 MHz."""
 
 from typing import ClassVar
 
@@ -8,8 +8,9 @@ from rfprint.bursts import Bursts, FrontEnd
 from rfprint.io import Capture, require_rate
 from rfprint.signals import wifi
 from rfprint.signals.base import Family
+from rfprint.signals.wifi.channels import holds_channel, remarks, widest
 from rfprint.signals.wifi.estimator import WifiEstimator
-from rfprint.signals.wifi.preamble import holds_channel
+from rfprint.signals.wifi.preamble import RATE
 from rfprint.signals.wifi.sending import WifiFrame
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
@@ -33,6 +34,7 @@ class Wifi(Family):
     default_window = staticmethod(wifi.default_window)
     condition = staticmethod(wifi.condition)
     equalized = staticmethod(wifi.equalized)
+    remarks = staticmethod(remarks)
     noise_response = staticmethod(wifi.noise_response)
 
     def recognizes(self, source: Capture | Bursts) -> bool:
@@ -50,15 +52,17 @@ class Wifi(Family):
             detector = wifi.detector(rate)
             found = [detector.push(samples), detector.flush()]
             # A nearly right rate finds them too, but fits them worse.
-            snr_db = np.concatenate([part.snr_db for part in found])
+            bursts = Bursts.concatenate(found)
+            # A narrower channel is no reason to doubt a stated rate, nor to guess a higher one.
+            snr_db = bursts.snr_db[(bursts.bandwidth_hz == RATE) | (rate == stated)]
             merit[rate] = np.minimum(snr_db[snr_db > _CHANCE_FIT_DB], 60).sum()
         best = max(merit, key=lambda rate: merit[rate])
         return best if merit[best] > 1.5 * merit.get(stated or 0, 0) else None
 
     def example(self, sample_rate: float, front_end: FrontEnd) -> Array:
-        return wifi.ideal_preamble(sample_rate)
+        return wifi.ideal_preamble(sample_rate * RATE / float(widest(sample_rate)))
 
     def estimator(self, window: tuple[int, int] | None = None) -> WifiEstimator:
         if window is not None:
-            raise RfprintError("on Wi-Fi the physical method uses the preamble; drop --window")
+            raise RfprintError("on Wi-Fi the physical method remakes each frame; drop --window")
         return WifiEstimator()

@@ -44,6 +44,7 @@ class Fit(NamedTuple):
     carrier_hz: Array
     snr_db: Array
     noise_power: Array
+    peak: Array  # see _LEAST_PEAK
     plausible: Array  # both fields match, as they do in neither noise, a tone nor an HT preamble
 
 
@@ -67,7 +68,8 @@ def fit_preambles(segments: Array, *, carrier_hz: Array, first: Array, last: Arr
     least = np.maximum(_LEAST_MATCH, _LEAST_MATCH_RATIO * matches[:, 1:].max(1))
     noise = np.maximum(noise, np.maximum(power / _HIGHEST_SNR, np.finfo(np.float32).tiny))
     snr_db = 10 * np.log10(np.maximum(power / noise - 1, 0.01))
-    return Fit(start, turns * RATE, snr_db, noise, (matches.min(1) > least) & (peak > _LEAST_PEAK))
+    plausible = (matches.min(1) > least) & (peak > _LEAST_PEAK)
+    return Fit(start, turns * RATE, snr_db, noise, peak, plausible)
 
 
 def _split(values: Array) -> Array:

@@ -16,6 +16,7 @@ from rfprint.signals.wifi.headers import (
     LONG_SYMBOLS,
     MOST_OCTETS,
     SIGNAL_SYMBOL,
+    sender_symbols,
 )
 from rfprint.signals.wifi.preamble import RATE
 from rfprint.support.arrays import Array
@@ -81,6 +82,19 @@ def read_frames(rows: Bursts, headers: Array) -> tuple[list[mac.Borne], Fit]:
     own.forget(counts < _LEAST_CLOCK_SYMBOLS, "clock")
     fit.values[chosen], fit.coupling[chosen] = own
     return borne, fit
+
+
+def claimed_senders(rows: Bursts, headers: Array) -> list[str]:
+    """The address at the head of each frame, unchecked. The rows need hold no more than that."""
+    counts = np.minimum(held_symbols(rows, headers), sender_symbols(headers))
+    claimed, chosen = [""] * len(rows), np.flatnonzero(counts)
+    if len(chosen):
+        heads = decode(rows[chosen], headers[chosen], counts[chosen]).octets
+        for at, head in zip(chosen.tolist(), heads, strict=True):
+            claimed[at] = mac.claimed_sender(
+                head[mac.DELIMITER_OCTETS * headers["aggregate"][at] :]
+            )
+    return claimed
 
 
 def decode(rows: Bursts, headers: Array, counts: Array) -> Decoded:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.signals.wifi import coding, ofdm, viterbi
+from rfprint.signals.wifi import coding, mac, ofdm, viterbi
 from rfprint.signals.wifi.coding import FFT_SIZE, GUARD, SERVICE_BITS, TAIL_BITS
 from rfprint.signals.wifi.preamble import LENGTH, LONG_SYMBOL_START
 from rfprint.support.arrays import Array
@@ -17,18 +17,21 @@ HT_TRAINING = HEADER_END + _SYMBOL + GUARD
 _HT_DATA = HEADER_END + 2 * _SYMBOL
 
 SIGNAL_BITS = 24
+_TRACEBACK = 24  # bits that must follow one, for the decoder to be fairly sure of it
 MOST_OCTETS = 8192  # more than any one frame holds; an aggregate is read only this far
 
 # What the headers say of a frame. One that cannot be read has no symbols.
 HEADER = np.dtype(
     [
         ("name", object),  # as in the `mode` column
-        ("mode", np.int64),  # an index into ofdm.MODES
+        ("dsss", np.bool_),
+        ("mode", np.int64),  # an index into ofdm.MODES; for 802.11b, the bits of a symbol
         ("octets", np.int64),
         ("aggregate", np.bool_),
         ("guard", np.int64),
         ("first", np.int64),  # where its data begin
         ("symbols", np.int64),
+        ("end", np.int64),  # of the last that will be read
         ("signal", np.uint8, SIGNAL_BITS),
     ]
 )
@@ -46,10 +49,18 @@ MODE_NAMES = np.array(
 _REPEATED = 0.6  # the correlation of SIGNAL with its copy; with data it is 0.14 rms
 
 
-def frame_length(headers: Array) -> Array:
-    """The samples at RATE from each preamble's start to the last that will be read."""
-    length: Array = headers["first"] + headers["symbols"] * (FFT_SIZE + headers["guard"])
-    return length
+def sender_symbols(headers: Array) -> Array:
+    """The data symbols that it takes to read each frame's transmitter address."""
+    bits = 8 * (mac.SENDER_END + mac.DELIMITER_OCTETS * headers["aggregate"])
+    coded = -(-(SERVICE_BITS + bits + _TRACEBACK) // ofdm.DATA_BITS[headers["mode"]])
+    needed = np.where(headers["dsss"], bits // np.maximum(headers["mode"], 1) + 1, coded)
+    return np.asarray(np.minimum(needed, headers["symbols"]))
+
+
+def sender_end(headers: Array) -> Array:
+    """Where those symbols end."""
+    each = (headers["end"] - headers["first"]) // np.maximum(headers["symbols"], 1)
+    return np.asarray(headers["first"] + each * sender_symbols(headers))
 
 
 def read_headers(rows: Bursts) -> Array:
@@ -90,6 +101,7 @@ def read_headers(rows: Bursts) -> Array:
 
     read = SERVICE_BITS + 8 * np.minimum(headers["octets"], MOST_OCTETS) + TAIL_BITS
     headers["symbols"] = -(-read // ofdm.DATA_BITS[headers["mode"]]) * readable
+    headers["end"] = headers["first"] + headers["symbols"] * (FFT_SIZE + headers["guard"])
     return headers
 
 

@@ -12,6 +12,8 @@ _ANNOUNCEMENTS = {5, 8}  # probe response and beacon; a probe request only asks 
 _FIRST_ELEMENT = 36  # after the header, a timestamp, the beacon interval and the capabilities
 _LONGEST_SSID = 32
 SENDER_END = 16  # octets
+DELIMITER_OCTETS = 4  # before each frame of an aggregate
+MAX_OCTETS = 4095
 
 
 class Borne(NamedTuple):

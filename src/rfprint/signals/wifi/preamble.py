@@ -3,8 +3,6 @@
 import numpy as np
 
 from rfprint.support.arrays import Array
-from rfprint.support.errors import RfprintError
-from rfprint.support.units import format_si
 
 RATE = 20e6
 DURATION_S = 16e-6
@@ -42,18 +40,3 @@ def delayed_preambles(delays: Array, *, steps: int = 1) -> Array:
     index = steps * np.arange(LENGTH) - delays[:, None]
     delayed: Array = fine[np.where((index >= 0) & (index < steps * LENGTH), index, -1)]
     return delayed
-
-
-def holds_channel(sample_rate: float) -> bool:
-    """Whether a rate is 20 MS/s or more, allowing for one that a driver reports as measured."""
-    return sample_rate >= RATE * (1 - 1e-4)
-
-
-def require_channel(sample_rate: float) -> None:
-    if np.isnan(sample_rate):
-        raise RfprintError("the sample rate is unknown; give it with --rate")
-    if not holds_channel(sample_rate):
-        raise RfprintError(
-            f"{format_si(sample_rate, 'S/s')} cannot hold a 20 MHz Wi-Fi channel; "
-            "record at 20 MS/s or more, correct --rate, or use --signal any"
-        )

@@ -15,6 +15,7 @@ from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, normalize_energy
 from rfprint.hardware.channel import ChannelFit
 from rfprint.hardware.estimates import Feature
+from rfprint.signals.wifi import dsss
 from rfprint.signals.wifi.preamble import LENGTH, RATE, ideal_preamble
 from rfprint.support.arrays import Array
 from rfprint.support.threads import map_batches
@@ -83,6 +84,7 @@ def measure_preambles(bursts: Bursts) -> tuple[Array, Array]:
     """Values and variances of FLAWS and the carrier, from as much preamble as each burst holds."""
     values, variances = np.full((2, len(bursts), len(_REPORTED)), np.nan)
     lengths = np.minimum(np.round(bursts.length * RATE / bursts.sample_rate), LENGTH).astype(int)
+    lengths[np.strings.startswith(bursts.mode.astype(str), dsss.FORMAT)] = 0
     for length in np.unique(lengths[lengths >= _SHORTEST]).tolist():
         chosen = np.flatnonzero(lengths == length)
 

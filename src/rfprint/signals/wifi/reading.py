@@ -1,10 +1,13 @@
-"""Whole frames to the columns that their bursts carry."""
+"""Whole frames of either format, to the columns that their bursts carry."""
+
+from collections.abc import Iterator
+from types import ModuleType
 
 import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.hardware.reference import Fit, ReceiverImage
-from rfprint.signals.wifi.frames import read_frames
+from rfprint.signals.wifi import despreading, frames
 from rfprint.signals.wifi.mac import Borne
 from rfprint.support.arrays import Array
 from rfprint.support.threads import map_batches
@@ -13,13 +16,35 @@ from rfprint.support.threads import map_batches
 def read_columns(
     rows: Bursts, headers: Array, image: ReceiverImage | None = None
 ) -> dict[str, Array]:
-    """What synchronised rows' frames bear and show. ``image`` is that of their one stream."""
-    if not len(rows):
-        return {}
-    parts = map_batches(lambda part: read_frames(rows[part], headers[part]), len(rows), batch=64)
-    borne = np.array([frame for frames, _ in parts for frame in frames], object)
-    fit = Fit(*map(np.concatenate, zip(*(fit for _, fit in parts), strict=True)))
+    """What the frames bear and show, from synchronised rows at the full clock.
+
+    ``image`` is the receiver's, where the rows are of one stream.
+    """
+    borne, fit = np.full((len(rows), len(Borne._fields)), "", object), Fit.empty(len(rows))
+    for reader, own in _by_format(headers):
+
+        def work(part: slice, reader: ModuleType = reader, own: Array = own) -> None:
+            at = own[part]
+            borne[at], (fit.values[at], fit.coupling[at]) = reader.read_frames(
+                rows[at], headers[at]
+            )
+
+        map_batches(work, len(own), batch=64)
     if image:
         image.refine(fit)
     columns = dict(zip(Borne._fields, borne.T, strict=True))
     return columns | {"mode": headers["name"], "measured": fit.measured}
+
+
+def claimed_senders(rows: Bursts, headers: Array) -> list[str]:
+    """The address at the head of each frame, before any checksum; the rows may end after it."""
+    claimed = np.full(len(rows), "", object)
+    for reader, own in _by_format(headers):
+        claimed[own] = reader.claimed_senders(rows[own], headers[own])
+    return list(claimed)
+
+
+def _by_format(headers: Array) -> Iterator[tuple[ModuleType, Array]]:
+    for reader, own in (frames, ~headers["dsss"]), (despreading, headers["dsss"]):
+        if own.any():
+            yield reader, np.flatnonzero(own)

@@ -17,6 +17,8 @@ _PEAK_REACH = 6  # a candidate is the best within this many periods
 PERIODS_BEFORE = _LONG_FIELD + _PEAK_REACH + 1
 PERIODS_AFTER = 2 * _LONG_FIELD + _PEAK_REACH + 2
 
+_RISE_BEFORE, _RISE_AFTER = 8, 16  # periods; the first fit into the shortest gap between frames
+_LEAST_RISE = 0.7  # at RATE, as a share of the power before: noise reaches it a few times a second
 _LEAST_CORRELATION = 0.31  # at RATE: noise reaches it in a few periods out of 100,000
 _TONE_CORRELATION = 0.2
 _LEAST_LONG_POWER = 0.05  # of the short field's, which gain control may leave much louder
@@ -69,6 +71,37 @@ def find_candidates(
         found = found[around.argmax(1) == _PEAK_REACH]
     _, real, imag = fields[:, found] - fields[:, found + _LONG_FIELD]
     return found, np.arctan2(imag, real) / (2 * np.pi)
+
+
+def find_rises(periods: Periods, sample_rate: float) -> Array:
+    """The periods at which the power steps up, as it does where any frame begins."""
+    return _find_rises(periods.variance, 1 + _LEAST_RISE * (RATE / sample_rate) ** 0.5)
+
+
+@kernel
+def _find_rises(power: Array, least: float) -> Array:
+    ratios = np.zeros(len(power), np.float32)
+    inner = ratios[_RISE_BEFORE:]
+    for first in range(len(power) - _RISE_BEFORE - _RISE_AFTER):
+        before = after = np.float32(0)
+        for step in range(_RISE_BEFORE):
+            before += power[first + step]
+        for step in range(_RISE_BEFORE, _RISE_BEFORE + _RISE_AFTER):
+            after += power[first + step]
+        inner[first] = after / (
+            before * np.float32(_RISE_AFTER / _RISE_BEFORE) + np.float32(1e-6) * after
+        )
+    found, count = np.empty(len(power) // _PEAK_REACH + 1, np.int64), 0
+    for at in range(PERIODS_BEFORE, len(power) - PERIODS_AFTER):
+        if ratios[at] > least:
+            # After exact silence the ratio is level, and the frame begins where that ends.
+            highest = True
+            for step in range(1, _PEAK_REACH + 1):
+                highest &= ratios[at] >= ratios[at - step] * np.float32(0.999)
+                highest &= ratios[at] * np.float32(0.999) > ratios[at + step]
+            found[count] = at
+            count += highest
+    return found[:count]
 
 
 @kernel

@@ -6,6 +6,8 @@ import numpy as np
 
 from rfprint.bursts import COLUMNS, Bursts, Window
 from rfprint.dsp import align, clipped_share
+from rfprint.signals.wifi import despreading, dsss
+from rfprint.signals.wifi.channels import at_full_clock, channel_offsets, holds_channel, widths
 from rfprint.signals.wifi.fit import REACH, SEGMENT, Fit, fit_preambles
 from rfprint.signals.wifi.headers import HEADER_END, read_headers
 from rfprint.signals.wifi.preamble import (
@@ -13,8 +15,6 @@ from rfprint.signals.wifi.preamble import (
     LONG_FIELD_START,
     RATE,
     SHORT_PERIOD,
-    holds_channel,
-    require_channel,
 )
 from rfprint.signals.wifi.reading import read_columns
 from rfprint.support.arrays import Array
@@ -35,7 +35,31 @@ def synchronize(bursts: Bursts) -> Bursts:
     """
     if not len(bursts):
         return bursts
-    require_channel(float(np.min(bursts.sample_rate)))
+    spread = np.strings.startswith(bursts.mode.astype(str), dsss.FORMAT)
+    if spread.any():
+        parts = [_with_new_carriers(bursts[spread]), synchronize(bursts[~spread])]
+        return Bursts.concatenate(parts)[np.argsort(~spread, kind="stable").argsort()]
+    width_hz = widths(bursts)
+    timed = _synchronize_ofdm(at_full_clock(bursts))
+    return timed.replace(
+        sample_rate=bursts.sample_rate,
+        carrier_hz=timed.carrier_hz * (width_hz / RATE),
+        bandwidth_hz=width_hz,
+    )
+
+
+def _with_new_carriers(bursts: Bursts) -> Bursts:
+    """802.11b rows hold too little to be timed anew: their code repeats in every symbol."""
+    offsets_hz = channel_offsets(bursts.carrier_hz)
+    segments = align(bursts.replace(carrier_hz=offsets_hz), rate=RATE, window=despreading.LOCK)
+    locks = map(despreading.lock, segments, despreading.code_power(segments))
+    # Only the header could choose among carriers half a megahertz apart, so its choice is kept.
+    moved_hz = offsets_hz + [lock.carriers_hz[0] for lock in locks] - bursts.carrier_hz
+    moved_hz -= despreading.AMBIGUITY_HZ * np.round(moved_hz / despreading.AMBIGUITY_HZ)
+    return bursts.replace(carrier_hz=bursts.carrier_hz + moved_hz)
+
+
+def _synchronize_ofdm(bursts: Bursts) -> Bursts:
     start, fit = _fit_rows(bursts)
     whole = np.round(DURATION_S * bursts.sample_rate)
     stated = np.isfinite(bursts.snr_db) & np.isfinite(bursts.noise_power)
@@ -43,7 +67,6 @@ def synchronize(bursts: Bursts) -> Bursts:
         start=start,
         length=np.clip(np.round(bursts.size - start), 0, whole),
         carrier_hz=fit.carrier_hz,
-        bandwidth_hz=RATE,
         snr_db=np.where(stated, bursts.snr_db, fit.snr_db),
         noise_power=np.where(stated, bursts.noise_power, fit.noise_power),
     )
@@ -66,7 +89,7 @@ def rows_hold_preambles(bursts: Bursts) -> bool:
     """Whether a table's rows hold preambles, whole or in part, judged on a few of them."""
     if not len(bursts) or not holds_channel(float(np.min(bursts.sample_rate))):
         return False
-    _, fit = _fit_rows(bursts[:: -(-len(bursts) // _ROWS_JUDGED)])
+    _, fit = _fit_rows(at_full_clock(bursts[:: -(-len(bursts) // _ROWS_JUDGED)]))
     return bool(fit.plausible.mean() >= 0.25)
 
 
@@ -75,7 +98,7 @@ def _fit_rows(bursts: Bursts) -> tuple[Array, Fit]:
     step = bursts.sample_rate / RATE
     held = (bursts.size / step).astype(np.int64)
     guess, carrier_hz = np.zeros(len(bursts)), np.zeros(len(bursts))
-    raw = bursts.replace(start=0.0, carrier_hz=0.0)
+    raw = bursts.replace(start=0.0, carrier_hz=channel_offsets(bursts.carrier_hz))
     # Rows within a factor of two in length go together, so that padding stays in proportion.
     octaves = np.log2(held + 1).astype(int)
     for octave in np.unique(octaves):
@@ -94,7 +117,7 @@ def _fit_rows(bursts: Bursts) -> tuple[Array, Fit]:
         first=REACH - guess,
         last=REACH - guess + held,
     )
-    return (guess + fit.start) * step, fit
+    return (guess + fit.start) * step, fit._replace(carrier_hz=raw.carrier_hz + fit.carrier_hz)
 
 
 def _locate(rows: Bursts, held: Array) -> tuple[Array, Array]:

@@ -10,13 +10,13 @@ import scipy.fft
 
 from rfprint.signals.wifi import coding, ofdm
 from rfprint.signals.wifi.coding import FFT_SIZE, GUARD, Mode
+from rfprint.signals.wifi.mac import MAX_OCTETS
 from rfprint.signals.wifi.preamble import ideal_preamble
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
 HEADER_OCTETS = 24
 CHECKSUM_OCTETS = 4
-MAX_OCTETS = 4095
 
 _HEADER_MODE = coding.LEGACY_MODES[6]
 

@@ -5,6 +5,7 @@ import numpy as np
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, normalize_energy
 from rfprint.hardware.channel import ChannelFit
+from rfprint.signals.wifi.channels import at_full_clock
 from rfprint.signals.wifi.fit import CHANNEL_DELAYS
 from rfprint.signals.wifi.preamble import (
     LENGTH,
@@ -13,7 +14,6 @@ from rfprint.signals.wifi.preamble import (
     SHORT_PERIOD,
     delayed_preambles,
     ideal_preamble,
-    require_channel,
 )
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
@@ -37,7 +37,7 @@ def default_window(bursts: Bursts, *, rate: float) -> tuple[Window, str]:
     whole = round(LENGTH * rate / RATE)
     first, last = 0, whole
     if len(bursts):
-        scale = rate / bursts.sample_rate
+        scale = rate / at_full_clock(bursts).sample_rate
         missing = np.quantile(-bursts.start * scale, 1 - _OUTLIERS, method="higher")
         held = np.quantile(bursts.length * scale, _OUTLIERS, method="lower")
         first = int(np.ceil(missing)) if missing > _SLACK else 0
@@ -56,7 +56,7 @@ def condition(bursts: Bursts, *, rate: float, window: Window) -> Array:
     Returns complex64 (bursts, window.length).
     """
     led = Window(window.start - _LEAD, window.length + _LEAD)
-    return _finish(align(bursts, rate=rate, window=led), rate, led)
+    return _finish(align(at_full_clock(bursts), rate=rate, window=led), rate, led)
 
 
 def noise_response(bursts: Bursts, *, rate: float, length: int) -> Array:
@@ -74,6 +74,7 @@ def equalized(bursts: Bursts, *, window: Window) -> Array:
     """
     if window.start < 0 or sum(window) > LENGTH:
         raise RfprintError(f"only the preamble's {LENGTH} samples are equalised; change --window")
+    bursts = at_full_clock(bursts)
     held, _ = default_window(bursts, rate=RATE)
     reach = int(np.abs(CHANNEL_DELAYS).max())
     first = LONG_FIELD_START if sum(held) >= LENGTH - 2 * SHORT_PERIOD else held.start
@@ -105,7 +106,6 @@ def _low_pass(rate: float) -> Array:
     """The channel filter's sections: fourth-order elliptic; ripple 0.5 dB, stop band 20 dB."""
     from scipy.signal import ellip
 
-    require_channel(rate)
     sections: Array = ellip(4, 0.5, 20, _CUTOFF_HZ, fs=rate, output="sos")
     return sections
 
