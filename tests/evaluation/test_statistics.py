@@ -16,7 +16,8 @@ from rfprint.evaluation.statistics import (
 def sample_of(devices, sessions, count):
     device, session, position = np.indices((devices, sessions, count)).reshape(3, -1)
     rows = np.empty((len(device), 0))
-    return Sample.of(Bursts.from_rows(rows, device=device, session=session, position=position))
+    bursts = Bursts.from_rows(rows, device=device, session=session, position=position)
+    return Sample.of(bursts, split="new session")
 
 
 @pytest.mark.parametrize("right", [0, 7, 39, 40])

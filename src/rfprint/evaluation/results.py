@@ -203,7 +203,7 @@ class Evaluation:
             mean_by_burst(each.burst, each.right)
             for each in (first.predictions, second.predictions)
         )
-        sample = Sample.of(self.bursts[tested])
+        sample = Sample.of(self.bursts[tested], split=first.split)
         (low, high), p_value = paired_difference(ours - theirs, sample)
         return first.setting | {
             "against": second.label,

@@ -1,7 +1,7 @@
 """Intervals and paired tests for a fixed set of devices.
 
 They answer one question: how would these same devices fare on fresh bursts? Where the test has
-several sessions of most devices, that means bursts of new sessions like those. Otherwise it means
+several new sessions of most devices, that means further sessions like those. Otherwise it means
 more bursts of the same sessions. Devices are strata, so their differences widen no interval.
 """
 
@@ -13,11 +13,12 @@ import numpy as np
 from scipy.special import bdtr, ndtri, stdtr, stdtrit
 
 from rfprint.bursts import Bursts
-from rfprint.evaluation.splits import codes, sittings
+from rfprint.evaluation.splits import SHARING_SESSIONS, codes, sittings
 from rfprint.support.arrays import Array
 
 _UPPER_QUANTILE = 0.975
-_RUNS = 8  # of successive bursts, into which a lone session is cut
+_LEAST_SESSIONS = 1.5  # a device, on average; with fewer, too few show how sessions differ
+_RUNS = 8  # of successive bursts, into which a session is cut otherwise
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,11 @@ class Sample:
     day: Array | None = None  # a session's name, which devices may share; None over bursts
 
     @classmethod
-    def of(cls, tested: Bursts) -> Sample:
+    def of(cls, tested: Bursts, *, split: str) -> Sample:
         device, sitting = codes(tested.device), codes(tested.device, tested.session)
-        if sitting.max() + 1 >= 1.5 * (device.max() + 1):
+        if split not in SHARING_SESSIONS and sitting.max() + 1 >= _LEAST_SESSIONS * (
+            device.max() + 1
+        ):
             return cls(device, sitting, codes(tested.session))
         run = np.empty(len(tested), np.int64)
         for own in sittings(tested):
@@ -73,7 +76,8 @@ def accuracy_interval(correct: Array, sample: Sample | None = None) -> tuple[flo
     share, trials = float(correct.mean()), float(len(correct))
     normal = float(ndtri(_UPPER_QUANTILE))
     if sample is not None:
-        variance, eased = sample.variance(correct), share
+        student = float(stdtrit(sample.freedom, _UPPER_QUANTILE))
+        variance, eased = sample.variance(correct) * (student / normal) ** 2, share
         if sample.over == "sessions":
             # Sessions that all scored alike do not show that none can fail, so half a session of
             # right answers and half a one of wrong answers are imagined beside them.
@@ -81,8 +85,7 @@ def accuracy_interval(correct: Array, sample: Sample | None = None) -> tuple[flo
             eased = (share * count + 0.5) / (count + 1)
             variance += (eased**2 + (1 - eased) ** 2) / (2 * (count + 1) ** 2)
         if variance > 1e-20:
-            student = float(stdtrit(sample.freedom, _UPPER_QUANTILE))
-            trials = min(trials, eased * (1 - eased) / variance * (normal / student) ** 2)
+            trials = min(trials, eased * (1 - eased) / variance)
     pull = normal**2 / trials
     middle = (share + pull / 2) / (1 + pull)
     reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull)

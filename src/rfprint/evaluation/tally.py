@@ -85,7 +85,7 @@ class Tally:
         indices, named, right, repeat, _ = result.predictions = predictions
         truth, count, judged = self.device[indices], len(self.devices), named != NO_VERDICT
         result.accuracy = float(right.mean())
-        result.interval, result.interval_over = self._interval(indices, right)
+        result.interval, result.interval_over = self._interval(result.split, indices, right)
         result.accuracy_by_repeat = (np.bincount(repeat, right) / np.bincount(repeat)).tolist()
         if repeat.max():
             result.accuracy_deviation = float(np.std(result.accuracy_by_repeat, ddof=1))
@@ -100,9 +100,11 @@ class Tally:
         result.worst_accuracy = recall[result.worst_device]
         result.balanced_accuracy = float(np.mean(list(recall.values())))
 
-    def _interval(self, indices: Array, right: Array) -> tuple[tuple[float, float], str]:
+    def _interval(
+        self, split: str, indices: Array, right: Array
+    ) -> tuple[tuple[float, float], str]:
         tested, by_burst = mean_by_burst(indices, right)
-        sample = Sample.of(self.bursts[tested])
+        sample = Sample.of(self.bursts[tested], split=split)
         return accuracy_interval(by_burst, sample), sample.over
 
     def _add_stranger_intervals(
@@ -113,7 +115,7 @@ class Tally:
 
         def both(of_ours: Array, of_theirs: Array) -> Array:
             sides = (indices[enrolled], of_ours), (indices[~enrolled], of_theirs)
-            return np.array([self._interval(*side)[0] for side in sides])
+            return np.array([self._interval(result.split, *side)[0] for side in sides])
 
         rates = both(rejected[enrolled], rejected[~enrolled]).tolist()
         result.false_rejection_interval, result.strangers_caught_interval = map(tuple, rates)

@@ -30,13 +30,13 @@ def margin(width: float) -> int:
     return math.ceil(1 / (_RAMP * width))
 
 
-def regrowth(rows: Array, common: Array, *, width: float) -> Regrowth:
+def regrowth(rows: Array, common: Array, *, width: float, error: Array | float = 0.0) -> Regrowth:
     """Compare (bursts, samples) with ``common`` outside a band of ``width`` cycles a sample.
 
     Both have :func:`margin` samples either side, which the result lacks. Each burst is brought to
     the timing, level and phase of ``common``. In each side band, its spectrum X is then fitted as
     g C + residual, where C is the common one: g tells of the amplifier, and the residual's power
-    of the oscillator's phase noise.
+    of the oscillator's phase noise. ``error`` upsets each burst's level and phase, as noise would.
     """
     size, lead = rows.shape[1], margin(width)
     inner, frequency = slice(lead, size - lead), scipy.fft.fftfreq(size)
@@ -48,7 +48,7 @@ def regrowth(rows: Array, common: Array, *, width: float) -> Regrowth:
     spectra *= np.exp(2j * np.pi * frequency * delay[:, None])
     gain = scipy.fft.ifft(spectra)[:, inner] @ common[inner].conj()
     gain /= np.vdot(common[inner], common[inner]).real + _TINY
-    spectra /= np.where(gain == 0, 1, gain)[:, None]
+    spectra /= (np.where(gain == 0, 1, gain) * (1 + error))[:, None]
     own, usual = (scipy.fft.ifft(each * outside)[..., inner] for each in (spectra, shared))
     return Regrowth(common[inner] + own - usual, _side_bands(own, usual, width))
 

@@ -209,7 +209,10 @@ class Dwtws(WaveletSvm):
         rows = self._aligned(sample, lead=margin(self.width_))
         self.common_ = common_waveform(rows, longest=rows.shape[1])
         features = self._features(bursts, self._measure_beyond)
-        outer = self._svm(features, labels, folds, np.random.default_rng(self.seed))
+        # Level and phase are read within the band, so a second copy is misread as it is at 0 dB.
+        rng = np.random.default_rng(self.seed)
+        misread = self._features(bursts, lambda batch: self._measure_beyond(batch, rng))
+        outer = self._svm(np.r_[features, misread], np.tile(labels, 2), np.tile(folds, 2), rng)
         beyond, whole = outer.validation_accuracy or 0, self.svm_["validation_accuracy"] or 1
         if not self.out_of_band and beyond < (whole + 1 / len(self.classes_)) / 2:
             self.chosen_["out_of_band"] = False
@@ -225,9 +228,15 @@ class Dwtws(WaveletSvm):
     def _measure(self, bursts: Bursts) -> Array:
         return self._statistics(self.waveforms(bursts), self.reference_)
 
-    def _measure_beyond(self, bursts: Bursts) -> Array:
-        lead = margin(self.width_)
-        found = regrowth(self._aligned(bursts, lead=lead), self.common_, width=self.width_)
+    def _measure_beyond(self, bursts: Bursts, rng: np.random.Generator | None = None) -> Array:
+        lead, error = margin(self.width_), np.zeros(len(bursts), complex)
+        if rng is not None:
+            independent_samples = self.width_ * self.window_[1]
+            error += (
+                rng.standard_normal((len(bursts), 2)) @ [1, 1j] / np.sqrt(2 * independent_samples)
+            )
+        rows = self._aligned(bursts, lead=lead)
+        found = regrowth(rows, self.common_, width=self.width_, error=error)
         statistics = self._statistics(found.waveforms, self.common_[lead:-lead])
         return np.hstack([statistics, found.features])
 

@@ -120,7 +120,7 @@ def _emitters(evaluation: Evaluation) -> Iterator[_Plot]:
     swept = [row for row in evaluation.results if row.snr_db is not None and row.error is None]
     for results in _groups(swept, lambda result: (result.label, result.split, result.train_snr)):
         if len(results) > 1:
-            title = f"{label(results[0].label, width=48)}: {_setting(results[0]).lower()}"
+            title = f"{label(results[0].label, width=48)}. {_setting(results[0])}"
             yield _Plot(title, (5, 3.3), partial(draw_emitters, results=results))
 
 
