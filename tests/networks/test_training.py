@@ -227,7 +227,7 @@ def test_centring_lets_a_network_fit_radios_that_differ_little(caplog):
 def test_the_papers_preset_has_none_of_our_additions():
     method = make_method("gabor", preset="paper", epochs=1, ensemble=1, fallback=True).fit(table())
     expected = {"center": False, "min_snr_db": 9, "image": "power", "filter_size": 35}
-    assert method.chosen_ == expected | {"disjoint": True, "fallback": True}
+    assert method.chosen_ == expected | {"disjoint": True, "fallback": True, "match_band": False}
     waveforms = method.waveforms(table())
     images = gabor_image(waveforms)
     pixels = cut_tiles(images, select_tiles(images)) / 255
@@ -245,3 +245,14 @@ def test_the_probe_is_ridge_regression_with_each_burst_left_out(rng):
     ]
     best = max(np.mean(each.argmax(1) == labels) for each in scores)
     assert probe_accuracy(planes, labels) == best
+
+
+def test_a_narrow_signals_image_leaves_out_a_tone_far_from_it():
+    bursts = table(2, length=320).replace(bandwidth_hz=5e4)
+    method = make_method("gabor", epochs=1, ensemble=1, batch_size=1, image="magnitude").fit(bursts)
+    time = np.arange(method.length_)
+    pulses = (time % 160 < 60).astype(np.complex64)
+    clean, disturbed = method.planes(
+        np.stack([pulses, pulses + np.exp(160j * np.pi * time / len(time))])
+    )
+    np.testing.assert_allclose(disturbed, clean.astype(int), atol=1)

@@ -40,6 +40,12 @@ def narrowed_length(length: int, *, band: float) -> int:
     return min(length, IMAGE_SIZE * math.ceil(_BANDS_KEPT * band * length / IMAGE_SIZE))
 
 
+def skirt_gain(length: int, *, band: float) -> Array:
+    """A low-pass gain at each FFT bin that keeps a signal's skirts, and rings little."""
+    gain: Array = np.exp(-((scipy.fft.fftfreq(length) / (_BANDS_KEPT * band / 2)) ** 4))
+    return gain.astype(np.float32)
+
+
 def central_bins(spectra: Array, count: int) -> Array:
     """The ``count`` bins round zero frequency of (..., bins), in FFT order."""
     return spectra[..., scipy.fft.ifftshift(np.arange(count) - count // 2)]

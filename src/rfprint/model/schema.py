@@ -104,7 +104,8 @@ def _from_1(state: State) -> None:
         own["training_accuracy_"] = None
         if "weights_" in own:
             own |= {"mean_": 0.0, "scale_": 1.0, "chosen_": {"center": False}}
-            own["chosen_"] |= {"image": "power", "disjoint": True} if "tile_facts_" in own else {}
+            if "tile_facts_" in own:
+                own["chosen_"] |= {"image": "power", "disjoint": True, "match_band": False}
         else:
             own["chosen_"]["remove_phase"] = True
             own["chosen_"] |= {"out_of_band": False} if "scales" in own["chosen_"] else {}

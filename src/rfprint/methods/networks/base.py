@@ -38,8 +38,8 @@ MAX_SAMPLES = 4096
 _SAMPLES_AT_ONCE = 2**19
 _PROBED_BURSTS = 200
 _NOISE_FLOORS_DB = (9.0, 15.0, 21.0, 27.0, 40.0)  # from the Gabor paper's lowest SNR up
-# Of the probe's lead over chance. Noise that leaves less drowns the devices, and teaches nothing.
-_LEAD_KEPT = 1 / 3
+# Of the probe's lead over chance. Noise that leaves less hides what a network should learn.
+_LEAD_KEPT = 0.75
 
 Limits = dict[str, tuple[Callable[[str, Any, float, float], object], float, float]]
 
@@ -279,6 +279,7 @@ class NetworkMethod(WaveformMethod):
             self.window_reason_ += f", cut to {MAX_SAMPLES} samples"
             log.info("%s takes only the window's first %d samples", self.name, MAX_SAMPLES)
         self.length_ = narrowed_length(self.window_[1], band=band)
+        self.band_ = band * self.window_[1] / self.length_  # in cycles a sample, once narrowed
 
     def _take_weights(self, weights: list[dict[str, Array]]) -> None:
         self.weights_ = weights

@@ -9,7 +9,7 @@ from torch import nn
 
 from rfprint.features.entropy import require_fit
 from rfprint.features.gabor import gabor_image, image_shape
-from rfprint.features.narrowing import image_layout
+from rfprint.features.narrowing import image_layout, skirt_gain
 from rfprint.features.tiles import RULES, Tiles, cut_tiles, default_tile_size, select_tiles
 from rfprint.methods.networks.architectures import tile_network
 from rfprint.methods.networks.base import MAX_SAMPLES, Limits, NetworkMethod
@@ -21,6 +21,8 @@ from rfprint.support.errors import RfprintError, require_choice
 from rfprint.support.progress import log, track
 from rfprint.support.threads import map_batches
 
+_NARROW = 0.125  # of the sample rate; a wider signal and its skirts fill much of the image
+
 
 @dataclass(eq=False, kw_only=True)
 class Gabor(NetworkMethod):
@@ -29,7 +31,9 @@ class Gabor(NetworkMethod):
     ``tile_size`` defaults to 140 pixels, or that share of an image smaller than 320. ``hop`` and
     ``window_width`` default to 1 and 0.03 up to 320 samples, and beyond to what keeps the image
     that small. Without ``fallback``, a burst in which no tile passes gets scores of NaN.
-    With ``disjoint``, each network learns from its own share of the bursts alone.
+    With ``disjoint``, each network learns from its own share of the bursts alone. With
+    ``match_band``, the image of a narrow signal shows only its band, through a window as short as
+    the signal's own changes.
     """
 
     name: ClassVar[str] = "gabor"
@@ -45,6 +49,7 @@ class Gabor(NetworkMethod):
         "filter_size": 35,
         "disjoint": True,
         "fallback": False,
+        "match_band": False,
     }
 
     epochs: int = 10
@@ -57,6 +62,7 @@ class Gabor(NetworkMethod):
     ensemble: int = 4
     disjoint: bool | None = None
     fallback: bool | None = None
+    match_band: bool | None = None
     hop: int | None = None
     window_width: float | None = None
 
@@ -75,10 +81,18 @@ class Gabor(NetworkMethod):
             "disjoint": [False],
             "fallback": [True],
         }
+        usual["match_band"] = [self.band_ < _NARROW]
         return super()._choices() | {"image": ["magnitude", "power", "db"], **usual}
 
     def planes(self, waveforms: Any, xp: Any = np) -> Any:
         layout = image_layout(self.length_, hop=self.hop, width=self.window_width)
+        if self.setting("match_band"):
+            # Further out lie the receiver's DC and clipping harmonics, which follow the carrier.
+            gain = xp.asarray(skirt_gain(self.length_, band=self.band_), device=waveforms.device)
+            waveforms = xp.fft.ifft(xp.fft.fft(waveforms) * gain)
+            # A window is length * sqrt(width) samples long, and an edge takes 1 / band.
+            quickest = min(layout.width, (self.band_ * self.length_) ** -2)
+            layout = layout._replace(width=self.window_width or quickest)
         return gabor_image(waveforms, **layout._asdict(), image=self.setting("image"), xp=xp)
 
     def tiles(self, waveforms: Any, xp: Any = np) -> tuple[Any, Tiles]:
