@@ -7,7 +7,9 @@ import numpy as np
 
 from benchmarks.harness import DATA, Row
 from rfprint.bursts import Bursts, FrontEnd
+from rfprint.dataset import load
 from rfprint.signals import wifi
+from rfprint.signals.wifi.estimator import measure_wifi, wifi_features
 
 # These lost part of their preamble when idle time was cut out, and count neither way.
 CUT_FRAMES = {
@@ -47,7 +49,29 @@ def tally(folder, detector):
     return counts
 
 
+def whole_frames(folder):
+    """The fit on the access point's cabled 802.11a data frames, against the preamble's."""
+    names = [feature.name for feature in wifi_features(5.18e9)]
+    ratios, mismatch_ppm = [], []
+    for path in sorted(folder.glob("cabled/dot11a_*.sc16")):
+        bursts = load(path, labelled=False, rate=20e6, frequency=5.18e9)
+        bursts = bursts[bursts.sender != ""]
+        found = dict(zip(names, measure_wifi(bursts).values.T, strict=True))
+        rough = found["compression_percent"] + 1j * found["am_to_pm_percent"]
+        fine = 100 * (bursts.measured["cubic_i"] + 1j * bursts.measured["cubic_q"])
+        ratios.append(fine.std() / rough.std())
+        if path.stem == "dot11a_6mbps":
+            mismatch_ppm = np.abs(found["clock_less_carrier_ppm"])
+    what = "real access point: the amplifier's scatter in a file, whole frame over preamble"
+    detail = f"the worst of {len(ratios)} files; the best is {min(ratios):.2f}"
+    yield Row(what, max(ratios), "x", 0.33, detail, at_most=True)
+    what = "the same: sample clock against the carrier, on the longest frames"
+    detail = f"the worst of {len(mismatch_ppm)}, taking the channel for 5.18 GHz"
+    yield Row(what, max(mismatch_ppm), "ppm", 1, detail, at_most=True)
+
+
 def run():
+    yield from whole_frames(DATA / "wifi")
     for detector, judged in (("correlation", True), ("magnitude", False)):
         counts = tally(DATA / "wifi", detector)
         for what, part, whole, target in (

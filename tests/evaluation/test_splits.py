@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rfprint.bursts import Bursts
-from rfprint.evaluation import Recipe, splits
+from rfprint.evaluation import Recipe, findings, splits
 from rfprint.evaluation.divisions import divide
 from rfprint.support.errors import RfprintError
 
@@ -66,6 +66,18 @@ def test_random_folds_cover_each_burst_once_and_each_device_evenly(rng):
     folds = list(splits.at_random(bursts, folds=5, rng=rng))
     assert sorted(np.concatenate([fold.test for fold in folds])) == list(range(30))
     assert all(list(bursts.device[fold.test]) == ["d0"] * 2 + ["d1"] * 4 for fold in folds)
+
+
+@pytest.mark.parametrize("sessions", [1, 2, 3])
+def test_the_receiver_split_keeps_days_apart_or_says_that_it_cannot(sessions):
+    bursts = labelled([[6] * sessions] * 2).replace(receiver=["a", "b", "c"] * 4 * sessions)
+    divisions = divided(bursts, splits="receiver")
+    for fold in divisions[0].folds:
+        assert not set(bursts.receiver[fold.train]) & set(bursts.receiver[fold.test])
+        shared = sittings_of(bursts, fold.train) & sittings_of(bursts, fold.test)
+        assert (bool(shared), set(bursts.device[fold.test])) == (sessions == 1, {"d0", "d1"})
+    said = " ".join(findings.about_data(bursts, divisions, Recipe(splits="receiver")))
+    assert ("cannot also keep days apart" in said) == (sessions == 1)
 
 
 def test_receivers_are_held_out_whole():

@@ -97,3 +97,11 @@ def test_one_model_holds_both_formats_and_catches_an_evil_twin():
     assert {each.verdict for each in model.verify(later, pool=5)} <= {"match", "unproven"}
     twin = later[later.device == "radio01"].replace(sender=fleets[0][0].address)
     assert {each.verdict for each in model.verify(twin, pool=5)} == {"mismatch"}
+
+
+def test_a_method_that_compares_ofdm_preambles_leaves_802_11b_unjudged():
+    ofdm, slow = (Fleet(devices=2, sample_rate=20e6, mbps=mbps).bursts(count=8) for mbps in (12, 1))
+    model = rfprint.train(rfprint.Bursts.concatenate([ofdm, slow]), "dtcwt")
+    assert {(each.verdict, each.cause) for each in model.verify(slow)} == {("poor", "format")}
+    with pytest.raises(rfprint.RfprintError, match="physical method"):
+        rfprint.train(slow, "dtcwt")

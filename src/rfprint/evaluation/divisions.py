@@ -64,8 +64,10 @@ def _folds(name: str, bursts: Bursts, own: Array, recipe: Recipe) -> list[Fold]:
     data, first = bursts[own], recipe.train_sessions
     if name == "session" and first is not None:
         folds = [splits.by_first_sessions(data, count=first)]
-    elif name in ("session", "receiver"):
+    elif name == "session":
         folds = splits.by_group(data, name, folds=recipe.folds)
+    elif name == "receiver":
+        folds = splits.by_receiver(data, folds=recipe.folds)
     else:
         if first is not None:
             own = own[splits.rank_within_device(data, "session") < first]

@@ -11,7 +11,7 @@ from rfprint.evaluation.controls import IdleNoise
 from rfprint.evaluation.divisions import Division
 from rfprint.evaluation.recipe import Recipe
 from rfprint.evaluation.results import Condition, Result, StrangerResult
-from rfprint.evaluation.splits import SHARING_SESSIONS, SPLITS, codes, has_several
+from rfprint.evaluation.splits import SHARING_SESSIONS, SPLITS, codes, has_several, shares_sessions
 from rfprint.evaluation.statistics import accuracy_interval
 from rfprint.evaluation.tally import reached_share
 
@@ -45,6 +45,13 @@ def about_data(bursts: Bursts, divisions: Sequence[Division], recipe: Recipe) ->
         if codes(getattr(bursts, column)).max() and not has_several(bursts, column):
             yield f"Device and {what} are confounded: each device keeps to one, and they differ."
     for division in divisions:
+        if division.split == SPLITS["receiver"] and any(
+            shares_sessions(bursts, fold) for fold in division.folds
+        ):
+            yield (
+                "New receiver: the data cannot also keep days apart, so a device is tested in a "
+                "session that another receiver was trained on, and its drift is not tried."
+            )
         if division.duplicates:
             yield (
                 f"{division.split.capitalize()}: {division.duplicates} test bursts were duplicates "

@@ -70,6 +70,34 @@ def by_group(bursts: Bursts, column: str, *, folds: int) -> list[Fold]:
     return [_fold(mask) for mask in held if mask.any()]
 
 
+def by_receiver(bursts: Bursts, *, folds: int) -> list[Fold]:
+    """Hold out whole receivers, and with them whole sessions where that leaves every device.
+
+    Each fold then tests one receiver on days that no receiver was trained on.
+    """
+    held = by_group(bursts, "receiver", folds=folds)
+    if not has_several(bursts, "session"):
+        return held
+    days, device = by_group(bursts, "session", folds=folds), codes(bursts.device)
+
+    def apart(fold: Fold, turn: int) -> Fold:
+        if not shares_sessions(bursts, fold):
+            return fold
+        for day in days[turn % len(days) :] + days:
+            both = Fold(np.intersect1d(fold.train, day.train), np.intersect1d(fold.test, day.test))
+            if set(device[both.test]) == set(device[fold.test]) <= set(device[both.train]):
+                return both
+        return fold
+
+    return [apart(fold, turn) for turn, fold in enumerate(held)]
+
+
+def shares_sessions(bursts: Bursts, fold: Fold) -> bool:
+    """Whether any device has one session on both sides."""
+    sitting = codes(bursts.device, bursts.session)
+    return bool(np.isin(sitting[fold.test], sitting[fold.train]).any())
+
+
 def by_first_sessions(bursts: Bursts, *, count: int) -> Fold:
     """Train on each device's first ``count`` sessions, and test on all its later ones."""
     _require_several(bursts, "session")

@@ -21,6 +21,7 @@ CAUSES = {
     "cut": "the recording begins or ends inside it",
     "swapped": "it fits only with I and Q exchanged; swap them back, as they were at enrolment",
     "gain": "the receiver's gain changed during it; turn automatic gain off",
+    "format": "the method does not compare bursts of its format; the physical method does",
     "unreadable": "nothing but its carrier could be measured",
 }
 ONE_KIND = "all"  # where an estimator does not sort bursts into kinds

@@ -23,7 +23,7 @@ class Physical(Method):
     """Names a radio by its flaws, leaving out the channel, the level and the payload.
 
     ``window`` states that (start, length) of every burst has fixed content, so that its shape
-    may be compared too. Wi-Fi always uses the preamble.
+    may be compared too. Wi-Fi remakes each frame instead.
     """
 
     name: ClassVar[str] = "physical"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset import load
 from rfprint.dataset.arrays import ARRAY_OPTIONS, from_array, is_array
 from rfprint.dataset.reader import stated_front_end
-from rfprint.hardware.estimates import Estimates
+from rfprint.hardware.estimates import CAUSES, Estimates
 from rfprint.io import Capture
 from rfprint.methods import make_method, restore_method
 from rfprint.methods.base import Method
@@ -75,7 +76,12 @@ def train(
     if is_array(bursts):
         bursts = from_array(bursts, **{name: parameters.pop(name, None) for name in ARRAY_OPTIONS})
     bursts = synchronized(bursts if isinstance(bursts, Bursts) else load(bursts))
-    fitted = make_method(method, **parameters).fit(bursts)
+    fitted = make_method(method, **parameters)
+    if not isinstance(fitted, Physical) and len(bursts):
+        if not (comparable := family(bursts.signal).comparable(bursts)).any():
+            raise RfprintError(f"no burst can be used: {CAUSES['format']}")
+        bursts = bursts[comparable]
+    fitted = fitted.fit(bursts)
     projection = None
     if isinstance(fitted, Physical):
         roster = fitted.roster_
@@ -175,6 +181,8 @@ class Model:
             scores, vectors = self.method.assess(bursts)
             votes = np.nan_to_num(scores[:, np.isin(self.method.classes_, self.devices)])
             estimates = self.projection.estimates(vectors, bursts.snr_db)
+            causes = np.where(family(bursts.signal).comparable(bursts), estimates.cause, "format")
+            estimates = dataclasses.replace(estimates, causes=causes)
         return Assessed(bursts.without_samples(), estimates, votes)
 
     def judge(self, *, pool: int = 1, ppm: float | None = None, in_doubt: bool = False) -> Judge:

@@ -91,6 +91,10 @@ class Family:
         """What each burst says, as a vector, where a method could learn an id from that."""
         return None
 
+    def comparable(self, bursts: Bursts) -> Array:
+        """Which bursts open with the one waveform that :meth:`condition` is for."""
+        return np.ones(len(bursts), bool)
+
     def working_rate(self, bursts: Bursts) -> float:
         """The rate at which waveforms of these training bursts are compared."""
         return keyed.working_rate(bursts)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rfprint.bursts import Bursts
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
@@ -39,6 +40,10 @@ class Preamble(NamedTuple):
     @property
     def data_start(self) -> int:
         return self.header_start + HEADER_BITS // self.header_mbps
+
+
+def is_dsss(bursts: Bursts) -> Array:
+    return np.strings.startswith(bursts.mode.astype(str), FORMAT)
 
 
 def bits_of(octets: bytes) -> Array:

@@ -9,6 +9,7 @@ from rfprint.io import Capture, require_rate
 from rfprint.signals import wifi
 from rfprint.signals.base import Family
 from rfprint.signals.wifi.channels import holds_channel, remarks, widest
+from rfprint.signals.wifi.dsss import is_dsss
 from rfprint.signals.wifi.estimator import WifiEstimator
 from rfprint.signals.wifi.preamble import RATE
 from rfprint.signals.wifi.sending import WifiFrame
@@ -58,6 +59,9 @@ class Wifi(Family):
             merit[rate] = np.minimum(snr_db[snr_db > _CHANCE_FIT_DB], 60).sum()
         best = max(merit, key=lambda rate: merit[rate])
         return best if merit[best] > 1.5 * merit.get(stated or 0, 0) else None
+
+    def comparable(self, bursts: Bursts) -> Array:
+        return ~is_dsss(bursts)
 
     def example(self, sample_rate: float, front_end: FrontEnd) -> Array:
         return wifi.ideal_preamble(sample_rate * RATE / float(widest(sample_rate)))

@@ -84,7 +84,7 @@ def measure_preambles(bursts: Bursts) -> tuple[Array, Array]:
     """Values and variances of FLAWS and the carrier, from as much preamble as each burst holds."""
     values, variances = np.full((2, len(bursts), len(_REPORTED)), np.nan)
     lengths = np.minimum(np.round(bursts.length * RATE / bursts.sample_rate), LENGTH).astype(int)
-    lengths[np.strings.startswith(bursts.mode.astype(str), dsss.FORMAT)] = 0
+    lengths[dsss.is_dsss(bursts)] = 0
     for length in np.unique(lengths[lengths >= _SHORTEST]).tolist():
         chosen = np.flatnonzero(lengths == length)
 

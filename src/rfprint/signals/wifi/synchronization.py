@@ -35,7 +35,7 @@ def synchronize(bursts: Bursts) -> Bursts:
     """
     if not len(bursts):
         return bursts
-    spread = np.strings.startswith(bursts.mode.astype(str), dsss.FORMAT)
+    spread = dsss.is_dsss(bursts)
     if spread.any():
         parts = [_with_new_carriers(bursts[spread]), synchronize(bursts[~spread])]
         return Bursts.concatenate(parts)[np.argsort(~spread, kind="stable").argsort()]
