@@ -156,9 +156,9 @@ def measure_wifi(bursts: Bursts) -> Estimates:
     slowed = widths(bursts) / RATE
     values, variances = measure_preambles(at_full_clock(bursts))
     values[:, -1], variances[:, -1] = values[:, -1] * slowed, variances[:, -1] * slowed**2
-    unmeasured = np.isnan(values[:, -1])
-    values[unmeasured, -1] = bursts.carrier_hz[unmeasured]
-    variances[unmeasured, -1] = (_carrier_variance(bursts) * slowed**2)[unmeasured]
+    spread = dsss.is_dsss(bursts)
+    values[spread, -1] = bursts.carrier_hz[spread]
+    variances[spread, -1] = (_carrier_variance(bursts) * slowed**2)[spread]
     # Where the tuning is known, the family refers the carrier to its channel.
     values[:, -1] -= np.isnan(bursts.center_frequency) * channel_offsets(bursts.carrier_hz)
 
