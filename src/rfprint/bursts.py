@@ -6,6 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class FrontEnd:
     """
 
     signal: str | None = None  # a family's name
-    detector: str | None = None  # Wi-Fi: correlation or magnitude
+    detector: str | None = None  # band or sliding; for Wi-Fi, correlation or magnitude
     threshold_db: float | None = None  # rise over the noise floor that starts a burst
     window_s: float | None = None  # each half of the double sliding window
     gap_s: float | None = None  # silence that ends a burst
@@ -58,6 +59,7 @@ MEASURED = np.dtype([(name + part, "<f4") for name in MEASUREMENTS for part in (
 # Each column's type, and the value that stands for "not known".
 COLUMNS: dict[str, tuple[Any, Any]] = {
     "sample_rate": (np.float64, np.nan),
+    "decimation": (np.int64, 1),
     "start": (np.float64, 0.0),
     "length": (np.int64, 0),
     "carrier_hz": (np.float64, np.nan),
@@ -99,10 +101,11 @@ class Bursts:
 
     samples: Array  # complex64: every row, end to end
     offset: Array  # where each row begins in `samples`
-    size: Array  # samples in each row, margins included
+    size: Array  # samples held of each row, margins included
     front_end: FrontEnd
 
-    sample_rate: Array
+    sample_rate: Array  # the capture's, in whose samples `start`, `length` and `position` count
+    decimation: Array  # of a row filtered to its own band, `samples` holds one in so many
     start: Array  # where the burst begins within its row, in fractional samples
     length: Array  # samples from there on; for Wi-Fi, those of the preamble
     carrier_hz: Array  # from the capture's centre
@@ -138,6 +141,9 @@ class Bursts:
         Real I and Q may lie apart, as (bursts, 2, samples) or (bursts, samples, 2).
         A column is one value or one per burst. By default a burst fills its row.
         """
+        if np.any(np.not_equal(columns.get("decimation", 1), 1)):
+            steps = _column("decimation", columns["decimation"], len(rows))
+            rows = [row[::step] for row, step in zip(rows, steps, strict=True)]
         if hasattr(rows, "__array__") and np.asarray(rows).dtype != object:
             rows = _complex(np.asarray(rows), axes=2)
             size = np.full(len(rows), rows.shape[1], np.int64)
@@ -217,8 +223,36 @@ class Bursts:
         return f"<{len(self)} {self.signal} bursts of {len(set(self.device) - {''})} devices>"
 
     def row(self, index: int) -> Array:
-        """One burst's samples with their margins."""
-        return self.samples[self.offset[index] : self.offset[index] + self.size[index]]
+        """One burst's samples with their margins, at the capture's rate."""
+        held, step = self._held(index), int(self.decimation[index])
+        if step == 1 or not len(held):
+            return held
+        # Of the spectrum's repeats, the true one lies round the carrier.
+        dc, count = np.nan_to_num(self.dc[index]), len(held)
+        carrier = np.nan_to_num(self.carrier_hz[index] / self.sample_rate[index])
+        bins = round(carrier * step * count) - count // 2 + np.arange(count)
+        spectrum = np.zeros(step * count, np.complex64)
+        spectrum[bins % (step * count)] = np.fft.fft(held - dc)[bins % count]
+        row: Array = np.fft.ifft(spectrum) * step + dc
+        return row
+
+    def narrowed(self) -> Bursts:
+        """The same bursts at the rates at which they are held, where measuring costs least.
+
+        A carrier may then exceed its rate, and is right as an alias. Samples are shared.
+        """
+        return self._narrowed or self
+
+    @cached_property
+    def _narrowed(self) -> Bursts | None:
+        if (self.decimation == 1).all():
+            return None
+        return self.replace(
+            sample_rate=self.sample_rate / self.decimation,
+            start=self.start / self.decimation,
+            length=np.rint(self.length / self.decimation),
+            decimation=1,
+        )
 
     def rows(self) -> Iterator[Array]:
         return map(self.row, range(len(self)))
@@ -257,7 +291,10 @@ class Bursts:
         """Views that hold the rows in order: one, where they already lie end to end."""
         if len(self) and np.array_equal(np.diff(self.offset), self.size[:-1]):
             return [self.samples[self.offset[0] : self.offset[-1] + self.size[-1]]]
-        return list(self.rows())
+        return [self._held(index) for index in range(len(self))]
+
+    def _held(self, index: int) -> Array:
+        return self.samples[self.offset[index] : self.offset[index] + self.size[index]]
 
 
 def _complex(values: Array, *, axes: int) -> Array:

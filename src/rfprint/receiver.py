@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -11,7 +12,7 @@ import numpy as np
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.io import Capture, require_rate
 from rfprint.io.blocks import Block, Break, capture_blocks
-from rfprint.signals import FALLBACK, Detector, families, family
+from rfprint.signals import FALLBACK, Detector, Dropped, families, family
 from rfprint.signals.sampling import Sampler
 from rfprint.support.errors import RfprintError, naming
 from rfprint.support.progress import Advance, log
@@ -19,6 +20,25 @@ from rfprint.support.progress import Advance, log
 # Lost samples are remembered by the stretch, which also allows for error in a burst's edges.
 _STRETCH_SAMPLES = 32
 _REMEMBERED_STRETCHES = 2**18
+_REMEMBERED_DROPS = 2**10
+_REASONS = {
+    "short": "too short",
+    "weak": "too weak",
+    "noise": "like noise",
+    "carrier": "with no modulation",
+}
+
+
+class Drops:
+    """What a detector saw and passed over: how many for each reason, and the latest of them."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.latest: deque[Dropped] = deque(maxlen=_REMEMBERED_DROPS)
+
+    def __str__(self) -> str:
+        counts = self.counts.most_common()
+        return ", ".join(f"{count:,} {_REASONS.get(word, word)}" for word, count in counts)
 
 
 class Receiver:
@@ -37,6 +57,7 @@ class Receiver:
         self.family = family(front_end.signal)
         self.position = 0  # of the next sample, lost ones counted
         self.lost_samples = self.lost_bursts = 0  # not finite, and touched by those
+        self.drops = Drops()
         self._lost_stretches = np.empty(0, np.int64)
         self._name, self._rate, self._simulated = name, sample_rate, simulated
         self._front_end, self._sampler = front_end, sampler
@@ -76,6 +97,11 @@ class Receiver:
         return Bursts.concatenate(found)
 
     def _located(self, bursts: Bursts) -> Bursts:
+        dropped = getattr(self._detector, "dropped", [])
+        for each in dropped:
+            self.drops.counts[each.reason] += 1
+            self.drops.latest.append(each._replace(position=each.position + (self._began or 0)))
+        dropped.clear()
         if not len(bursts):
             return bursts
         for remark in self.family.remarks(bursts):
@@ -92,8 +118,8 @@ class Receiver:
 
     def _untouched(self, bursts: Bursts) -> Bursts:
         """Those with no lost sample in their rows, the idle margins aside."""
-        span = np.maximum(bursts.length, bursts.size - 2 * bursts.start)
-        ends = bursts.position + span * self._rate / bursts.sample_rate
+        span = np.maximum(bursts.length, bursts.size * bursts.decimation - 2 * bursts.start)
+        ends = bursts.position + span
         edges = np.array([bursts.position // _STRETCH_SAMPLES - 1, ends // _STRETCH_SAMPLES + 2])
         before, through = np.searchsorted(self._lost_stretches, edges)
         self.lost_bursts += int((through > before).sum())
@@ -106,16 +132,25 @@ def _say_once(remark: str) -> None:
 
 
 def stream_bursts(
-    capture: Capture, front_end: FrontEnd, advance: Advance | None = None
+    capture: Capture,
+    front_end: FrontEnd,
+    advance: Advance | None = None,
+    drops: Drops | None = None,
 ) -> Iterator[Bursts]:
-    """A capture's bursts, a block at a time. ``advance`` is told each share that was read."""
+    """A capture's bursts, a block at a time. ``advance`` is told each share that was read.
+
+    What the detector passed over goes into ``drops``, or else into the log.
+    """
     rate = require_rate(capture)
     receiver = Receiver(str(capture.path), rate, front_end, simulated=capture.simulated)
+    receiver.drops = drops or receiver.drops
     for item in capture_blocks(capture, receiver.family.block_samples):
         if len(found := receiver.push(item)):
             yield found
         if advance and isinstance(item, Block):
             advance(len(item.samples) / capture.sample_count)
+    if receiver.drops.counts and not drops:
+        log.info("%s: signals not taken for bursts: %s.", capture.path, receiver.drops)
     if receiver.lost_samples:
         log.warning(
             "%s: %d of its samples are NaN or infinite; bursts lost to them: %d.",

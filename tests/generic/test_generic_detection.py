@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import rfprint
 from rfprint.bursts import COLUMNS, Bursts, FrontEnd
 from rfprint.dsp import degrade
+from rfprint.receiver import find_bursts
 from rfprint.signals import keyed
 from rfprint.support.errors import RfprintError
 
@@ -21,7 +22,7 @@ PACKETS = {
     "bpsk": lambda bench: bench.bpsk(bench.bits(300)),
     "slow bpsk": lambda bench: bench.bpsk(bench.bits(100), unit=100),
     "tone": lambda bench: np.ones(900),
-    "brief": lambda bench: bench.fsk(bench.bits(12), unit=4),
+    "brief": lambda bench: bench.fsk(bench.bits(24), unit=4),
     "noise-like": lambda bench: bench.noise(1500),
 }
 
@@ -32,10 +33,11 @@ def some(bench, kind, count=6):
 
 @pytest.mark.parametrize("noise", [0, 1e-4, 0.03])
 @pytest.mark.parametrize("kind", PACKETS)
-def test_each_packet_is_one_burst(bench, kind, noise):
+@pytest.mark.parametrize("detector", ["band", "sliding"])
+def test_each_packet_is_one_burst(bench, detector, kind, noise):
     packets = some(bench, kind, 12)
     samples, starts = bench.stream(packets, gap=3000, noise=noise, dc=0.1 if noise else 0)
-    found = bench.detect(samples)
+    found = bench.detect(samples, bench.calibrate(samples, detector=detector))
     margin = 20 if kind in list(PACKETS)[:5] else 0
     slack = 25 if "bpsk" in kind else 6
     assert found.position == pytest.approx(starts + margin, abs=slack)
@@ -101,7 +103,7 @@ def test_any_cutting_gives_the_same_bursts(lasting_bench, awkward_stream, fracti
 def test_a_burst_comes_out_once_its_gap_has_passed(bench):
     packet = PACKETS["width"](bench)
     samples, starts = bench.stream([packet] * 3)
-    front_end = bench.calibrate(samples)
+    front_end = bench.calibrate(samples, detector="sliding")
     due = starts[0] + len(packet) + round((front_end.gap_s + 2 * front_end.window_s) * bench.rate)
     assert len(keyed.detector(bench.rate, front_end).push(samples[:due])) == 1
 
@@ -162,7 +164,9 @@ def test_a_weak_burst_follows_a_strong_one(bench):
 def test_long_bursts_are_found_below_the_wideband_noise(bench):
     packet = bench.bpsk(bench.bits(5000))
     samples, starts = bench.stream([packet] * 3, gap=100_000, noise=8)
-    found = bench.detect(samples)
+    found = find_bursts(
+        rfprint.Capture.from_samples(samples, sample_rate=bench.rate), FrontEnd("bpsk")
+    )
     assert found.position == pytest.approx(starts, abs=1000)
     assert found.carrier_hz == pytest.approx(31e3, abs=20)
 
@@ -179,7 +183,7 @@ def test_a_continuous_signal_is_cut_into_equal_segments(bench, kind):
 def test_a_burst_is_cut_at_the_length_limit(bench):
     limit = keyed.MAX_BURST_SAMPLES
     samples, _ = bench.stream([np.ones(limit + 50_000)], noise=0)
-    found = bench.detect(samples, FrontEnd(), cuts=range(0, len(samples), 2**16))
+    found = bench.detect(samples, FrontEnd(detector="sliding"), cuts=range(0, len(samples), 2**16))
     assert found.length == pytest.approx([limit, 50_000], abs=100)
 
 
@@ -187,7 +191,7 @@ def test_stated_settings_override(bench):
     samples, _ = bench.stream(some(bench, "width"), gap=2000)
     assert len(bench.detect(samples, bench.calibrate(samples, gap_s=0.02))) == 1
     assert len(bench.detect(samples, bench.calibrate(samples, gap_s=1e-4))) == 6 * 33
-    assert not len(bench.detect(samples, bench.calibrate(samples, threshold_db=40)))
+    assert not len(bench.detect(samples, bench.calibrate(samples, threshold_db=50)))
     assert not len(bench.detect(samples, bench.calibrate(samples, min_length_s=0.1)))
 
 

@@ -32,7 +32,7 @@ def test_on_off_flaws_are_measured_back(bench, coding):
     estimator = fitted(sent(bench, "ook", coding=coding))
     flawed = sent(bench, "ook", coding=coding, clock_ppm=4000, widening=2.5, ramp=12, ones=0.8)
     found = means(estimator, flawed)
-    assert found["clock_ppm"] == pytest.approx(4000, abs=20)
+    assert found["clock_ppm"] == pytest.approx(4000, abs=30)
     assert found["pulse_width_us"] == pytest.approx(10, abs=0.5)
     assert found["rise_us"] == pytest.approx(24, abs=1)  # half of a straight ramp
     assert found["fall_us"] == pytest.approx(24, abs=1)

@@ -98,7 +98,8 @@ def annotation_labels(bursts: Bursts, capture: Capture) -> tuple[Array, float]:
 
 def write_excerpts(path: PathLike, bursts: Bursts, *, description: str) -> Path:
     """Write bursts of one stream end to end as SigMF, so that they are read back as they are."""
-    bursts, notes = bursts.compact(), []
+    notes, whole = [], bursts.replace(decimation=1).columns
+    bursts = Bursts.from_rows(list(bursts.rows()), front_end=bursts.front_end, **whole)
     columns = {name: bursts.columns[name] for name in _EXCERPT_COLUMNS}
     columns |= {"dc_i": bursts.dc.real, "dc_q": bursts.dc.imag}
     for index, (first, size) in enumerate(zip(bursts.offset, bursts.size, strict=True)):

@@ -23,10 +23,7 @@ def normalize_peak(samples: Array) -> Array:
 
 
 def clipped_share(bursts: Bursts) -> Array:
-    """The share of each burst's samples that sit on a rail of I or Q.
-
-    A rail is an extreme value that recurs, so the file's type and scale do not matter.
-    """
+    """The share of each burst's samples that sit on a rail of I or Q."""
     first = np.clip(np.round(bursts.start).astype(np.int64), 0, bursts.size)
     last = np.clip(first + bursts.length, first, bursts.size)
     return _clipped_share(bursts.samples, bursts.offset + first, bursts.offset + last)
@@ -36,15 +33,20 @@ def clipped_share(bursts: Bursts) -> Array:
 def _clipped_share(samples: Array, firsts: Array, lasts: Array) -> Array:
     shares = np.zeros(len(firsts))
     for burst in range(len(firsts)):
-        values = samples[firsts[burst] : lasts[burst]].view(np.float32)
-        low, high = np.float32(0), np.float32(0)
-        for value in values:
-            low, high = min(low, value), max(high, value)
-        on_rail = 0
-        for index in range(0, len(values), 2):
-            real, imag = values[index], values[index + 1]
-            on_rail += (real == low) | (real == high) | (imag == low) | (imag == high)
-        # Any burst touches its own extremes a few times.
-        if on_rail > 4 and high > low:
-            shares[burst] = 2 * on_rail / len(values)
+        shares[burst] = share_on_rails(samples[firsts[burst] : lasts[burst]])
     return shares
+
+
+@kernel
+def share_on_rails(samples: Array) -> float:
+    """A rail is an extreme value that recurs, so the file's type and scale do not matter."""
+    values = samples.view(np.float32)
+    low, high = np.float32(0), np.float32(0)
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    on_rail = 0
+    for index in range(0, len(values), 2):
+        real, imag = values[index], values[index + 1]
+        on_rail += (real == low) | (real == high) | (imag == low) | (imag == high)
+    # Any burst touches its own extremes a few times.
+    return on_rail / len(samples) if on_rail > 4 and high > low else 0.0

@@ -57,8 +57,9 @@ def degrade(
     power = bursts.signal_power
     for index in np.flatnonzero(~np.isfinite(power)).tolist():
         power[index] = np.mean(np.abs(bursts.body(index)) ** 2)
-    center = np.nan_to_num(bursts.carrier_hz / bursts.sample_rate)
-    width = np.nan_to_num(bursts.bandwidth_hz / bursts.sample_rate, nan=1.0)
+    held_rate = bursts.narrowed().sample_rate
+    center = np.nan_to_num(bursts.carrier_hz / held_rate)
+    width = np.nan_to_num(bursts.bandwidth_hz / held_rate, nan=1.0)
     spread = 1 / width if white else np.ones(len(bursts))
     noisy = np.empty_like(bursts.samples)
     for size in np.unique(bursts.size):

@@ -37,6 +37,7 @@ def align(bursts: Bursts, *, rate: float, window: Window) -> Array:
         raise RfprintError("the sample rate is unknown; give it with --rate")
     if not np.isfinite(bursts.start).all():
         raise RfprintError("a burst's start is not a number; detect the bursts again")
+    bursts = bursts.narrowed()
     aligned = np.empty((len(bursts), window.length), np.complex64)
     dc = np.nan_to_num(bursts.dc)
     carrier = np.nan_to_num(bursts.carrier_hz) / bursts.sample_rate

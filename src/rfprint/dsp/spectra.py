@@ -23,10 +23,19 @@ def wrapped(frequency: Array | float) -> Array:
 
 
 @cache
-def _taper(size: int) -> Array:
-    taper = np.hanning(size + 2)[1:-1]
-    scaled: Array = (taper / np.sqrt((taper**2).sum())).astype(np.float32)
+def taper(size: int) -> Array:
+    """A Hann window of unit energy."""
+    hann = np.hanning(size + 2)[1:-1]
+    scaled: Array = (hann / np.sqrt((hann**2).sum())).astype(np.float32)
     return scaled
+
+
+def noise_ceiling(averaged: int, sigmas: float = 6.0) -> float:
+    """The ratio to its mean that noise's power over so many samples all but never reaches.
+
+    It is the Wilson-Hilferty form of the gamma distribution's quantile.
+    """
+    return float(1 - 1 / (9 * averaged) + sigmas / (3 * averaged**0.5)) ** 3
 
 
 def frames_of(samples: Array, *, size: int, most: int) -> Array:
@@ -37,7 +46,7 @@ def frames_of(samples: Array, *, size: int, most: int) -> Array:
 
 def density(frames: Array) -> Array:
     """The mean periodogram of (pieces, size), scaled so that its mean is the power."""
-    spectrum: Array = power_of(scipy.fft.fft(frames * _taper(frames.shape[1]))).mean(0)
+    spectrum: Array = power_of(scipy.fft.fft(frames * taper(frames.shape[1]))).mean(0)
     return spectrum
 
 
@@ -100,3 +109,35 @@ def is_signal(samples: Array, *, constant_counts: bool = False) -> bool:
     spectrum = density(frames)
     excess = spectrum - np.median(spectrum) * (2 + 6 / len(frames) ** 0.5)
     return bool(excess.clip(0).sum() > 0.2 * spectrum.sum())
+
+
+def has_guard_bands(samples: Array) -> bool:
+    """Whether a signal fills most of the band, and leaves its edges 20 dB lower."""
+    if len(samples) < 256:
+        return False
+    low, usual = np.quantile(density(frames_of(samples, size=64, most=256)), [0.1, 0.5])
+    return bool(low < _BAND_DEPTH * usual)
+
+
+def is_continuous(samples: Array) -> bool:
+    """Whether a modulated signal runs through all of these samples. A bare carrier is not one."""
+    size = min(1 << max(len(samples).bit_length() - 2, 0), 2**15)
+    if size < 128:
+        return False
+    starts = np.linspace(0, len(samples) - size, 4).astype(int)
+    return all(_is_modulated(samples[start : start + size]) for start in starts)
+
+
+def _is_modulated(samples: Array) -> bool:
+    spectrum = power_of(scipy.fft.fft(samples * taper(len(samples)))).astype(float)
+    # A median over neighbouring bins passes over the line of a carrier or a spur.
+    groups = spectrum.reshape(-1, min(64, len(spectrum) // 16))
+    smooth = np.median(groups, axis=1)
+    if smooth.max() <= 1e-9 * spectrum.max():
+        return False
+    if smooth.mean() > 3 * np.median(smooth):
+        return True
+    # OFDM looks like noise, but for the prefix that repeats the end of each symbol.
+    whitened = np.minimum(groups / (smooth[:, None] + 1e-300), 10).ravel()
+    echoes = power_of(scipy.fft.ifft(whitened))[16 : len(samples) // 4]
+    return bool(echoes.max() > 30 * np.median(echoes) and has_guard_bands(samples))

@@ -89,6 +89,10 @@ def _from_1(state: State) -> None:
     for name in ("capture_rate", "lowest_rate", "center_frequency"):
         state[f"{name}_hz"] = state.pop(name)
     state["addresses"] = state.pop("senders")
+    if state["front_end"]["window_s"] or not state["front_end"]["detector"]:
+        state["front_end"]["detector"] = (
+            "sliding"  # the only one then, and what it was measured with
+        )
     if state["method"]["name"] == "physical":
         own = state["method"]["state"]
         state["scorer"] = own.pop("scorer")

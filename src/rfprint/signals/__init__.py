@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import lazy_loader
 
@@ -31,11 +31,22 @@ FIRST = "wifi"  # is simulated where none is named
 __getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs={"base": ["Family"]})
 
 
+class Dropped(NamedTuple):
+    """Something that a detector saw and did not take for a burst."""
+
+    position: int
+    length: int
+    carrier_hz: float
+    bandwidth_hz: float
+    reason: str  # short, weak, noise or carrier
+
+
 class Detector(Protocol):
     """Finds bursts in a stream. How the stream is cut into blocks does not change them.
 
     It fills every column that the samples show, and ``position`` counts from the first
-    sample pushed. Look-ahead and memory are bounded.
+    sample pushed. Look-ahead and memory are bounded. It may list what it passes over in an
+    attribute ``dropped``, which the receiver empties.
     """
 
     def push(self, block: Array) -> Bursts:

@@ -16,16 +16,13 @@ from rfprint.dsp.baseband import crossings, decimation, downconvert, smoothed
 from rfprint.dsp.spectra import density, frames_of, occupied_band, power_of
 from rfprint.signals import keyed
 from rfprint.signals.bpsk.waveforms import low_pass
-from rfprint.signals.keyed.calibration import coarse_power, idle_threshold
-from rfprint.signals.keyed.detection import MIN_WINDOW
-from rfprint.signals.keyed.sliding import noise_ceiling
+from rfprint.signals.keyed.calibration import coarse_power, idle_threshold, looks, sliding_settings
+from rfprint.signals.keyed.sliding_detector import MIN_WINDOW
 from rfprint.support.arrays import Array
 
 if TYPE_CHECKING:
     from rfprint.io import Capture
 
-_MAX_CAPTURES = 8
-_LOOK_SAMPLES = 2**21
 _SPECTRUM_BINS = 256
 _LEAST_SAMPLES = 64  # both keyed and idle
 _ENVELOPE_SPANS = (6, 18, 54, 162, 486, 1458)  # in units of 1 / bandwidth
@@ -36,29 +33,16 @@ def calibrate(captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
 
     Where they show no bursts, or are continuous, they are treated as any signal is.
     """
-    front_end = FrontEnd(signal="bpsk").overridden_by(front_end)
-    if front_end.segment_s is None and None in (front_end.window_s, front_end.threshold_db):
-        looks = [
-            _settings(capture.read(0, _LOOK_SAMPLES), capture.sample_rate)
-            for capture in captures[:: math.ceil(len(captures) / _MAX_CAPTURES) or 1]
-            if capture.sample_rate
-        ]
-        if found := [look for look in looks if look]:
-            window_s, length_s, threshold = np.median(found, axis=0).tolist()
-            window_s = front_end.window_s or window_s
-            window = min(window_s * (capture.sample_rate or math.inf) for capture in captures)
-            threshold = max(threshold, noise_ceiling(int(np.clip(window, MIN_WINDOW, 2**31))))
-            front_end = FrontEnd(
-                threshold_db=round(10 * math.log10(threshold), 2),
-                window_s=window_s,
-                gap_s=2 * window_s,
-                min_length_s=length_s / 4,
-            ).overridden_by(front_end)
+    front_end = FrontEnd(signal="bpsk", detector="sliding").overridden_by(front_end)
+    is_open = None in (front_end.window_s, front_end.threshold_db)
+    if is_open and front_end.segment_s is None and front_end.detector == "sliding":
+        scales = [_settings(*look) for look in looks(captures)]
+        front_end = sliding_settings([scale for scale in scales if scale], captures, front_end)
     return keyed.calibrate(captures, front_end)
 
 
-def _settings(samples: Array, rate: float) -> tuple[float, float, float] | None:
-    """The window and the usual burst's length in seconds, and the threshold as a ratio."""
+def _settings(samples: Array, rate: float) -> tuple[float, float, float, float] | None:
+    """The window, the gap and the usual burst's length in seconds, and the threshold as a ratio."""
     peak = float(np.abs(samples).max(initial=0))
     if len(samples) < 4 * _SPECTRUM_BINS or not peak:
         return None
@@ -85,7 +69,7 @@ def _settings(samples: Array, rate: float) -> tuple[float, float, float] | None:
     threshold = idle_threshold(
         coarse_power(samples), edges[::2], edges[1::2], window=window, level=level
     )
-    return window / rate, length / rate, threshold
+    return window / rate, 0.0, length / rate, threshold
 
 
 def _burst_edges(samples: Array) -> Array | None:

@@ -25,7 +25,7 @@ _PHASE_SPAN = 96  # in units of 1 / bandwidth: the phase is followed over this l
 
 def detector(sample_rate: float, front_end: FrontEnd) -> Detector:
     """The double sliding window, with each burst then synchronised as BPSK."""
-    named = FrontEnd(signal="bpsk").overridden_by(front_end)
+    named = FrontEnd(signal="bpsk", detector="sliding").overridden_by(front_end)
     return _Detector(keyed.detector(sample_rate, named))
 
 

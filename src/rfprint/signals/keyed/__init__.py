@@ -1,8 +1,8 @@
 """Any bursty signal, found and measured without knowing its modulation."""
 
 from rfprint.signals.keyed.calibration import calibrate
-from rfprint.signals.keyed.detection import MAX_BURST_SAMPLES, detector
-from rfprint.signals.keyed.synchronization import synchronize
+from rfprint.signals.keyed.detection import detector
+from rfprint.signals.keyed.synchronization import MAX_BURST_SAMPLES, synchronize
 from rfprint.signals.keyed.waveforms import (
     condition,
     default_window,

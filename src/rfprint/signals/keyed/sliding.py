@@ -40,14 +40,6 @@ _LEVEL_STEPS = 64
 _OVERTAKING_RATIO = 6.0
 
 
-def noise_ceiling(window: int) -> float:
-    """The ratio to its mean that white noise's power over ``window`` samples all but never reaches.
-
-    It is the Wilson-Hilferty form of the gamma distribution's quantile at 6 standard deviations.
-    """
-    return (1 - 1 / (9 * window) + 2 / math.sqrt(window)) ** 3
-
-
 @kernel
 def advance(
     samples: Array,

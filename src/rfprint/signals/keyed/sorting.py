@@ -109,7 +109,7 @@ def kind_of(bursts: Bursts, keying: str, rate_hz: float = 0) -> Kind | None:
     """The kind of bursts that are known to be of one."""
     band_hz = float(np.nanmedian(bursts.bandwidth_hz))
     if rate_hz:  # one that the captures give exactly
-        rate = float(np.median(bursts.sample_rate))
+        rate = float(np.median(bursts.narrowed().sample_rate))
         rate_hz = rate / max(int(rate / rate_hz), 1)
     chosen = range(0, len(bursts), -(-len(bursts) // _LEARNED_BURSTS))
     views = [view for index in chosen if (view := View.of(bursts, index, band_hz, rate_hz))]

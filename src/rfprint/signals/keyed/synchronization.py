@@ -20,6 +20,7 @@ from rfprint.signals.keyed.keying import keyed_level, solid_keying
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
+MAX_BURST_SAMPLES = 2**21
 _MAX_SNR = 1e8  # keeps samples without noise finite
 _MIN_IDLE = 8
 _IDLE_SHARE = 0.01
@@ -36,24 +37,31 @@ class _Measured(NamedTuple):
     dc: complex = math.nan
 
 
-def synchronize(bursts: Bursts) -> Bursts:
+def synchronize(bursts: Bursts, *, within_hz: Array | None = None) -> Bursts:
     """Estimate start, length and carrier from each row, and fill the unknown signal columns.
 
     A burst starts where its amplitude first passes half its keyed level. A table's row that
     stays keyed to its end is part of a burst, aligned by whoever cut it, and is kept as it is.
+    ``within_hz`` is the width round each stated carrier outside which nothing is the burst's.
     """
     if not len(bursts):
         return bursts
-    rate = bursts.sample_rate
+    own = bursts.narrowed()
+    rate, step = own.sample_rate, bursts.decimation
     if not (rate > 0).all():
         raise RfprintError("the sample rate is unknown; give it with --rate")
-    clipped = _known_else(bursts.clipped, clipped_share(bursts))
-    rows = [_measure(bursts, index, clipped=clipped[index] > 0.02) for index in range(len(bursts))]
+    clipped = bursts.clipped
+    if np.isnan(clipped).any():
+        clipped = _known_else(clipped, clipped_share(own))
+    within = np.ones(len(own)) if within_hz is None else within_hz / rate
+    rows = [_measure(own, i, clipped=clipped[i] > 0.02, within=within[i]) for i in range(len(own))]
     start, length, carrier, width, noise_power, snr_db, dc = map(np.array, zip(*rows, strict=True))
+    # A row that was brought down shows an alias of its carrier.
+    carrier += np.where(step > 1, np.rint(np.nan_to_num(bursts.carrier_hz / rate - carrier)), 0)
     return bursts.replace(
-        start=start,
-        length=length,
-        carrier_hz=carrier * rate,
+        start=start * step,
+        length=length * step,
+        carrier_hz=wrapped(carrier / step) * bursts.sample_rate,
         bandwidth_hz=_known_else(bursts.bandwidth_hz, width * rate),
         noise_power=_known_else(bursts.noise_power, noise_power),
         snr_db=_known_else(bursts.snr_db, snr_db),
@@ -66,7 +74,7 @@ def _known_else(known: Array, measured: Array) -> Array:
     return np.where(np.isnan(known), measured, known)
 
 
-def _measure(bursts: Bursts, index: int, *, clipped: bool) -> _Measured:
+def _measure(bursts: Bursts, index: int, *, clipped: bool, within: float) -> _Measured:
     row, tabular = bursts.row(index), bool(bursts.tabular[index])
     given = _Measured(float(bursts.start[index]), int(bursts.length[index]))
     first = min(max(round(given.start), 0), len(row))
@@ -81,7 +89,8 @@ def _measure(bursts: Bursts, index: int, *, clipped: bool) -> _Measured:
         dc, idle = complex(idle.mean()), idle - idle.mean()
     else:
         dc, idle = 0j, idle[:0]
-    carrier, width, noise_density = _band(row[first:last], idle, dc, scale=scale, clipped=clipped)
+    limits = float(bursts.carrier_hz[index] / bursts.sample_rate[index]), within
+    carrier, width, noise_density = _band(row[first:last], idle, dc, scale, clipped, limits)
     known_noise = float(bursts.noise_power[index]) / scale**2
     if known_noise >= 0:
         # Added noise lies in the band alone, and would pass for signal in the spectrum.
@@ -133,7 +142,7 @@ def _loud_span(row: Array) -> tuple[int, int]:
 
 
 def _band(
-    body: Array, idle: Array, dc: complex, *, scale: float, clipped: bool
+    body: Array, idle: Array, dc: complex, scale: float, clipped: bool, limits: tuple[float, float]
 ) -> tuple[float, float, float]:
     """The band's centre and width in cycles a sample, and the noise density within it."""
     size = min(1 << max((len(body) // 16).bit_length() - 1, 4), 1024, len(body))
@@ -148,11 +157,23 @@ def _band(
     if not len(idle):
         noise = float(np.quantile(spectrum, 0.2))
     floor = max(noise, min(middle(spectrum), 1.5 * noise))
+    idle_density = density(frames_of(idle, size=32, most=256)) if len(idle) >= 128 else None
+    if limits[1] < 1:
+        spectrum[~_near(len(spectrum), *limits)] = 0
+        if idle_density is not None:  # a filtered row's noise is densest round its carrier
+            floor = max(
+                floor, float(idle_density[_near(32, limits[0], max(limits[1], 0.2))].mean())
+            )
     carrier, width = occupied_band(spectrum, noise=floor, averages=len(frames), clipped=clipped)
-    if len(idle) >= 128:
-        near = np.abs(wrapped(np.fft.fftfreq(32) - carrier)) <= max(width / 2, 0.1)
-        noise = float(density(frames_of(idle, size=32, most=256))[near].mean())
+    if idle_density is not None:
+        noise = float(idle_density[_near(32, carrier, max(width, 0.2))].mean())
     return (carrier if width < 0.5 else _mean_frequency(frames)), width, noise
+
+
+def _near(size: int, center: float, width: float) -> Array:
+    """A mask of the FFT bins within a band."""
+    mask: Array = np.abs(wrapped(np.arange(size) / size - center)) <= width / 2
+    return mask
 
 
 def _mean_frequency(frames: Array) -> float:

@@ -47,9 +47,10 @@ class View:
     def of(cls, bursts: Bursts, index: int, band_hz: float = 0, rate_hz: float = 0) -> View | None:
         """``None`` for a burst that is silent or too short to show anything.
 
-        The band is by default the burst's own. The rate is the capture's, divided to lie nearest
+        The band is by default the burst's own. The rate is its row's, divided to lie nearest
         to ``rate_hz``, or else as far as the band allows.
         """
+        bursts = bursts.narrowed()
         rate, carrier_hz = float(bursts.sample_rate[index]), float(bursts.carrier_hz[index])
         own_hz, snr = float(bursts.bandwidth_hz[index]), 10 ** (float(bursts.snr_db[index]) / 10)
         power = float(bursts.noise_power[index]) * snr
