@@ -31,6 +31,7 @@ _RECEIVER_IMAGE_RMS = 0.025  # an uncalibrated direct-conversion receiver: 32 dB
 _RECEIVER_IMAGE_STEP = 5e-4  # from burst to burst, as its gain control moves
 # A block is another signal's when its misfit is above both the usual and this share of its power.
 _MISFIT_OVER_USUAL, _MISFIT_OVER_SIGNAL = 3.0, 0.05
+_WOBBLE_SHOWS_BELOW = 0.007  # a larger misfit is noise, and removing wobble only costs signal
 _LINEAR_RAD = 0.03  # a clock that turns the outer bins by less needs no second pass
 _LEAST_BLOCKS, _LEAST_STEPS = 3, 5
 # Variances of a block's phase, in square radians: a cheap synthesiser's, and one too small to tell.
@@ -175,14 +176,16 @@ def _fit_burst(
     phases, clock = _rough_phases(received, ideal), 0.0
     for _ in range(5):
         channel, power = _fit_channel(received, ideal, times * clock, phases, signals)
-        spoiled = _drop_spoiled(ideal, signals)
+        spoiled, misfit = _drop_spoiled(ideal, signals)
         _fill_terms(ideal, cubic, steady, channel, mirror, times, phases, signals)
-        _remove_wobble(ideal, channel, signals)
+        wobbles = misfit < _WOBBLE_SHOWS_BELOW
+        if wobbles:
+            _remove_wobble(ideal, channel, signals)
         gram, by_block = _projected_gram(ideal, power, signals)
         used, bins = np.count_nonzero(by_block[:, _MODEL]), np.count_nonzero(power)
         if used < _LEAST_BLOCKS:
             return 0j
-        freedom = int((used - 1) * (bins - 3) - _TERMS)
+        freedom = int((used - 1) * (bins - 1 - 2 * wobbles) - _TERMS)
         coefficients, inverse, noise = _solve(gram, freedom, redundancy)
         step = coefficients[_CLOCK].real
         clock += step
@@ -259,8 +262,11 @@ def _fit_channel(
 
 
 @kernel
-def _drop_spoiled(ideal: Array, signals: Array) -> bool:
-    """Blank the blocks that another signal or a wrong bit spoils, and say whether any was."""
+def _drop_spoiled(ideal: Array, signals: Array) -> tuple[bool, float]:
+    """Blank the blocks that another signal or a wrong bit spoils.
+
+    Returns whether any was, and the misfit of the rest as a share of their power.
+    """
     count = len(ideal)
     misfit, energy = np.empty(count), np.empty(count)
     for block in range(count):
@@ -270,7 +276,7 @@ def _drop_spoiled(ideal: Array, signals: Array) -> bool:
     for block in range(count):
         if energy[block] and misfit[block] > limit + _MISFIT_OVER_SIGNAL * energy[block]:
             ideal[block], found = 0, True
-    return found
+    return found, misfit[energy > 0].sum() / energy.sum()
 
 
 @kernel
