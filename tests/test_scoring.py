@@ -282,7 +282,7 @@ def test_anothers_session_is_refused_and_if_forced_widens_no_other_device(truth,
         roster.enrolled(slip.bursts, slip.estimates, lambda kind: FEATURES)
     forced = roster.enrolled(slip.bursts, slip.estimates, lambda kind: FEATURES, force=True)
     before, after = (only(each).profiles.threshold_variance for each in (roster, forced))
-    assert (after[1:] < 1.5 * before[1:]).all()
+    np.testing.assert_allclose(after[1:], before[1:])
     np.testing.assert_allclose(only(forced.without("100", "7")).profiles.threshold_variance, before)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, softmax
@@ -29,6 +30,7 @@ _NIGHT_S = 18 * 3600  # sessions within this share their weather and batteries
 _GRID = np.geomspace(1 / 64, 64, 49)  # the true drift over the assumed, log-normal with sigma 1
 _FLEET_SESSIONS = 8.0  # what the fleet's drift is worth beside a device's own sessions
 _ODD_P_VALUE = 1e-5
+_MEAN_OVER_MEDIAN = 1.5  # of a variance from three sessions
 # An oscillator wanders as a random walk, and a day is some 16 sittings. Other flaws are bounded.
 _OSCILLATOR_GROWTH, _FLAW_GROWTH = 16.0, 2.0
 _LEAST_DOF, _MOST_DOF = 8.0, 12.0  # the tails of drift, before any is seen and at their lightest
@@ -62,32 +64,33 @@ class Drift:
             [(f.drift, max(f.tolerance, f.drift, f.spread * (not f.lasts)), f.proportional_above)
              for f in features]
         ).T  # fmt: skip
-        size = 1 + (np.nan_to_num(group_medians(enrolment.mean, owners)) / knee) ** 2
-        scatter, noise, dof = _between_sessions(enrolment, owners)
-        scatter, noise = scatter / size, noise / size
-        seen = np.maximum(scatter - noise, 0)
-
-        # A device whose sessions disagree far more than the others' says nothing of the fleet.
-        usual = np.sort(np.where(dof > 0, seen, np.inf), axis=0)
-        usual = np.take_along_axis(usual, np.maximum((dof > 0).sum(0) - 1, 0)[None] // 2, 0)[0]
-        expected = np.maximum(1.5 * np.nan_to_num(usual, posinf=0), tolerance**2) + noise
-        agreement = chdtrc(np.maximum(dof, 1), dof * scatter / expected).min(1)
+        middle = group_medians(enrolment.mean, owners)
+        size = 1 + (np.nan_to_num(middle) / knee) ** 2
+        own = _Scatter.of(enrolment, owners, size)
+        agreement = own.agreement(tolerance)
         odd = (agreement < _ODD_P_VALUE)[:, None]
-        counted = dof * ~odd
 
-        variance = (_GRID[:, None, None] * assumed) ** 2 + noise
-        fit = -(counted * (np.log(variance) + scatter / variance)).sum(1) / 2
+        # A session that its device's others disown says nothing of the fleet's drift.
+        distance = np.nansum((enrolment.mean - middle[owners]) ** 2 / tolerance**2, axis=1)
+        kept = np.ones(len(owners), bool)
+        kept[[np.where(owners == at, distance, -1).argmax() for at in np.flatnonzero(odd)]] = False
+        sound = _Scatter.of(enrolment[kept], owners[kept], size)
+        counted = sound.dof * (sound.agreement(tolerance) >= _ODD_P_VALUE)[:, None]
+
+        variance = (_GRID[:, None, None] * assumed) ** 2 + sound.noise
+        fit = -(counted * (np.log(variance) + sound.variance / variance)).sum(1) / 2
         belief = softmax(fit - np.log(_GRID)[:, None] ** 2 / 2, axis=0)
         fleet = (assumed * np.exp(np.log(_GRID) @ belief)) ** 2
-        # A session that noise blurs shows little of drift.
-        shown = (counted * (fleet / (fleet + noise)) ** 2).sum(0)
-        least = (counted * np.maximum(scatter - 2 * noise, 0)).sum(0) / np.maximum(
-            counted.sum(0), 1
-        )
+        # A session that noise blurs could not have shown even a rough day.
+        shown = (counted * (tolerance**2 / (tolerance**2 + sound.noise)) ** 2).sum(0)
+        least = (counted * np.maximum(sound.variance - 2 * sound.noise, 0)).sum(0)
+        least /= np.maximum(counted.sum(0), 1)
+        seen, dof = np.maximum(own.variance - own.noise, 0), own.dof
 
         spans_days = bool(dof.any()) and not np.ptp(enrolment.time_s) < _NIGHT_S
         if spans_days:  # the next day is still the roughest once in as many as were seen
-            allowed = np.maximum(fleet + tolerance**2 / (1 + shown), assumed**2 / 4)
+            expected = np.minimum(assumed**2 * (_GRID**2 @ belief), 2 * fleet)
+            allowed = np.maximum(expected + tolerance**2 / (1 + shown), assumed**2 / 4)
         else:
             fleet, allowed = np.maximum(fleet, assumed**2), np.maximum(fleet, tolerance**2)
         likely = size * np.where(
@@ -129,14 +132,31 @@ def ageing(elapsed_s: Array) -> Array:
     return growth
 
 
-def _between_sessions(enrolment: Enrolment, owners: Array) -> tuple[Array, Array, Array]:
-    """The variance of each device's session means, noise's part in it, and its freedom."""
-    known, values = ~np.isnan(enrolment.mean), np.nan_to_num(enrolment.mean)
-    count = group_sums(known, owners)
-    mean = group_sums(values, owners) / np.maximum(count, 1)
-    squares = group_sums(known * (values - mean[owners]) ** 2, owners)
-    noise = group_sums(np.where(known, enrolment.variance, 0), owners) / np.maximum(count, 1)
-    return squares / np.maximum(count - 1, 1), noise, np.maximum(count - 1, 0)
+class _Scatter(NamedTuple):
+    """How each device's session means differ, in units of its own size: (devices, features)."""
+
+    variance: Array
+    noise: Array  # its part in that
+    dof: Array
+
+    @classmethod
+    def of(cls, enrolment: Enrolment, owners: Array, size: Array) -> _Scatter:
+        known, values = ~np.isnan(enrolment.mean), np.nan_to_num(enrolment.mean)
+        count = group_sums(known, owners)
+        mean = group_sums(values, owners) / np.maximum(count, 1)
+        squares = group_sums(known * (values - mean[owners]) ** 2, owners)
+        noise = group_sums(np.where(known, enrolment.variance, 0), owners) / np.maximum(count, 1)
+        dof = np.maximum(count - 1, 0)
+        return cls(squares / np.maximum(dof, 1) / size, noise / size, dof)
+
+    def agreement(self, tolerance: Array) -> Array:
+        """How often a device would scatter this far, if it drifted as the median one does."""
+        seen = np.sort(np.where(self.dof > 0, self.variance - self.noise, np.inf), axis=0)
+        usual = np.take_along_axis(seen, np.maximum((self.dof > 0).sum(0) - 1, 0)[None] // 2, 0)
+        expected = np.maximum(_MEAN_OVER_MEDIAN * np.nan_to_num(usual, posinf=0), tolerance**2)
+        squares = self.dof * self.variance / (expected + self.noise)
+        chance: Array = chdtrc(np.maximum(self.dof, 1), squares).min(1)
+        return chance
 
 
 def _own_or_usual(variances: Array, owners: Array) -> Array:
