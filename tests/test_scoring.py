@@ -167,6 +167,15 @@ def test_twins_are_named_by_their_carriers_and_never_proven(rng):
     assert share(judge(roster)(later, np.full(400, "100", object)), "match") == 0
 
 
+def test_a_fleet_with_twins_expects_strangers_to_be_twins_too(truth, rng):
+    chips = truth[np.arange(12) % 4]
+    chips[:, -1] = 0.3 * rng.standard_normal(12)
+    roster = enrol(observe(chips[:8], rng, sessions=1, count=20, noise=0.1))
+    strangers = observe(chips[8:], rng, sessions=25, count=1, noise=0.1, first=3)
+    assert only(roster).twin_share > 0.5
+    assert share(judge(roster)(strangers, None), "known") < 0.05
+
+
 def test_an_oscillator_that_wanders_within_a_session_is_allowed_more(truth, rng):
     heard = observe(truth[:2], rng, sessions=1, count=40, noise=0.02)
     heard.estimates.values[:40, -1] += np.linspace(-0.4, 0.4, 40)

@@ -116,8 +116,10 @@ class Judge:
         )
         fitting = fit.p_value
         p_values = np.where(tested == best, fitting, np.minimum(fitting, outdone))
-        weigh = likelihoods.against_strangers if claims is None else likelihoods.against_clones
-        scores = weigh(tested)
+        if claims is None:
+            scores = likelihoods.against_strangers(tested, scorer.twin_share)
+        else:
+            scores = likelihoods.against_clones(tested)
         proven = (scores >= math.log(_PASSING_SHARE / self.false_acceptance_rate)) & (
             tested == best
         )

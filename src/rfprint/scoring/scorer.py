@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from rfprint.support.threads import map_batches
 _STRAY_SHARE = 0.003  # how often one estimate is plain wrong, and could be any radio's
 _STRAY_DOF = 4.0
 _BIAS_SHARE = 0.1  # of a burst's variance
+_TWIN_RATIO, _TWINS_SOUGHT = 20.0, 64  # chance gives so near a neighbour to under one in 20
 _IMITABLE_SHARE = 0.5  # the part of the false rejections that the imitable features may cause
 
 
@@ -38,13 +40,18 @@ class Likelihoods:
         whole: Array = (self.hardware + self.imitable)[:, :-2]
         return whole
 
-    def against_strangers(self, devices: Array) -> Array:
+    def against_strangers(self, devices: Array, twin_share: float = 0.0) -> Array:
         """The log odds that each pool is that device's, and no other enrolled or unknown radio's.
 
         A stranger may pass for any enrolled device, so it counts as much as all of them.
+        ``twin_share`` of strangers have an enrolled device's hardware, and a carrier of their own.
         """
         own, rivals, stranger = self._parts(self.hardware + self.imitable, devices)
-        odds: Array = own - np.maximum(rivals, stranger + np.log(self.hardware.shape[1] - 2))
+        stranger += np.log(self.hardware.shape[1] - 2)
+        if twin_share:
+            twin = np.logaddexp.reduce(self.hardware[:, :-2], 1) + self._stranger(self.imitable)
+            stranger = np.maximum(stranger, twin + np.log(twin_share))
+        odds: Array = own - np.maximum(rivals, stranger)
         return odds
 
     def against_clones(self, devices: Array) -> Array:
@@ -53,18 +60,25 @@ class Likelihoods:
         Real fleets hold twins, which no bell curve expects, so the other enrolled devices
         stand for such a radio too.
         """
-        own, rivals, stranger = self._parts(self.hardware, devices)
-        ratio: Array = own - np.maximum(
-            rivals - np.log(max(self.hardware.shape[1] - 3, 1)), stranger
-        )
+        own, twins, stranger = self.hardware_parts(devices)
+        ratio: Array = own - np.maximum(twins, stranger)
         return ratio
+
+    def hardware_parts(self, devices: Array) -> tuple[Array, Array, Array]:
+        """The hardware's density as that device, as any other enrolled, and as a stranger."""
+        own, rivals, stranger = self._parts(self.hardware, devices)
+        return own, rivals - np.log(max(self.hardware.shape[1] - 3, 1)), stranger
 
     def _parts(self, densities: Array, devices: Array) -> tuple[Array, Array, Array]:
         own = devices[:, None] == np.arange(densities.shape[1] - 2)
         rivals = np.logaddexp.reduce(np.where(own, -np.inf, densities[:, :-2]), axis=1)
+        return densities[:, :-2][own], rivals, self._stranger(densities)
+
+    def _stranger(self, densities: Array) -> Array:
         with np.errstate(divide="ignore"):
             shares = np.log([1 - self.stated_share, self.stated_share])
-        return densities[:, :-2][own], rivals, np.logaddexp.reduce(densities[:, -2:] + shares, 1)
+        mixed: Array = np.logaddexp.reduce(densities[:, -2:] + shares, 1)
+        return mixed
 
 
 @dataclass(frozen=True)
@@ -109,6 +123,19 @@ class Scorer:
 
     def with_enrolment(self, enrolment: Enrolment) -> Scorer:
         return Scorer(self.features, self.noise, enrolment)
+
+    @cached_property
+    def twin_share(self) -> float:
+        """The share of devices nearer another in hardware than chance explains.
+
+        As in Good and Turing's rule, the next radio is a twin about as often.
+        """
+        profiles = self.profiles
+        devices = np.arange(len(profiles.devices))[:: 1 + len(profiles.devices) // _TWINS_SOUGHT]
+        mean, noise = profiles.mean[devices], np.nan_to_num(profiles.burst_variance, nan=np.inf)
+        typical = Pooled(mean, noise[devices], np.isfinite(mean), np.full(len(mean), np.nan))
+        _, twins, stranger = self.likelihoods(typical).hardware_parts(devices)
+        return float(np.mean(twins - stranger > np.log(_TWIN_RATIO)))
 
     def replaced(self, counts: Array, shown: Array) -> Array:
         """Which features give way to a finer one that is both measured and enrolled."""
