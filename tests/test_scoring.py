@@ -183,6 +183,23 @@ def test_an_oscillator_that_wanders_within_a_session_is_allowed_more(truth, rng)
     assert (restless > 0.8, steady) == (True, pytest.approx(DRIFT))
 
 
+def test_only_sessions_of_several_days_narrow_a_tolerance(truth, rng):
+    features = [dataclasses.replace(each, tolerance=5 * DRIFT) for each in FEATURES]
+    heard = observe(truth, rng, sessions=3, count=10, noise=0.1)
+    unnamed = [f"default ({name})" for name in heard.bursts.session]
+    days, named, one_day, undated = (
+        only(enrol(relabelled(heard, **columns), features)).profiles.drift.allowed.mean() ** 0.5
+        for columns in (
+            {},
+            {"time_s": np.nan},
+            {"time_s": 0},
+            {"time_s": np.nan, "session": unnamed},
+        )
+    )
+    assert days == named < 2 * DRIFT
+    assert one_day == undated == pytest.approx(5 * DRIFT)
+
+
 def test_months_allow_more_drift_than_a_day(roster, truth, rng):
     moved = observe(truth + 0.35, rng, sessions=1, count=1, noise=0.1, drift=0, first=3)
     day, year = (

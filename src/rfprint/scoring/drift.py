@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, softmax
 
+from rfprint.dataset.sessions import UNDATED_SESSION
 from rfprint.hardware.estimates import Feature
 from rfprint.scoring.enrolment import Enrolment
 from rfprint.scoring.groups import group_medians, group_sums
@@ -87,7 +88,7 @@ class Drift:
         least /= np.maximum(counted.sum(0), 1)
         seen, dof = np.maximum(own.variance - own.noise, 0), own.dof
 
-        spans_days = bool(dof.any()) and not np.ptp(enrolment.time_s) < _NIGHT_S
+        spans_days = bool(dof.any()) and _spans_days(enrolment)
         if spans_days:  # the next day is still the roughest once in as many as were seen
             expected = np.minimum(assumed**2 * (_GRID**2 @ belief), 2 * fleet)
             allowed = np.maximum(expected + tolerance**2 / (1 + shown), assumed**2 / 4)
@@ -157,6 +158,13 @@ class _Scatter(NamedTuple):
         squares = self.dof * self.variance / (expected + self.noise)
         chance: Array = chdtrc(np.maximum(self.dof, 1), squares).min(1)
         return chance
+
+
+def _spans_days(enrolment: Enrolment) -> bool:
+    """By the recorded times or, where there are none, by the user's naming of sessions."""
+    dated = ~np.isnan(enrolment.time_s)
+    named = {name for name in enrolment.session[~dated] if not name.startswith(UNDATED_SESSION)}
+    return len(named) > 1 or bool(dated.any() and np.ptp(enrolment.time_s[dated]) >= _NIGHT_S)
 
 
 def _own_or_usual(variances: Array, owners: Array) -> Array:
