@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -36,7 +37,7 @@ class Kind:
     symbol_s: float
     pulses_s: Array = field(default_factory=lambda: np.empty(0))
     gaps_s: Array = field(default_factory=lambda: np.empty(0))
-    code: str = ""
+    code: str = ""  # the line code; or where no timing was found, the keying that showed
     deviation_hz: float = math.nan
     length_s: float = math.nan
     packet_pulses: float = math.nan
@@ -52,8 +53,9 @@ class Kind:
             [[v.band * v.rate, v.rate, v.length_s] for v in views], axis=0
         ).tolist()
         if keying == "other":
-            name = f"{KEYINGS[keying]}, {_rounded(band_hz / 1e3)} kHz wide"
-            return cls(name, keying, band_hz, rate_hz, 1 / band_hz, length_s=length_s)
+            shown = Counter(view.keying for view in views).most_common(1)[0][0]
+            name = f"{KEYINGS[shown]}, {_rounded(band_hz / 1e3)} kHz wide"
+            return cls(name, keying, band_hz, rate_hz, 1 / band_hz, code=shown, length_s=length_s)
         if keying == "ook":
             return cls._learn_pulses(views, band_hz, rate_hz, length_s)
         if math.isnan(symbol_s := learn_period(views, keying)):

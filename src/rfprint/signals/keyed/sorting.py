@@ -47,7 +47,8 @@ def recognize(bursts: Bursts, index: int, kinds: Sequence[Kind]) -> tuple[Kind |
         return best, match
     rough = rough or View.of(bursts, index)
     if best:  # what is not understood is no match for a burst that is
-        return (None, Match(0, {})) if described(bursts, index, rough) else (best, match)
+        own = described(bursts, index, rough)
+        return (None, Match(0, {})) if own and own.keying != best.code else (best, match)
     return (rough and _excuse(bursts, index, rough, kinds)) or (None, match)
 
 
@@ -55,12 +56,13 @@ def _excuse(
     bursts: Bursts, index: int, rough: View, kinds: Sequence[Kind]
 ) -> tuple[Kind, Match] | None:
     """A burst too brief or too broken to show any timing of its own does not show a stranger."""
-    whole = [
-        kind for kind in kinds if kind.length_s > 2 * rough.length_s and near_in_band(kind, rough)
-    ]
     if rough.solid:
-        cut = whole and not described(bursts, index, rough)
-        return (whole[0], Match(0, {}, "cut")) if cut else None
+        near = [kind for kind in kinds if near_in_band(kind, rough)]
+        causes = [(kind, "cut") for kind in near if kind.length_s > 2 * rough.length_s]
+        causes += [(kind, "unreadable") for kind in near if kind.keying == rough.keying]
+        if not causes or described(bursts, index, rough):
+            return None
+        return causes[0][0], Match(0, {}, causes[0][1])
     pulsed = [kind for kind in kinds if kind.keying == "ook"]
     if pulsed and len(rough.pulses[0]) < LEAST_PACKET:
         return pulsed[0], Match(0, {}, "cut")
