@@ -20,6 +20,7 @@ from rfprint.signals.keyed.matching import (
     resembles,
     spoiled_by,
 )
+from rfprint.signals.keyed.timing import roughly_explained
 from rfprint.signals.keyed.views import View
 from rfprint.support.arrays import Array
 
@@ -64,6 +65,7 @@ def _excuse(
             return None
         return causes[0][0], Match(0, {}, causes[0][1])
     pulsed = [kind for kind in kinds if kind.keying == "ook"]
+    pulsed.sort(key=lambda kind: -roughly_explained(*rough.runs_s, *kind.nominal))
     if pulsed and len(rough.pulses[0]) < LEAST_PACKET:
         return pulsed[0], Match(0, {}, "cut")
     if pulsed and not (rough.clean or described(bursts, index, rough)):
