@@ -10,6 +10,7 @@ from . import methods as methods
 from . import model as model
 from . import signals as signals
 from . import simulation as simulation
+from . import surveying as surveying
 from .bursts import Bursts as Bursts
 from .bursts import FrontEnd as FrontEnd
 from .dataset import extract as extract
@@ -25,5 +26,6 @@ from .model import Verdict as Verdict
 from .model import train as train
 from .simulation import simulate as simulate
 from .support.errors import RfprintError as RfprintError
+from .surveying import survey as survey
 
 __version__: str

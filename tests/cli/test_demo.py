@@ -10,5 +10,6 @@ def test_the_demo_runs_over_an_earlier_one_and_ends_with_a_report(rfprint, tmp_p
     assert all(
         names[device] > 0.95 * sum(names.values()) for device, names in done["named"].items()
     )
+    assert [each["sure"] for each in done["survey"]["emitters"]] == [True] * 4
     assert "same session" in Path(done["report"]).read_text(encoding="utf-8").lower()
     assert (tmp_path / "mine.txt").read_text() == "kept"

@@ -28,6 +28,8 @@ WRITERS = [
     f"extract {CAPTURE} -o {{out}}",
     "extract {train} -o {new}.h5 --annotate {out}",
     f"inspect {CAPTURE} --plot {{out}}",
+    f"survey {CAPTURE} -o {{out}}",
+    f"survey {CAPTURE} --plot {{out}}",
     "evaluate {train} -o {out}",
     "evaluate {train} -o {new} --cache {out}",
     "simulate {out}",

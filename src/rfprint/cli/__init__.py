@@ -18,6 +18,7 @@ from rfprint.cli.inspect import inspect
 from rfprint.cli.lists import ListsCommand
 from rfprint.cli.models import enroll, forget, train
 from rfprint.cli.running import guarded
+from rfprint.cli.survey import survey
 from rfprint.cli.verdicts import identify, verify
 from rfprint.cli.watch import watch
 
@@ -32,7 +33,7 @@ app = typer.Typer(
 )
 
 for _command in (
-    *(demo, inspect, simulate, extract, train, identify),
+    *(demo, inspect, survey, simulate, extract, train, identify),
     *(verify, enroll, forget, evaluate, watch),
 ):
     app.command(cls=ListsCommand if _command is evaluate else None)(guarded(_command))

@@ -9,6 +9,7 @@ from rfprint.cli.evaluate import show_evaluation
 from rfprint.cli.options import Json, Seed
 from rfprint.cli.output import print_json, print_table, say
 from rfprint.cli.running import check_output
+from rfprint.cli.survey import show_survey
 
 
 def demo(
@@ -18,15 +19,17 @@ def demo(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Simulate radios, train, identify, and write a report."""
+    """Simulate radios, survey, train, identify, and write a report."""
     from rfprint.demo import run_demo
 
     check_output(output, folder=True)
     done = run_demo(output, seed=seed)
     if as_json:
         paths = {"model": done.model, "captures": done.captures, "report": done.report}
-        print_json({**paths, "named": done.named, **done.evaluation.to_dict()})
+        found = {"named": done.named, "survey": done.survey.to_dict()}
+        print_json({**paths, **found, **done.evaluation.to_dict()})
         return
+    show_survey(done.survey, title="Simulated sensors in one capture, grouped with no labels")
     rows = [
         (device, sum(names.values()), names.get(device, 0)) for device, names in done.named.items()
     ]
@@ -34,5 +37,6 @@ def demo(
     print_table(["sender", ">bursts", ">named rightly"], rows, title=title)
     show_evaluation(done.evaluation, costs=False)
     say("")
+    say(f"Survey: {done.survey_plot}")
     say(f"Report: {done.report}")
     say(f"Try: rfprint identify {done.model} {done.captures}")

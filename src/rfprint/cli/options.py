@@ -47,6 +47,9 @@ Ppm = Annotated[
         "[default: estimated, where three devices are heard]",
     ),
 ]
+Gain = Annotated[
+    float | None, typer.Option(metavar="DB", help="For rtl_tcp.  [default: automatic]")
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Any parameter of the method; repeatable."),

@@ -14,6 +14,7 @@ from rfprint.cli.models import say_signal
 from rfprint.cli.options import (
     NAMING,
     Claim,
+    Gain,
     Inputs,
     Json,
     ModelPath,
@@ -39,9 +40,7 @@ def watch(
         ),
     ],
     inputs: Inputs,
-    gain: Annotated[
-        float | None, typer.Option(metavar="DB", help="For rtl_tcp.  [default: automatic]")
-    ] = None,
+    gain: Gain = None,
     verify: Annotated[
         bool,
         typer.Option("--verify", help="Give verdicts as verify does; --claim and labels imply it."),

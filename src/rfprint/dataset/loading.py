@@ -68,8 +68,8 @@ def extract(
     only_marks = Path(output).suffix.lower() == META
     if only_marks and len(reader.entries) > 1:
         raise RfprintError(f"{output}: can hold only one capture; for more, use --annotate DIR")
-    if not only_marks and Path(output).suffix.lower() not in SUFFIXES["hdf5"]:
-        raise RfprintError(f"{output}: would not be known as a burst file; end its name in .h5")
+    if not only_marks:
+        require_burst_suffix(output)
     written: list[Bursts] = []
 
     def parts() -> Iterator[Bursts]:
@@ -88,6 +88,11 @@ def extract(
     for targets in marks:
         write_marks(reader, found, targets)
     return found
+
+
+def require_burst_suffix(output: PathLike) -> None:
+    if Path(output).suffix.lower() not in SUFFIXES["hdf5"]:
+        raise RfprintError(f"{output}: would not be known as a burst file; end its name in .h5")
 
 
 def scan(paths: PathLike | Sequence[PathLike], **options: Unpack[InputOptions]) -> Iterator[Bursts]:

@@ -39,6 +39,12 @@ class Source:
     format: str | None = None  # a live stream's sample type
 
 
+def is_stream(source: PathLike) -> bool:
+    """Whether a name is that of a pipe or a network source, and not of a file."""
+    name = os.fspath(source)
+    return "://" in name or name == "-" or Path(name).is_fifo() or Path(name).is_char_device()
+
+
 def open_source(
     source: PathLike | Capture,
     *,
@@ -58,9 +64,8 @@ def open_source(
     if isinstance(source, Capture):
         return _from_capture(source)
     rate, frequency, format = options.get("rate"), options.get("frequency"), options.get("format")
-    path = Path(name)
-    if not (scheme or name == "-" or path.is_fifo() or path.is_char_device()):
-        return _from_capture(read(path, **options))
+    if not is_stream(name):
+        return _from_capture(read(name, **options))
     if options.get("channel") or options.get("variable"):
         raise RfprintError(f"{name}: a stream has one channel; leave out --channel and --variable")
 

@@ -44,8 +44,7 @@ def drawing(*paths: PathLike, size: tuple[float, float] = (6.4, 4.0)) -> Iterato
     Each suffix chooses the format. Text within the block is drawn as it is, never as mathtext.
     """
     for path in paths:
-        if Path(path).suffix.lower() not in FORMATS:
-            raise RfprintError(f"{path}: a plot's name must end in {', '.join(FORMATS)}")
+        require_plot_suffix(path)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(figsize=size, layout="constrained")
@@ -59,6 +58,11 @@ def drawing(*paths: PathLike, size: tuple[float, float] = (6.4, 4.0)) -> Iterato
 def style_of(number: int) -> tuple[str, str]:
     """The colour and marker of a method or device. No two of the first 72 have both alike."""
     return COLORS[number % len(COLORS)], MARKERS[number % len(MARKERS)]
+
+
+def require_plot_suffix(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in FORMATS:
+        raise RfprintError(f"{path}: a plot's name must end in {', '.join(FORMATS)}")
 
 
 def label(name: object, *, width: int = 32) -> str:

@@ -11,6 +11,7 @@ from rfprint.bursts import Bursts
 from rfprint.dataset import load
 from rfprint.signals import FIRST
 from rfprint.simulation.fleet import Device, Fleet, session_name, session_numbers
+from rfprint.simulation.household import HOUSEHOLD, Household
 from rfprint.simulation.recording import Recording
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
@@ -47,7 +48,7 @@ def simulate(
     the number of a flawed one, in place of the perfect one. With ``source``,
     every device sends the bursts found in that input, and ``rate``, ``frequency`` and ``format``
     say how to read it. Without, ``rate`` and ``frequency`` are the captures'. The rest is as for
-    :class:`Fleet` and :func:`write_fleet`.
+    :class:`Fleet` and :func:`write_fleet`. The signal ``household`` mixes several makes.
     """
     _require_empty(Path(directory))
     if isinstance(source, str | os.PathLike):
@@ -62,7 +63,12 @@ def simulate(
     else:
         stated = {"sample_rate": rate, "center_frequency": frequency}
         settings |= {name: parse_hz(value) for name, value in stated.items() if value is not None}
-    fleet = Fleet(signal, devices=devices, seed=seed, preset=preset, source=source, **settings)
+    if signal != HOUSEHOLD:
+        fleet = Fleet(signal, devices=devices, seed=seed, preset=preset, source=source, **settings)
+    elif devices is None:
+        fleet, shared = Household(seed=seed, preset=preset, **settings), True
+    else:
+        raise RfprintError("a household has its own sensors; leave out --devices")
     if clone is not None:
         fleet = fleet.with_clone(clone)
     if receiver is not None:
