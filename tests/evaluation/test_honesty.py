@@ -167,6 +167,7 @@ def test_a_device_only_in_the_test_data_is_the_stranger(fleet):
     verdicts = np.array([each.verdict for each in model.train(train).identify(test)])
     rejected, strange = verdicts == cells.VERDICTS[1], test.device == "radio03"
     assert found.strangers[0].caught_by_device == {"radio03": rejected[strange].mean()}
+    assert found.strangers[0].strangers_given["known"] == np.mean(verdicts[strange] == "known")
     assert found.strangers[0].false_rejection_seen == rejected[~strange].mean()
     assert (found.results[0].bursts, found.results[0].chance) == (48, 1 / 3)
 

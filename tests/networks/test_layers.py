@@ -10,7 +10,6 @@ from torch.nn import functional  # noqa: E402
 
 from rfprint.methods.networks.architectures import (  # noqa: E402
     TileBlock,
-    direct_is_quicker,
     tile_network,
     wisig_network,
 )
@@ -76,13 +75,6 @@ def test_the_layers_that_a_gpu_takes_agree_with_the_cpus(direct):
     torch.testing.assert_close(
         network.double()(tiles.double()).float(), expected, atol=1e-4, rtol=0
     )
-
-
-def test_timing_the_convolutions_leaves_the_layer_alone():
-    layer = FourierConv2d(1, 2, 3)
-    with torch.no_grad():
-        assert direct_is_quicker(layer, torch.rand(1, 1, 8, 8)) in (True, False)
-    assert layer.weight.grad is None
 
 
 def test_the_networks_have_their_published_sizes():

@@ -181,6 +181,7 @@ def show_evaluation(evaluation: "Evaluation", *, costs: bool = True) -> None:
     say("")
     _show(tables.comparison_table(evaluation), f"Paired differences (points){mark}")
     _show(tables.stranger_table(evaluation), f"Strangers (%){mark}")
+    _show(tables.verdict_table(evaluation), f"Verdicts (%){mark}")
     if costs:
         _show(tables.cost_table(evaluation, summaries=False), "Time and memory, on one thread")
     _show_findings(evaluation, stderr=False)

@@ -129,11 +129,11 @@ class StrangerResult(Condition):
     """How well one method told enrolled devices from ones that it never saw, burst by burst."""
 
     false_rejection_asked: float
-    false_rejection_seen: float | None = None  # of enrolled devices' bursts fit to judge
-    strangers_caught: float | None = None  # of strangers' bursts fit to judge
-    strangers_known: float | None = None  # of the same: given `known`, and not just `unproven`
-    enrolled_known: float | None = None
-    poor_share: float | None = None  # of all bursts: too bad to judge, and in no other figure
+    false_rejection_seen: float | None = None  # of all enrolled devices' bursts
+    strangers_caught: float | None = None  # of all strangers' bursts
+    strangers_given: dict[str, float | None] = field(default_factory=dict)  # each verdict's share
+    enrolled_given: dict[str, float | None] = field(default_factory=dict)
+    poor_share: float | None = None  # of all bursts: too bad to judge, and left out of the ROC
     equal_error_rate: float | None = None
     area_under_roc: float | None = None
     false_rejection_interval: tuple[float, float] | None = None

@@ -107,8 +107,8 @@ class Tally:
         sample = Sample.of(self.bursts[tested], split=split)
         return accuracy_interval(by_burst, sample), sample.over
 
-    def _add_stranger_intervals(
-        self, result: StrangerResult, indices: Array, score: Array, rejected: Array, enrolled: Array
+    def _add_roc_intervals(
+        self, result: StrangerResult, indices: Array, score: Array, enrolled: Array
     ) -> None:
         """The arrays hold the bursts that were fit to judge, of both sides."""
         ours, theirs = score[enrolled], score[~enrolled]
@@ -117,8 +117,6 @@ class Tally:
             sides = (indices[enrolled], of_ours), (indices[~enrolled], of_theirs)
             return np.array([self._interval(result.split, *side)[0] for side in sides])
 
-        rates = both(rejected[enrolled], rejected[~enrolled]).tolist()
-        result.false_rejection_interval, result.strangers_caught_interval = map(tuple, rates)
         threshold = np.quantile(ours, result.equal_error_rate or 0, method="inverted_cdf")
         low, high = both(ours < threshold, theirs >= threshold).mean(0).tolist()
         rate = result.equal_error_rate or 0
@@ -142,27 +140,31 @@ class Tally:
         )
         verdict, score = _joined(tests, "verdict"), _joined(tests, "score")
         fit, rejected = verdict != VERDICTS.index("poor"), verdict == VERDICTS.index("unknown")
-        genuine, strange = fit & enrolled, fit & ~enrolled
+        indices, strange = _indices(tests), ~enrolled
         result.poor_share = float(np.mean(~fit))
-        result.false_rejection_seen = _mean(rejected[genuine])
-        result.strangers_caught = _mean(rejected[strange])
-        known = verdict == VERDICTS.index("known")
-        result.strangers_known, result.enrolled_known = _mean(known[strange]), _mean(known[genuine])
-        device, count = self.device[_indices(tests)][strange], len(self.devices)
+        # Shares count every burst, so that poor ones flatter none of them.
+        for side, shares in ((enrolled, result.enrolled_given), (strange, result.strangers_given)):
+            shares |= {word: _mean(verdict[side] == n) for n, word in enumerate(VERDICTS)}
+        result.false_rejection_seen = result.enrolled_given["unknown"]
+        result.strangers_caught = result.strangers_given["unknown"]
+        result.false_rejection_interval, result.strangers_caught_interval = (
+            self._interval(result.split, indices[side], rejected[side])[0] if side.any() else None
+            for side in (enrolled, strange)
+        )
+        device, count = self.device[indices][strange], len(self.devices)
         caught = self._ratios(
             np.bincount(device, rejected[strange], count), np.bincount(device, None, count)
         )
         result.caught_by_device = {
             name: share for name, share in caught.items() if share is not None
         }
-        if genuine.any() and strange.any():
+        if (fit & enrolled).any() and (fit & strange).any():
             from sklearn.metrics import roc_curve
 
             false, true, _ = roc_curve(enrolled[fit], score[fit])
             result.equal_error_rate = equal_error_rate(false, true)
             result.area_under_roc = float(np.trapezoid(true, false))
-            judged = (each[fit] for each in (_indices(tests), score, rejected, enrolled))
-            self._add_stranger_intervals(result, *judged)
+            self._add_roc_intervals(result, indices[fit], score[fit], enrolled[fit])
             kept = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _ROC_POINTS)))
             result.roc = {
                 "strangers_accepted": false[kept].tolist(),

@@ -78,6 +78,7 @@ def _render(evaluation: Evaluation, gallery: dict[str, list[Picture]]) -> str:
         gallery=gallery,
         accuracy=tables.accuracy_table(evaluation),
         strangers=tables.stranger_table(evaluation),
+        verdicts=tables.verdict_table(evaluation),
         comparisons=tables.comparison_table(evaluation),
         costs=tables.cost_table(evaluation),
         by_device=[(row, tables.device_table(row)) for row in scored[:_MOST_DEVICE_TABLES]],

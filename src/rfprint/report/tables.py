@@ -51,7 +51,7 @@ def accuracy_table(evaluation: Evaluation) -> Table:
 
 def stranger_table(evaluation: Evaluation) -> Table:
     """How well strangers are rejected, in per cent."""
-    headings = ["ROC area", "equal error", "strangers caught", "false rejection seen"]
+    headings = ["ROC area", "equal error", "strangers caught", "false rejection seen", "asked for"]
     cells = (
         [
             _within(row.area_under_roc, row.area_under_roc_interval),
@@ -59,14 +59,22 @@ def stranger_table(evaluation: Evaluation) -> Table:
             _within(row.strangers_caught, row.strangers_caught_interval),
             _within(row.false_rejection_seen, row.false_rejection_interval),
             _percent(row.false_rejection_asked),
-            _percent(row.strangers_known),
-            _percent(row.enrolled_known),
-            _percent(row.poor_share),
         ]
         for row in evaluation.strangers
     )
-    headings += ["asked for", "strangers known", "enrolled known", "poor"]
     return _table(evaluation.strangers, headings, cells)
+
+
+def verdict_table(evaluation: Evaluation) -> Table:
+    """The share of each verdict among all strangers' bursts, and all enrolled devices'."""
+    words = ["known", "unproven", "unknown", "poor"]
+    sides = [
+        (row, [side, *(_percent(given.get(word)) for word in words)])
+        for row in evaluation.strangers
+        for side, given in (("strangers", row.strangers_given), ("enrolled", row.enrolled_given))
+    ]
+    table = _table([row for row, _ in sides], ["bursts of", *words], (cells for _, cells in sides))
+    return table._replace(words=table.words + 1)
 
 
 def comparison_table(evaluation: Evaluation) -> Table:

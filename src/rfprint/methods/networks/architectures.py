@@ -1,9 +1,5 @@
 """The networks. Each is a sequence of layers whose last is the dense layer that names devices."""
 
-import threading
-import time
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -14,7 +10,8 @@ from rfprint.methods.networks.pooling import normalize_and_pool
 TILE_FILTERS = (8, 8, 16, 32)
 # Dense layers are sized for this many samples; longer inputs are pooled down to it.
 _DENSE_SAMPLES = 320
-_timing = threading.Lock()
+# On a GPU, up to this side a filter's taps cost less than a pixel's share of the FFTs.
+_LARGEST_DIRECT = 7
 
 
 class TileBlock(nn.Module):
@@ -25,35 +22,14 @@ class TileBlock(nn.Module):
         self.convolution = FourierConv2d(inputs, outputs, filter_size)
         self.norm = nn.BatchNorm2d(outputs)
         self.pool = pool
-        self.direct: bool | None = None
+        self.direct = filter_size <= _LARGEST_DIRECT
 
     def forward(self, maps: Tensor) -> Tensor:
         if self.pool and maps.is_cpu and maps.dtype == torch.float32:
             shape = maps.shape[2], maps.shape[3]
             return normalize_and_pool(self.convolution.circular(maps), shape, self.norm)
-        if self.direct is None:
-            self.direct = maps.is_cuda and direct_is_quicker(self.convolution, maps)
         maps = self.norm((self.convolution.direct if self.direct else self.convolution)(maps))
         return (functional.max_pool2d(maps, 2) if self.pool else maps).relu()
-
-
-def direct_is_quicker(convolution: FourierConv2d, maps: Tensor) -> bool:
-    """Time PyTorch's own convolution against the FFT's, forward and back, where ``maps`` are."""
-
-    def seconds(convolve: Callable[[Tensor], Tensor]) -> float:
-        began = time.perf_counter()
-        given = maps.detach().requires_grad_(maps.requires_grad)
-        wanted = [part for part in (convolution.weight, given) if part.requires_grad]
-        # Reading a value waits for the device to finish.
-        torch.autograd.grad(convolve(given).sum(), wanted)[-1].sum().item()
-        return time.perf_counter() - began
-
-    with _timing, torch.enable_grad():
-        direct, fourier = (
-            min(seconds(convolve) for _ in range(3))
-            for convolve in (convolution.direct, convolution)
-        )
-    return direct < fourier
 
 
 def tile_network(shape: tuple[int, ...], classes: int, *, filter_size: int = 35) -> nn.Sequential:

@@ -37,8 +37,10 @@ class WisigCnn(NetworkMethod):
 
     name: ClassVar[str] = "wisig-cnn"
 
-    epochs: int = 100
-    learning_rate: float = 5e-4
+    # At a lower rate it is still learning when a small validation set stalls.
+    epochs: int = 60
+    patience: int = 30
+    learning_rate: float = 2e-3
 
     def planes(self, waveforms: Any, xp: Any = np) -> Any:
         return _unit_power_pairs(waveforms, xp, axis=2)
