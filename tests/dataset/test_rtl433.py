@@ -35,7 +35,9 @@ def saved(path, samples):
 
 
 @needs_rtl_433
-@pytest.mark.parametrize(("format", "scale"), [("cu8", 1), ("cf32", 1e-3), ("cf32", 3e4)])
+@pytest.mark.parametrize(
+    ("format", "scale"), [("cu8", 1), ("cu8", 0.2), ("cf32", 1e-3), ("cf32", 3e4)]
+)
 def test_it_names_the_bursts_of_any_format_and_level(tmp_path, air, format, scale):
     bursts = rfprint.load(saved(tmp_path / f"a_433.92M_250k.{format}", air * scale), rtl433=True)
     assert len(bursts) >= 8

@@ -90,6 +90,17 @@ def test_an_emitter_heard_once_is_listed_as_unsure():
     assert once["members"][0]["start"] == pytest.approx(500_000, abs=50)
 
 
+def test_a_wake_up_tone_belongs_to_the_packets_that_follow_it():
+    fleet = Household(seed=1)
+    recording = fleet.record_shared(fleet.turns(["doorbell"], count=9))
+    samples, square = recording.samples, np.arange(40_000) // 500 % 2
+    for first in recording.truth[::3]:
+        tone = 0.1 * square * np.exp(2j * np.pi * first.carrier_hz / 500e3 * np.arange(40_000))
+        samples[round(first.start) - 70_000 :][:40_000] += tone
+    found = rfprint.survey(io.Capture.from_samples(samples, sample_rate=500e3))
+    assert [len(each.rows) for each in found.emitters] == [12]
+
+
 def test_noise_holds_no_emitter(tmp_path, rng):
     path = tmp_path / "noise_250k.cf32"
     rng.normal(0, 0.01, 400_000).astype(np.float32).tofile(path)

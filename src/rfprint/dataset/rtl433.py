@@ -82,7 +82,9 @@ class Rtl433:
         center_hz = block.center_frequency
         command = [
             # The user's configuration is left unread, or old captures would go out to its broker.
-            *("rtl_433", "-c", "0", *shlex.split(os.environ.get(_OPTIONS_VARIABLE, ""))),
+            *("rtl_433", "-c", "0"),
+            *("-Y", "autolevel"),  # else it hears nothing under -12 dB of full scale
+            *shlex.split(os.environ.get(_OPTIONS_VARIABLE, "")),
             *("-f", f"{DEFAULT_CENTER_HZ if math.isnan(center_hz) else center_hz:.0f}"),
             *("-s", f"{self._rate:.0f}", "-M", "level", "-M", "time:rel"),
             *("-F", "json", "-r", f"{self._format}:-"),

@@ -69,7 +69,9 @@ class Comparer:
         count = np.isfinite(values).sum(0)
         low, center, high = _quantiles(values, count, _ONE_SIGMA)
         (noise,) = _quantiles(self.noise[rows], count, (0.5,))
-        return Clouds(center, np.maximum(((high - low) / 2) ** 2, noise), count)
+        # Or a row of radios, each a little off the last one's carrier, would pass for one cloud.
+        most = np.where(self._imitable, self._drift / CLEAR_GAP**2, np.inf)
+        return Clouds(center, np.maximum(np.minimum(((high - low) / 2) ** 2, most), noise), count)
 
     def clouds(self, groups: Sequence[Array]) -> Clouds:
         return Clouds(*map(np.array, zip(*map(self.cloud, groups), strict=True)))
@@ -79,7 +81,9 @@ class Comparer:
 
     def is_smeared(self, rows: Array) -> bool:
         """Whether these bursts' carriers scatter further than one radio's drifts in a day."""
-        return bool((self.cloud(rows).scatter > self._drift)[self._imitable].any())
+        values = self.values[rows]
+        low, _, high = _quantiles(values, np.isfinite(values).sum(0), _ONE_SIGMA)
+        return bool((((high - low) / 2) ** 2 > self._drift)[self._imitable].any())
 
     def compare(self, one: Clouds, other: Clouds) -> Comparison:
         apart = one.center - other.center

@@ -10,8 +10,9 @@ from rfprint.bursts import Bursts
 from rfprint.support.arrays import Array
 from rfprint.surveying.timeline import Timeline
 
-_MOST_BURSTS = 2  # of a stray group
-_NEIGHBOURS = np.r_[-4:0, 1:5]  # rows either side, as other carriers' bursts may lie between
+_MOST_SPOILED = 2  # bursts of the sender's own kind
+_TRIED_BURSTS = 64  # of a group
+_NEIGHBOURS = np.r_[-32:0, 1:33]  # rows either side, as other carriers' bursts may lie between
 
 
 class Radio(NamedTuple):
@@ -21,27 +22,32 @@ class Radio(NamedTuple):
 
 
 def with_strays(radios: list[Radio], bursts: Bursts, timeline: Timeline) -> list[Radio]:
-    """Join each burst or two that seemed a kind of their own to the repeats that they lie among.
+    """Join each group to the larger one among whose repeats, and on whose carrier, it all lies.
 
-    Noise or a collision spoils a repeat's kind, but leaves it on its sender's carrier.
+    So a wake-up tone, or a repeat that noise has spoiled, is not listed as a radio of its own.
     """
-    owner, sizes = np.empty(len(bursts), int), np.array([len(each.rows) for each in radios])
+    owner = np.empty(len(bursts), int)
     for index, each in enumerate(radios):
         owner[each.rows] = index
-    kinds = np.array([each.kind for each in radios], object)
     joined = dict(enumerate(radios))
-    for index, (rows, kind, _) in enumerate(radios):
-        if len(rows) > _MOST_BURSTS or any(bursts.sender[rows]):
+    for index in sorted(joined, key=lambda index: len(radios[index].rows)):
+        rows, kind, _ = joined[index]
+        tried = rows[:: 1 + len(rows) // _TRIED_BURSTS, None]
+        near = np.clip(tried + _NEIGHBOURS, 0, len(bursts) - 1)
+        own = np.broadcast_to(tried, near.shape)
+        band_hz = np.minimum(bursts.bandwidth_hz[own], bursts.bandwidth_hz[near])
+        among = abs(bursts.carrier_hz[own] - bursts.carrier_hz[near]) < band_hz / 2
+        among &= timeline.follows(np.minimum(own, near), np.maximum(own, near))
+        among &= owner[near] != index
+        if not among.any() or any(bursts.sender[rows]):
             continue
-        near = np.clip(rows[:, None] + _NEIGHBOURS, 0, len(bursts) - 1)
-        own = np.broadcast_to(rows[:, None], near.shape)
-        among = timeline.follows(np.minimum(own, near), np.maximum(own, near))
-        among &= (
-            abs(bursts.carrier_hz[own] - bursts.carrier_hz[near]) < bursts.bandwidth_hz[near] / 2
-        )
-        among &= (sizes[owner[near]] > _MOST_BURSTS) & (kinds[owner[near]] != kind)
-        if among.any(1).all():
-            host = int(np.bincount(owner[near[among]]).argmax())
+        host = int(np.bincount(owner[near[among]]).argmax())
+        # A group of the host's own kind was parted from it by its fingerprint, and may be a copy.
+        if (
+            (among & (owner[near] == host)).any(1).all()
+            and len(joined[host].rows) > len(rows)
+            and (joined[host].kind != kind or len(rows) <= _MOST_SPOILED)
+        ):
             whole = np.union1d(joined[host].rows, joined.pop(index).rows)
-            joined[host] = joined[host]._replace(rows=whole)
+            joined[host], owner[rows] = joined[host]._replace(rows=whole), host
     return list(joined.values())
