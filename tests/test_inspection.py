@@ -125,7 +125,7 @@ def test_a_burst_file_shows_the_same_bursts_and_both_plot(samples, tmp_path):
 
 def test_memory_does_not_grow_with_the_capture(samples, tmp_path):
     idle, peaks = samples[:200], []
-    for repeats in (1, 2, 8):  # the first loads the modules
+    for repeats in (1, 4, 10):  # the first loads the modules, and the second fills two blocks
         path = saved(tmp_path, np.tile(np.r_[samples, np.resize(idle, 2**19)], repeats))
         tracemalloc.start()
         inspect(path, rate="40M")

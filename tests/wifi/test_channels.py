@@ -9,6 +9,7 @@ from rfprint.dsp import degrade
 from rfprint.signals import wifi
 from rfprint.signals.sampling import Sampler
 from rfprint.signals.wifi import coding, headers, mac, ofdm, transmit
+from rfprint.simulation import Fleet
 from tests.wifi.air import SENDER, data_frame, detect, noise, scene, sent
 from tests.wifi.test_dsss import spread
 from tests.wifi.test_frames import with_checksum
@@ -82,6 +83,25 @@ def test_inspect_reads_awkward_real_captures_and_says_so(real_data, name, words)
     carrier_hz = np.median(found.columns.carrier_hz) * 20e6 / found.sample_rate
     assert carrier_hz == pytest.approx(-34e3, abs=1e3)
     assert any(words in finding.message for finding in found.findings)
+
+
+@pytest.mark.parametrize(("rate", "offset"), [(20e6, 0), (40e6, 9e6)])
+def test_block_cuts_change_neither_format_nor_a_channel_off_centre(rng, rate, offset):
+    waves = [spread(data_frame(rng)), sent(data_frame(rng))] * 5
+    samples = shifted(scene(waves, rng, rate=rate, snr_db=12, echoes=True).samples, offset, rate)
+    whole = detect(samples, rate)
+    assert len(whole) == len(waves)
+    for _ in range(4):
+        pieces = detect(samples, rate, cuts=np.sort(rng.integers(len(samples), size=40)))
+        assert (pieces.position == whole.position).all() and (pieces.sender == whole.sender).all()
+        assert pieces.carrier_hz == pytest.approx(whole.carrier_hz, abs=0.1)
+        assert pieces.measured["leakage_i"] == pytest.approx(whole.measured["leakage_i"], abs=1e-6)
+
+
+@pytest.mark.parametrize("rate", [5e6, 10e6, 40e6])
+def test_bluetooth_is_no_channel_of_any_width(rate):
+    samples = Fleet("ble", sample_rate=rate).record(0, count=10).samples
+    assert not wifi.has_preambles(samples, rate)
 
 
 def beacon(name, *, subtype=8):

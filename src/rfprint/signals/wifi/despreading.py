@@ -23,8 +23,9 @@ LOCK = Window(4 * SYMBOL, 1024)
 LENGTH = sum(LOCK)  # of a burst: about the short preamble's synchronisation field
 HEADER_END = (dsss.LONG.data_start + 12) * SYMBOL
 AMBIGUITY_HZ = RATE / (2 * SYMBOL)
-LEAST_CONTRAST = 1.5  # noise and OFDM seldom reach it; a clean code gives 7, and 2 in a hall
 
+_LEAST_CONTRAST = 1.5  # noise and OFDM seldom reach it; a clean code gives 7, and half a one 2
+_CHIPS_APART, _MOST_ALIKE = 4, 0.7  # over 200 ns, a signal 2 MHz wide still correlates by 0.8
 _RATES = (10, 20, 55, 110)
 _FIRST_READ = 16  # symbols into a frame, where any radio has finished turning on
 _CLEARLY = 1.5  # echoes blur the code, so another channel must match this much better
@@ -50,8 +51,12 @@ def code_power(segments: Array) -> Array:
     return np.asarray((np.abs(matched) ** 2).reshape(-1, _LOCK_SYMBOLS, SYMBOL).mean(1), float)
 
 
-def contrast(power: Array) -> Array:
-    return np.asarray(power.max(1) / (power.mean(1) + 1e-300))
+def may_be_spread(segments: Array, power: Array) -> Array:
+    """Whether the code stands out at one delay. It also does in narrow signals of 1 MBd."""
+    varying = segments - segments.mean(1, keepdims=True)
+    alike = np.abs(np.vecdot(varying[:, :-_CHIPS_APART], varying[:, _CHIPS_APART:]))
+    wide = alike < _MOST_ALIKE * np.vecdot(varying, varying).real
+    return np.asarray(wide & (power.max(1) > _LEAST_CONTRAST * power.mean(1)))
 
 
 def lock(segment: Array, power: Array) -> Lock:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,7 +57,8 @@ def has_preambles(samples: Array, sample_rate: float) -> bool:
         return False
     if samples.ndim == 2:
         return rows_hold_preambles(Bursts.from_rows(samples, sample_rate=sample_rate))
-    return detector(sample_rate).sees_preamble(samples)
+    blocks = (samples[first : first + _ROUND] for first in range(0, len(samples), _ROUND))
+    return detector(sample_rate).sees_preamble(blocks)
 
 
 class PreambleDetector:
@@ -88,13 +90,16 @@ class PreambleDetector:
         """End the stream, and return what was still open."""
         return self._advance(final=True)
 
-    def sees_preamble(self, samples: Array) -> bool:
-        """Whether ``samples``, taken as a whole stream, hold a preamble. No frame is read."""
-        for first in range(0, len(samples), _ROUND):
-            self._stream.append(samples[first : first + _ROUND])
-            self._search(final=first + _ROUND >= len(samples))
+    def sees_preamble(self, blocks: Iterable[Array]) -> bool:
+        """Whether ``blocks``, taken as a whole stream, hold a preamble. No frame is read."""
+        for block in itertools.chain(blocks, [None]):
+            if block is not None:
+                self._stream.append(block)
+            self._search(final=block is None)
             if (self._waiting["sure"] | (self._waiting["width_hz"] == RATE)).any():
                 return True
+            self._waiting = self._waiting[:0]
+            self._forget()
         return False
 
     @property
@@ -104,12 +109,15 @@ class PreambleDetector:
     def _advance(self, *, final: bool) -> Bursts:
         before = self._settled
         self._search(final=final)
-        settled = self._settled
-        bursts = self._release(final=final) if final or settled > before else self._nothing
-        needed = np.min(self._waiting["position"], initial=settled) - _KEPT_S * self._stream.rate
+        bursts = self._release(final=final) if final or self._settled > before else self._nothing
+        self._forget()
+        return bursts
+
+    def _forget(self) -> None:
+        needed = np.min(self._waiting["position"], initial=self._settled)
+        needed -= _KEPT_S * self._stream.rate
         self._stream.keep_from(int(needed))
         self._idle.keep_from(int(needed // self._searches[0].period))
-        return bursts
 
     def _search(self, *, final: bool) -> None:
         found, rises = self._searches[0].advance(final=final)
@@ -121,7 +129,7 @@ class PreambleDetector:
         parts += [each.advance(final=final)[0] for each in self._searches[1:]]
         if any(map(len, parts)):
             waiting = np.concatenate([self._waiting, *parts])
-            self._waiting = waiting[np.argsort(waiting["position"], kind="stable")]
+            self._waiting = waiting[np.lexsort((waiting["carrier_hz"], waiting["position"]))]
 
     def _open(self, channel: Channel, position: int) -> None:
         """Search one more channel from here on, unless a search reaches it already."""

@@ -43,7 +43,7 @@ class Wifi(Family):
             return wifi.rows_hold_preambles(source)
         rate = require_rate(source)
         blocks = source.blocks(self.block_samples, count=_SEARCHED_SAMPLES)
-        return holds_channel(rate) and any(wifi.has_preambles(block, rate) for block in blocks)
+        return holds_channel(rate) and wifi.detector(rate).sees_preamble(blocks)
 
     def likelier_rate(self, samples: Array, stated: float | None) -> float | None:
         if stated and stated < _LOWEST_MISTAKEN_RATE:

@@ -15,6 +15,7 @@ from rfprint.signals.wifi.channels import (
 )
 from rfprint.signals.wifi.coding import FFT_SIZE
 from rfprint.signals.wifi.preamble import RATE, SHORT_PERIOD
+from rfprint.signals.wifi.search import short_repetition
 from rfprint.signals.wifi.stream import FOUND, Stream
 
 _OCCUPIED = 53 / 64  # of a channel's width
@@ -73,9 +74,9 @@ class Scout:
     def _examine(self, rise: int, band: Channel) -> Channel | None:
         stream, (middle_hz, width_hz), at = self._stream, band, np.array([rise])
         field = stream.tuned(at, _SHORT_FIELD, carrier_hz=middle_hz, width_hz=width_hz)[0]
-        repetition = np.vdot(field[:-SHORT_PERIOD], field[SHORT_PERIOD:])
+        repetition = short_repetition(field)
         tries = [stream.dsss_preambles(at, middle_hz) if width_hz == RATE else np.empty(0, FOUND)]
-        if abs(repetition) > _LEAST_REPETITION * np.vdot(field, field).real:
+        if abs(repetition) > _LEAST_REPETITION:
             # The short field's phase gives the carrier, but for a multiple of its lines' spacing.
             steps = np.angle(repetition) / (2 * np.pi) + np.array(_STEPS)
             for offset_hz in middle_hz + steps * width_hz / SHORT_PERIOD:

@@ -73,6 +73,19 @@ def find_candidates(
     return found, np.arctan2(imag, real) / (2 * np.pi)
 
 
+def short_repetition(fields: Array) -> Array:
+    """The correlation of (..., samples) at RATE with themselves a short training symbol later.
+
+    It is zero where they correlate as well at half that delay, as any narrow signal does.
+    """
+    whole, half = (
+        np.vecdot(fields[..., :-lag], fields[..., lag:]) / (fields.shape[-1] - lag)
+        for lag in (SHORT_PERIOD, SHORT_PERIOD // 2)
+    )
+    power = np.mean(np.abs(fields) ** 2, axis=-1, dtype=float) + 1e-300
+    return np.asarray(np.where(np.abs(whole) > 1.3 * np.abs(half), whole, 0) / power)
+
+
 def find_rises(periods: Periods, sample_rate: float) -> Array:
     """The periods at which the power steps up, as it does where any frame begins."""
     return _find_rises(periods.variance, 1 + _LEAST_RISE * (RATE / sample_rate) ** 0.5)

@@ -11,7 +11,8 @@ from rfprint.signals.wifi import despreading, dsss
 from rfprint.signals.wifi.channels import Channel
 from rfprint.signals.wifi.fit import REACH, SEGMENT, fit_preambles
 from rfprint.signals.wifi.headers import HEADER
-from rfprint.signals.wifi.preamble import LENGTH, RATE
+from rfprint.signals.wifi.preamble import LENGTH, LONG_FIELD_START, RATE
+from rfprint.signals.wifi.search import short_repetition
 from rfprint.support.arrays import Array
 
 FILTER_REACH = 17  # samples at RATE that resampling needs on each side
@@ -70,8 +71,12 @@ class Stream(History):
         segments = self.tuned(guesses, window, carrier_hz=offset_hz, width_hz=width_hz)
         found, kept = np.zeros(len(guesses), FOUND), np.zeros(len(guesses), bool)
         found["offset_hz"], found["width_hz"] = channel
+        left = np.arange(len(guesses))
         for sign in 1, -1:
-            if not len(left := np.flatnonzero(~kept)):
+            if sign < 0:  # what failed may have I and Q exchanged
+                fields = segments[~kept, REACH : REACH + LONG_FIELD_START]
+                left = left[~kept][short_repetition(fields - fields.mean(1, keepdims=True)) != 0]
+            if not len(left):
                 break
             fit = fit_preambles(
                 segments if sign > 0 else segments[left].conj(),
@@ -95,7 +100,7 @@ class Stream(History):
         step, window = self.rate / RATE, despreading.LOCK
         segments = self.tuned(rises, window, carrier_hz=offset_hz, width_hz=RATE)
         power, found = despreading.code_power(segments), np.zeros(len(rises), FOUND)
-        for at in np.flatnonzero(despreading.contrast(power) > despreading.LEAST_CONTRAST):
+        for at in np.flatnonzero(despreading.may_be_spread(segments, power)):
             lock = despreading.lock(segments[at], power[at])
             if lock.away_hz:
                 if retune:
