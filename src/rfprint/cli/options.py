@@ -82,9 +82,9 @@ _SAMPLES = {
     "variable": (str, "NAME", "Which of a file's arrays."),
 }
 _DETECTION = {
-    "detector": (str, "NAME", "Wi-Fi detector: correlation or magnitude."),
+    "detector": (str, "NAME", "band or sliding; for Wi-Fi, correlation or magnitude."),
     "threshold_db": (float, "DB", "Rise over the noise floor that starts a burst."),
-    "window_s": (float, "SECONDS", "Each half of the detector's sliding window."),
+    "window_s": (float, "SECONDS", "Each half of the sliding window; asks for that detector."),
     "gap_s": (float, "SECONDS", "Silence that ends a burst."),
     "min_length_s": (float, "SECONDS", "Shorter bursts are dropped."),
     "segment_s": (float, "SECONDS", "Cut a continuous signal into pieces this long."),

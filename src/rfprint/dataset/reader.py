@@ -13,7 +13,7 @@ from rfprint.dataset.annotations import annotated_bursts, read_excerpts
 from rfprint.dataset.folders import Entry, list_entries
 from rfprint.dataset.labels import Labels
 from rfprint.dataset.rtl433 import decode_capture
-from rfprint.receiver import settle_front_end, stream_bursts, synchronized
+from rfprint.receiver import Drops, settle_front_end, stream_bursts, synchronized
 from rfprint.signals import family
 from rfprint.support.errors import RfprintError, naming, require_choice
 from rfprint.support.files import PathLike
@@ -126,7 +126,11 @@ class Reader:
         return source if saved is None else saved
 
     def stream(
-        self, entry: Entry, source: io.Capture | Bursts, advance: Advance
+        self,
+        entry: Entry,
+        source: io.Capture | Bursts,
+        advance: Advance,
+        drops: Drops | None = None,
     ) -> Iterator[Bursts]:
         if isinstance(source, Bursts):
             parts = self._table(entry, source, advance)
@@ -134,7 +138,7 @@ class Reader:
             parts = annotated_bursts(source, self.front_end)
             advance()
         else:
-            parts = stream_bursts(source, self.front_end, advance)
+            parts = stream_bursts(source, self.front_end, advance, drops)
         return map(self.labels.apply, parts) if self.labels else parts
 
     def joined(self, parts: Iterable[Bursts]) -> Bursts:

@@ -21,15 +21,19 @@ def reach(cutoff: float) -> int:
     return int(_SINC_LOBES / (2 * cutoff))
 
 
-def band_pass(samples: Array, *, center: float, cutoff: float, step: int) -> Array:
+def band_pass(
+    samples: Array, dc: np.complex64, *, center: float, cutoff: float, step: int
+) -> Array:
     """Every ``step``-th sample of the band within ``cutoff`` of ``center``, in cycles a sample.
 
-    Output ``k`` lies on input ``reach(cutoff) + k * step``. This is band-pass sampling: nothing
-    is mixed, and a frequency ``f`` comes out at ``f * step`` modulo one.
+    ``dc`` is taken out first. Output ``k`` lies on input ``reach(cutoff) + k * step``. This is
+    band-pass sampling: nothing is mixed, and a frequency ``f`` comes out at ``f * step`` modulo 1.
     """
     weights = _low_pass(cutoff)
     taps = weights * rotation(-center * (np.arange(len(weights)) - reach(cutoff)))
-    return _filtered(samples, taps.conj().view(np.float32), (1j * taps.conj()).view("f4"), step)
+    band = _filtered(samples, taps.conj().view("f4"), (1j * taps.conj()).view("f4"), step)
+    band -= dc * taps.sum()
+    return band
 
 
 @lru_cache(256)

@@ -140,4 +140,4 @@ def _is_modulated(samples: Array) -> bool:
     # OFDM looks like noise, but for the prefix that repeats the end of each symbol.
     whitened = np.minimum(groups / (smooth[:, None] + 1e-300), 10).ravel()
     echoes = power_of(scipy.fft.ifft(whitened))[16 : len(samples) // 4]
-    return bool(echoes.max() > 30 * np.median(echoes) and has_guard_bands(samples))
+    return bool(echoes.max() > 18 * np.median(echoes) and has_guard_bands(samples))

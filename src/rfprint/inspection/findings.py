@@ -9,6 +9,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.inspection.levels import MIN_DROPPED_RUN, Levels
+from rfprint.receiver import Drops
 from rfprint.support.arrays import Array
 from rfprint.support.units import format_si
 
@@ -19,7 +20,7 @@ _NOTABLE_DC_DB = -20.0  # against the bursts
 
 
 class Finding(NamedTuple):
-    topic: str  # type, rate, signal, bursts, snr, clipping, dc, dropped or iq
+    topic: str  # type, rate, signal, bursts, snr, faults, passed, clipping, dc, dropped or iq
     level: Literal["ok", "warning", "bad"]  # a bad capture is not fit to use as it is
     message: str
 
@@ -50,6 +51,21 @@ def on_bursts(bursts: Bursts) -> Finding:
         return Finding("snr", "ok", f"{message}.")
     message += ", which is low; move closer, raise the gain, or pool bursts with --pool."
     return Finding("snr", "warning" if snr_db >= _HOPELESS_SNR_DB else "bad", message)
+
+
+def on_faults(bursts: Bursts) -> list[Finding]:
+    overlapped, cut = (int((bursts.fault == word).sum()) for word in ("overlapped", "cut"))
+    counts = {"collided with another sender": overlapped, "ran past the capture's ends": cut}
+    if not overlapped + cut:
+        return []
+    what = " and ".join(f"{count:,} {words}" for words, count in counts.items() if count)
+    level: Literal["ok", "warning"] = "warning" if 2 * (overlapped + cut) > len(bursts) else "ok"
+    return [Finding("faults", level, f"Of the bursts, {what}; those cannot be judged.")]
+
+
+def on_drops(drops: Drops) -> list[Finding]:
+    message = f"Signals that were not taken for bursts: {drops}."
+    return [Finding("passed", "ok", message)] if drops.counts else []
 
 
 def on_clipping(levels: Levels, bursts: Bursts) -> Finding:

@@ -18,6 +18,7 @@ from rfprint.dataset.reader import InputOptions, Reader, file_options, stated_fr
 from rfprint.inspection import findings, suspects
 from rfprint.inspection.findings import Finding
 from rfprint.inspection.levels import Levels, measure_levels
+from rfprint.receiver import Drops
 from rfprint.signals import family
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
@@ -47,6 +48,7 @@ class Inspection:
     levels: Levels
     columns: Bursts  # every burst, without its samples
     findings: list[Finding]
+    drops: Drops  # what the detector saw and did not take for a burst
     capture: io.Capture | None  # None for a table or burst file
     example: Bursts | None  # the burst of highest SNR, with its samples
     table: Bursts | None = None  # the rows of a table or burst file, as stored
@@ -88,6 +90,7 @@ class Inspection:
             "dc": [self.levels.dc.real, self.levels.dc.imag],
             "dropped_runs": self.levels.dropped_runs,
             "dropped_samples": self.levels.dropped_samples,
+            "passed_over": dict(self.drops.counts),
             "fit": self.fit,
             "findings": [finding._asdict() for finding in self.findings],
             "bursts": [burst._asdict() for burst in self.bursts],
@@ -109,11 +112,13 @@ def inspect(path: PathLike, **options: Unpack[InputOptions]) -> Inspection:
         better = suspects.likelier_rate(capture, levels, signal)
     with _suggesting(better and f"{better[0]} packets appear at --rate {better[1] / 1e6:g}M"):
         rate = io.require_rate(source)
-        columns, example = _bursts(path, options)
+        columns, example = _bursts(path, options, drops := Drops())
     found = [findings.on_type(capture.sample_type, likelier_type)] if likelier_type else []
     found += [findings.on_rate(rate, *better)] if better else []
     found += [
         findings.on_bursts(columns),
+        *findings.on_faults(columns),
+        *findings.on_drops(drops),
         *(Finding("signal", "warning", each) for each in family(columns.signal).remarks(columns)),
         findings.on_clipping(levels, columns),
         findings.on_dc(levels, columns),
@@ -130,6 +135,7 @@ def inspect(path: PathLike, **options: Unpack[InputOptions]) -> Inspection:
         levels,
         columns,
         found,
+        drops,
         capture=source if isinstance(source, io.Capture) else None,
         example=example,
         table=source if isinstance(source, Bursts) else None,
@@ -158,12 +164,12 @@ def _end_to_end(table: Bursts, path: PathLike) -> io.Capture:
     return dataclasses.replace(capture, format="table" if table.tabular.all() else "bursts")
 
 
-def _bursts(path: PathLike, options: InputOptions) -> tuple[Bursts, Bursts | None]:
+def _bursts(path: PathLike, options: InputOptions, drops: Drops) -> tuple[Bursts, Bursts | None]:
     reader = Reader(path, options)
     [entry] = reader.entries
     parts, example, best_db = [], None, -math.inf
     with track("Finding bursts", 1) as advance:
-        for part in reader.stream(entry, reader.open(entry), advance):
+        for part in reader.stream(entry, reader.open(entry), advance, drops):
             snr_db = np.nan_to_num(part.snr_db, nan=-1e3)
             if len(part) and snr_db.max() > best_db:
                 example, best_db = part[int(snr_db.argmax())].compact(), snr_db.max()

@@ -66,7 +66,7 @@ def draw_capture(figure: Figure, inspection: Inspection) -> None:
     below.set(xlabel=unit, ylabel="Level (dB)")
     below.grid(True)
     if inspection.table is None:
-        _mark_bursts(above, edges, found, per_hz)
+        _mark_bursts(above, edges, inspection, scale, per_hz)
     else:
         above.plot(edges.mean(1), found.carrier_hz * per_hz, ".", color=_MARK, markersize=2)
     above.set_title(_title(inspection), loc="left", pad=14)
@@ -105,7 +105,9 @@ def _spectrum(samples: Array, bins: int) -> Array:
     return np.fft.fftshift(power)
 
 
-def _mark_bursts(axes: Axes, edges: Array, found: Bursts, per_hz: float) -> None:
+def _mark_bursts(
+    axes: Axes, edges: Array, inspection: Inspection, per_sample: float, per_hz: float
+) -> None:
     """A tick above each burst, and where they are few, a box around its time and band."""
     ticks = edges[:: 1 + len(edges) // (4 * _COLUMNS)].mean(1)
     axes.plot(
@@ -117,12 +119,26 @@ def _mark_bursts(axes: Axes, edges: Array, found: Bursts, per_hz: float) -> None
         transform=axes.get_xaxis_transform(),
         clip_on=False,
     )
-    if len(edges) <= _BOXED_BURSTS:
-        width_hz = np.where(np.isnan(found.bandwidth_hz), found.sample_rate, found.bandwidth_hz)
-        band = (np.nan_to_num(found.carrier_hz)[:, None] + width_hz[:, None] * [-0.5, 0.5]) * per_hz
-        corners = np.stack([edges[:, [0, 1, 1, 0]], band[:, [0, 0, 1, 1]]], -1)
-        boxes = PolyCollection(list(corners), facecolors="none", edgecolors=_MARK, linewidths=0.7)
-        axes.add_collection(boxes, autolim=False)
+    found, rate = inspection.columns, inspection.sample_rate
+    width_hz = np.nan_to_num(found.bandwidth_hz, nan=rate)
+    boxes = np.c_[found.position, found.length, np.nan_to_num(found.carrier_hz), width_hz]
+    dropped = np.array([each[:4] for each in inspection.drops.latest]).reshape(-1, 4)
+    groups = [
+        ("burst", boxes[found.fault == ""], _MARK, "solid"),
+        ("overlapped or cut", boxes[found.fault != ""], COLORS[3], "solid"),
+        ("passed over", dropped, "black", "dotted"),
+    ]
+    for name, group, color, style in groups:
+        if 0 < len(group) <= _BOXED_BURSTS:
+            position, length, carrier_hz, width_hz = group.T[..., None]
+            times = (position + length * [0, 1, 1, 0]) * per_sample
+            # A narrow burst would hide under its own outline.
+            band = carrier_hz + np.maximum(width_hz, rate / 30) * [-0.5, -0.5, 0.5, 0.5]
+            outlines = PolyCollection(list(np.stack([times, band * per_hz], -1)), label=name)
+            outlines.set(facecolor="none", edgecolor=color, linewidth=0.7, linestyle=style)
+            axes.add_collection(outlines, autolim=False)
+    if len(axes.collections) > 1 or len(dropped) == sum(len(each[1]) for each in groups) > 0:
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1.02), ncols=3, frameon=False)
 
 
 def _time_axis(inspection: Inspection) -> tuple[float, str]:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from rfprint.dsp.baseband import middle
 from rfprint.dsp.channels import STOP
 from rfprint.dsp.spectra import wrapped
 from rfprint.signals.keyed.spectrogram import WIDE_STEP, Spectrogram, steady_lines
@@ -89,17 +90,17 @@ class Look:
 
     def __init__(self, spectrogram: Spectrogram, first: int, last: int) -> None:
         self._floor = spectrogram.floor
-        self._frames, self._power, self._excess, self._beyond = _gather(
+        self._frames, self._power, self.excess, self._beyond = _gather(
             spectrogram.powers, self._floor, first, last, spectrogram.frames
         )
 
     def strongest(self, bins: Array) -> int:
-        return int(bins[self._excess[bins].argmax()])
+        return int(bins[self.excess[bins].argmax()])
 
     def band_around(self, peak: int) -> Band:
         """The bins that stand above the noise around a peak, and any other tone of its FSK."""
         low, high, peak, noise = _band_around(
-            self._power, self._frames, self._excess, self._beyond, self._floor, peak
+            self._power, self._frames, self.excess, self._beyond, self._floor, peak
         )
         return Band(low, high, peak, len(self._floor), noise)
 
@@ -107,16 +108,22 @@ class Look:
         """Whether a stronger signal elsewhere is on whenever this is, and makes it."""
         return _is_ghost(self._power, self._frames, self._floor, self._beyond, band.peak, band.bins)
 
+    def is_ripple(self, band: Band) -> bool:
+        """Whether a narrow band barely rises over the noise and the splatter around it."""
+        around = np.arange(band.peak - _SWELL_BINS, band.peak + _SWELL_BINS) % band.size
+        usual = middle(np.maximum(self.excess[around], 0))
+        return band.is_narrow and bool(self.excess[band.peak] < 3 * usual)
+
     def is_outshone(self, band: Band, *, by: float) -> bool:
         """Whether anything nearby, during the span or next to it, is so many times stronger."""
-        levels = np.maximum(self._excess, self._beyond)
+        levels = np.maximum(self.excess, self._beyond)
         levels[band.bins] = 0
         near = np.arange(band.low - _NEARBY_BINS, band.high + _NEARBY_BINS) % band.size
-        return bool(levels[near].max() > by * np.median(self._excess[band.bins]))
+        return bool(levels[near].max() > by * np.median(self.excess[band.bins]))
 
     def room(self, band: Band, *, clipped: bool) -> tuple[float, bool]:
         """The widest cutoff that keeps neighbours out, and whether one lies too near for that."""
-        stray, level = _strays(self._power, self._excess, self._beyond, self._floor, band.bins)
+        stray, level = _strays(self._power, self.excess, self._beyond, self._floor, band.bins)
         if clipped:  # the receiver's DC then wanders between pulses
             stray[[-1, 0, 1]] = 0
         apart = np.abs(wrapped(np.arange(band.size) / band.size - band.center))
@@ -184,7 +191,12 @@ def _strays(
     peak = excess[bins].max()
     for k in range(len(floor)):
         most = eighths[:, k].max()
-        if excess[k] > peak or (most > _HARMFUL * peak and most > 10 * np.median(eighths[:, k])):
+        passing = (
+            len(power) > _TELLING_FRAMES
+            and most > _HARMFUL * peak
+            and most > 10 * np.median(eighths[:, k])
+        )
+        if passing or excess[k] > peak:
             stray[k] = max(stray[k], most - floor[k])
     stray = np.minimum(stray, 8 * excess) + floor
     stray[stray < 8 * np.median(stray)] = 0
@@ -229,18 +241,22 @@ def _own_bins(
 ) -> tuple[int, int]:
     size = len(excess)
     low, high = _lobe(power, excess, beyond, significant, peak)
-    for offset in range(-size // 2, size // 2):
-        column = (peak + offset) % size
-        level = excess[column]
+    strongest = 0.0
+    peaks = np.flatnonzero(excess > np.maximum(_TONE_BALANCE * excess[peak], significant))
+    for column in peaks[np.argsort(-excess[peaks])]:
+        level, at = excess[column], peak + (column - peak + size // 2) % size - size // 2
+        if level < strongest / _VALLEY:
+            break  # what is left may be the harmonics of the other tone
+        beside = max(excess[column - 1], excess[(column + 1) % size])
         if (
-            not low <= peak + offset <= high
-            and level > max(_TONE_BALANCE * excess[peak], significant[column])
-            and level >= max(excess[(column - 1) % size], excess[(column + 1) % size])
+            column != peak
+            and level >= beside
             and _are_tones(power, frames, excess, beyond, peak, column)
         ):
-            other_low, other_high = _lobe(power, excess, beyond, significant, column)
-            shift = peak + offset - column
-            low, high = min(low, other_low + shift), max(high, other_high + shift)
+            strongest = max(strongest, level)
+            if not low <= at <= high:
+                other_low, other_high = _lobe(power, excess, beyond, significant, column)
+                low, high = min(low, other_low + at - column), max(high, other_high + at - column)
     return low, high
 
 
@@ -284,6 +300,9 @@ def _are_tones(
 ) -> bool:
     """Whether two peaks take turns. Less proof will do if they are alike, and share a span."""
     likeness, sigmas = _likeness(power, frames, peak, column)
+    size = len(excess)
+    if abs((column - peak + size // 2) % size - size // 2) > _NEARBY_BINS:
+        return likeness <= -_RELATED and sigmas > 2 * _SURE_SIGMAS
     if likeness > -_RELATED or sigmas > _SURE_SIGMAS:
         return likeness <= -_RELATED
     return (
@@ -341,7 +360,7 @@ def _is_ghost(
         depth = while_on[column] / level
         if covered > 0.85 and (
             (len(own) - count > 4 and otherwise < covered - 0.25)
-            or count < _TELLING_FRAMES
+            or len(own) < _TELLING_FRAMES
             or depth > _SPURIOUS_DEPTH
         ):
             return True

@@ -100,7 +100,7 @@ def is_noisy(samples: Array) -> bool:
         for index in range(lag, len(samples)):
             lagged += np.complex128(samples[index]) * np.conj(samples[index - lag])
         coherent += abs(lagged) / len(_COHERENT_LAGS)
-    chance = 0.05 + 1.5 / np.sqrt(len(samples))
+    chance = 0.12 + 1.5 / np.sqrt(len(samples))
     return bool(coherent < chance * total)
 
 

@@ -10,7 +10,7 @@ from rfprint.dsp import channels
 from rfprint.dsp.history import History
 from rfprint.dsp.levels import share_on_rails
 from rfprint.signals.keyed.bands import Band, Look
-from rfprint.signals.keyed.packets import Packet, find_packets
+from rfprint.signals.keyed.packets import Hints, Packet, find_packets
 from rfprint.signals.keyed.spectrogram import Spectrogram
 from rfprint.signals.keyed.synchronization import synchronize
 from rfprint.support.arrays import Array
@@ -21,6 +21,7 @@ _CYCLES_A_PULSE = 16  # quicker keying has edges to match, and needs a cutoff th
 _WHOLE_BAND = 0.4  # a higher cutoff leaves nothing to filter out
 _ROW_CUTOFF = 0.37  # in cycles a sample of the row, at most: the filter's skirts then fit in it
 _FEWEST_ROW_SAMPLES = 64
+_RAIL_SAMPLES = 2**13  # enough to tell the share that is clipped
 
 
 class Found(NamedTuple):
@@ -57,11 +58,13 @@ class Isolator:
         step = int(0.5 / cutoff)
         samples = self._filtered(first, last, band, cutoff, step, self._spectrogram.dc)
         gap_s, window_s, rate = self.front_end.gap_s, self.front_end.window_s, self.rate / step
+        hit = self._spectrogram.hit_frames(first_frame, last_frame, band.columns)
         packets = find_packets(
             samples,
             band.noise * 2 * cutoff,
             gap=None if gap_s is None else gap_s * rate,
             least_smoothing=int((window_s or 0) * rate) | 1,
+            hints=Hints((hit * self._size - first) / step, self._size / step),
         )
         if band.is_wide:  # which hits single bins only now and then, so a run may show part of it
             begins, ends = 1 if first else 0, len(samples) - (last < self.end)
@@ -101,7 +104,7 @@ class Isolator:
         band, packet = found.band, found.packet
         raw = self.history.take(first, last)
         start, end = found.start - first, found.end - first
-        clipped = share_on_rails(raw[start:end])
+        clipped = share_on_rails(raw[start : end : 1 + (end - start) // _RAIL_SAMPLES].copy())
         idle = np.concatenate([raw[: max(start - found.step, 0)], raw[end + found.step :]])
         dc = idle.mean() if len(idle) > self._size else self._spectrogram.dc
         cutoff = max(_EDGE_BAND_HZ / self.rate, band.width / channels.PASS)
@@ -131,9 +134,11 @@ class Isolator:
             samples = self.history.take(first, last) - dc
         else:
             reach = channels.reach(cutoff)
-            raw = self.history.take(first - reach, last + reach) - dc
-            raw[: max(reach - first, 0)] = raw[self.end - first + reach :] = 0
-            samples = channels.band_pass(raw, center=band.center, cutoff=cutoff, step=step)
+            raw = self.history.take(first - reach, last + reach)
+            if first < reach or last + reach > self.end:
+                raw = raw.copy()
+                raw[: max(reach - first, 0)] = raw[self.end - first + reach :] = dc
+            samples = channels.band_pass(raw, dc, center=band.center, cutoff=cutoff, step=step)
         for line in self._spectrogram.carriers(
             band.peak, math.ceil(channels.STOP * cutoff * self._size)
         ):

@@ -22,6 +22,13 @@ _GAP_STEP = 1.25  # between two lengths of gap that differ by more than jitter
 _REPEAT_TOLERANCE = 0.12
 
 
+class Hints(NamedTuple):
+    """Where another search saw something. A packet that holds none of these spans is noise."""
+
+    starts: Array
+    length: float
+
+
 class Packet(NamedTuple):
     """Positions and lengths count the band's own samples."""
 
@@ -39,7 +46,12 @@ class Packet(NamedTuple):
 
 
 def find_packets(
-    samples: Array, noise: float, *, gap: float | None, least_smoothing: int = 1
+    samples: Array,
+    noise: float,
+    *,
+    gap: float | None,
+    least_smoothing: int = 1,
+    hints: Hints | None = None,
 ) -> list[Packet]:
     """The packets in samples that are about as many a second as their band is wide.
 
@@ -49,12 +61,21 @@ def find_packets(
     noise = max(noise, 1e-6 * float(power.max(initial=0)))
     found: list[Packet] = []
     for _ in range(_LEVELS):
-        if not (pulses := find_pulses(power, noise, least_smoothing)):
+        if (hints and not len(hints.starts)) or not (
+            pulses := find_pulses(power, noise, least_smoothing)
+        ):
             break
         tones = _are_plain_tones(samples, pulses, noise)
         limit = _longest_inner_gap(pulses, tones=tones) if gap is None else gap
         stronger = found.copy()
-        for first, last in zip(*_grouped(pulses, limit, stronger), strict=True):
+        firsts, lasts = _grouped(pulses, limit, stronger)
+        if hints:
+            hinted = (
+                np.subtract(*_hints_within(hints, pulses.starts[firsts], pulses.ends[lasts - 1]))
+                < 0
+            )
+            firsts, lasts = firsts[hinted], lasts[hinted]
+        for first, last in zip(firsts, lasts, strict=True):
             own = pulses._replace(starts=pulses.starts[first:last], ends=pulses.ends[first:last])
             level = keyed_power(power, own.starts, own.ends, own.smoothing) - noise
             if level >= _SAME_LEVEL * pulses.level:
@@ -63,7 +84,19 @@ def find_packets(
                 )
                 found.append(packet)
                 power[max(packet.start - 2, 0) : packet.end + 2] = noise
+                if hints:
+                    used = slice(*_hints_within(hints, packet.start, packet.end))
+                    hints = hints._replace(starts=np.delete(hints.starts, used))
+        if len(found) == len(stronger):
+            break
     return sorted(found)
+
+
+def _hints_within(hints: Hints, start: Array | int, end: Array | int) -> tuple[Array, Array]:
+    """The first hint that reaches into a span, and the one after the last."""
+    return np.searchsorted(hints.starts, np.subtract(start, hints.length)), np.searchsorted(
+        hints.starts, end
+    )
 
 
 def _described(
@@ -94,8 +127,8 @@ def _described(
 
 def _are_plain_tones(samples: Array, pulses: Pulses, noise: float) -> bool:
     """Whether pulses are the bare carrier. One that is modulated itself is a whole burst."""
-    count, shares = len(pulses.starts), []
-    for index in {count // 6, count // 2, 5 * count // 6}:
+    keyed, shares = np.cumsum(pulses.ends - pulses.starts), []
+    for index in set(np.searchsorted(keyed, keyed[-1] * np.array([1, 3, 5]) / 6).tolist()):
         pulse = samples[pulses.starts[index] : pulses.ends[index]]
         if len(pulse) < _LEAST_TONE:
             shares.append(1.0)

@@ -10,12 +10,19 @@ import math
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
+from rfprint.dsp.baseband import middle
 from rfprint.dsp.history import History
 from rfprint.dsp.spectra import is_continuous
 from rfprint.signals import Dropped
 from rfprint.signals.keyed.bands import Band, Look
 from rfprint.signals.keyed.isolation import MARGIN_FRAMES, Found, Isolator
-from rfprint.signals.keyed.sifting import is_dc_drift, is_fragment, reason_to_drop, stands_out
+from rfprint.signals.keyed.sifting import (
+    is_dc_drift,
+    is_fragment,
+    is_steady,
+    reason_to_drop,
+    stands_out,
+)
 from rfprint.signals.keyed.spectrogram import BLOCK, NO_RUN, Spectrogram
 from rfprint.signals.keyed.synchronization import MAX_BURST_SAMPLES
 from rfprint.support.arrays import Array
@@ -59,7 +66,8 @@ class BandDetector:
         runs = self._spectrogram.first
         earliest = int(runs[runs != NO_RUN].min(initial=self._spectrogram.frames))
         settled = (earliest - _PAD_FRAMES - MARGIN_FRAMES) * self._size
-        self._taken = [each for each in self._taken if each.end > settled]
+        forgotten = settled - (self._silence + BLOCK) * self._size
+        self._taken = [each for each in self._taken if each.end > forgotten]
         self._history.keep_from(settled - 2 * BLOCK * self._size)
         return self._released(settled)
 
@@ -116,9 +124,9 @@ class BandDetector:
         look = Look(spectrogram, first, last)
         band = look.band_around(look.strongest(spectrogram.bins_of(column)))
         rivals = band.bins if column < size else band.wide_columns
-        if column not in rivals or self._yields(column, rivals, first) or look.is_ghost(band):
+        if column not in rivals or self._yields(column, rivals, first):
             return None
-        return band
+        return None if look.is_ripple(band) or look.is_ghost(band) else band
 
     def _yields(self, column: int, rivals: Array, first: int) -> bool:
         """Hand a run's span to the strongest of its open rivals, if that is stronger than it."""
@@ -134,13 +142,16 @@ class BandDetector:
         spectrogram, size = self._spectrogram, self._size
         now, lately = spectrogram.frames, spectrogram.frames - self._silence
         going_on = last > lately and not self._ended
-        lesser = band.columns if column < size else band.wide_columns
+        lesser = band.bins if column < size else band.wide_columns
         lesser = lesser[spectrogram.first[lesser] != NO_RUN]
         if not going_on:
             # One that went on for long is another sender's, unless the carrier drifted into it.
-            beside = (lesser < size) & ((lesser - band.peak + 1) % size <= 2)
-            lesser = lesser[beside | (spectrogram.last[lesser] < last + self._silence // 2)]
-        first = int(spectrogram.first[lesser[lesser < size]].min(initial=first))
+            drifted = (lesser < size) & ((lesser - band.peak + 1) % size <= 2)
+            if drifted.any():
+                since = Look(spectrogram, last, now).excess[lesser % size]
+                drifted &= 10 * since > spectrogram.energy[column] / (last - first)
+            lesser = lesser[drifted | (spectrogram.last[lesser] < last + self._silence // 2)]
+        first = int(spectrogram.first[lesser].min(initial=first))
         last = int(spectrogram.last[lesser].max(initial=last - 1)) + 1
         spectrogram.first[lesser] = NO_RUN
         if not (going_on or self._ended) and now - last < self._silence // 2:
@@ -149,21 +160,25 @@ class BandDetector:
 
         found = self._isolator.packets(band, first - _PAD_FRAMES, last + _PAD_FRAMES)
         # Where the run goes on, so may its latest packets, and it begins again from those.
-        unfinished = [each.start for each in found if going_on and each.end > lately * size]
+        latest = [each for each in found if going_on and each.end > lately * size]
+        unfinished = [each.start for each in latest if not is_steady(each, self._rate)]
+        if len(unfinished) < len(latest):
+            spectrogram.take_as_floor(np.arange(band.low - 1, band.high + 2) % size)
         resumed = max(min(unfinished, default=lately * size) // size, first)
         if resumes := going_on and now - resumed < self._longest:
             found = [each for each in found if each.start < resumed * size]
             # Two repeats are seen again, to show the time scale of those still to come.
             again = [each.start // size for each in found if each.packet.on_off][-2:]
             resumed = min([resumed, *(at for at in again if 2 * (now - at) < self._longest)])
-        self._keep(found, energy=float(spectrogram.energy[column]) if column < size else 0.0)
+        self._keep(found, energy=float(spectrogram.energy[column]) if column < size else None)
         if resumes:
             spectrogram.first[column], spectrogram.last[column] = resumed, last - 1
             self._due[column] = min(now - resumed + self._review, self._longest)
 
-    def _keep(self, found: list[Found], *, energy: float) -> None:
+    def _keep(self, found: list[Found], *, energy: float | None) -> None:
         """Make bursts of those packets of one run that are not dropped."""
         kept: list[tuple[Found, Look]] = []
+        count = len(self.dropped)
         for packet in sorted(found, key=lambda each: -each.packet.level):
             if is_fragment(packet, found) or not (seen := self._own_band(packet, energy)):
                 continue
@@ -180,17 +195,28 @@ class BandDetector:
                 self._taken.remove(kept[index][0])
                 self._drop(kept[index][0], "weak")
             self._fresh.append(bursts if clear.all() else bursts[clear])
+        if len(pieces := self.dropped[count:]) > 1 and any(
+            each.reason == "noise" for each in pieces
+        ):
+            # A swell of noise falls into many pieces, and counts once.
+            first, last = (
+                min(each.position for each in pieces),
+                max(each.position + each.length for each in pieces),
+            )
+            self.dropped[count:] = [
+                pieces[0]._replace(position=first, length=last - first, reason="noise")
+            ]
 
-    def _own_band(self, found: Found, energy: float) -> tuple[Found, Look] | None:
+    def _own_band(self, found: Found, energy: float | None) -> tuple[Found, Look] | None:
         """A packet with the band that it alone shows, unless it is not this run's to give."""
         spectrogram, size = self._spectrogram, self._size
         first, last = found.start // size, -(-found.end // size)
-        if not spectrogram.hits(first, last, found.band.columns).any():
-            return None
         look = Look(spectrogram, first, last)
         band = look.band_around(look.strongest(found.band.bins))
-        hit = band.columns[spectrogram.hits(first, last, band.columns) > 0]
+        hit = spectrogram.hit_columns(first, last, band.columns)
         rivals = hit[(spectrogram.first[hit] != NO_RUN) & (hit < size)]
+        if energy is None:  # a wide column has none of its own, so it takes that of a usual bin
+            energy = middle(look.excess[band.bins]) * (last - first)
         # A stronger run that is still open will find it, with all its repeats.
         if not len(hit) or (spectrogram.energy[rivals] > energy).any():
             return None

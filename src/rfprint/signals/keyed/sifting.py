@@ -43,6 +43,10 @@ def is_dc_drift(found: Found, taken: list[Found], *, within: int) -> bool:
     )
 
 
+def is_steady(found: Found, rate: float) -> bool:
+    return found.packet.tone and found.end - found.start > _LONGEST_TONE_S * rate
+
+
 def reason_to_drop(found: Found, look: Look, stream: Isolator) -> str:
     """One word, or none for a packet that is kept."""
     band, packet, stated = found.band, found.packet, stream.front_end
@@ -59,9 +63,8 @@ def reason_to_drop(found: Found, look: Look, stream: Isolator) -> str:
     short = piece if stated.min_length_s is None else length_s < stated.min_length_s
     if short or found.end - found.start < _FEWEST_SAMPLES:
         return "short"
-    if packet.tone and (
-        length_s > _LONGEST_TONE_S or snr < _CLEAR_SNR or look.is_outshone(band, by=4)
-    ):
+    faint = packet.tone and (snr < _CLEAR_SNR or look.is_outshone(band, by=4))
+    if faint or is_steady(found, stream.rate):
         return "carrier"
     # Without both a rise and a fall, it may be a change in the receiver's gain.
     unbounded = band.is_wide and stream.is_cut(found)

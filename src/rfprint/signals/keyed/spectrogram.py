@@ -98,6 +98,11 @@ class Spectrogram:
             if ending.any():
                 yield ending
 
+    def take_as_floor(self, bins: Array) -> None:
+        """Let the latest block's level be these bins' floor, as a carrier has come to stay."""
+        latest = self.powers.take(np.arange(self.frames - BLOCK, self.frames), axis=0, mode="wrap")
+        self.floor[bins] = latest[:, bins].mean(0)
+
     def bins_of(self, column: int) -> Array:
         if column < self.size:
             return np.array([column])
@@ -109,9 +114,17 @@ class Spectrogram:
         apart = np.abs((lines - around + self.size // 2) % self.size - self.size // 2)
         return list(lines[(apart > 1) & (apart <= reach)] / self.size)
 
-    def hits(self, first: int, last: int, columns: Array) -> Array:
-        """How often each of these columns was hit, in the frames from ``first`` up to ``last``."""
-        return _hit_counts(self._hits, max(first, 0), min(last, self.frames), columns)
+    def hit_columns(self, first: int, last: int, columns: Array) -> Array:
+        """Those of these columns that were hit in the frames from ``first`` up to ``last``."""
+        hit: Array = columns[self._hits_of(first, last, columns).any(1)]
+        return hit
+
+    def hit_frames(self, first: int, last: int, columns: Array) -> Array:
+        """Those of these frames in which any of these columns was hit."""
+        return max(first, 0) + np.flatnonzero(self._hits_of(first, last, columns).any(0))
+
+    def _hits_of(self, first: int, last: int, columns: Array) -> Array:
+        return _gather_hits(self._hits, max(first, 0), min(last, self.frames), columns)
 
 
 @kernel
@@ -125,13 +138,14 @@ def steady_lines(floor: Array) -> Array:
 
 
 @kernel
-def _hit_counts(hits: Array, first: int, last: int, columns: Array) -> Array:
-    counts, row = np.zeros(len(columns), np.int64), first % len(hits)
-    for _ in range(first, last):
+def _gather_hits(hits: Array, first: int, last: int, columns: Array) -> Array:
+    """(columns, frames)."""
+    chosen, row = np.empty((len(columns), max(last - first, 0)), np.bool_), first % len(hits)
+    for frame in range(last - first):
         for index in range(len(columns)):
-            counts[index] += hits[row, columns[index]]
+            chosen[index, frame] = hits[row, columns[index]]
         row = row + 1 if row + 1 < len(hits) else 0
-    return counts
+    return chosen
 
 
 @kernel
@@ -237,9 +251,14 @@ def _follow_floor(
     totals: Array, floor: Array, lowest: Array, busy_blocks: Array, patience_blocks: int
 ) -> None:
     """Move each floor toward a block's mean, unless the bin is busy. Clears ``totals``."""
+    # Where most bins are up, the noise itself may be rising faster than the floors have followed.
+    risen = 0
+    for k in range(len(floor)):
+        risen += totals[k] > 1.3 * BLOCK * floor[k]
+    busy = 2 * _BUSY if 2 * risen > len(floor) else _BUSY
     for k in range(len(floor)):
         mean, totals[k] = totals[k] / BLOCK, 0
-        if mean > _BUSY * floor[k]:
+        if mean > busy * floor[k]:
             lowest[k] = min(lowest[k], mean)
             busy_blocks[k] += 1
             if busy_blocks[k] < patience_blocks:

@@ -111,6 +111,9 @@ def _measure(bursts: Bursts, index: int, *, clipped: bool, within: float) -> _Me
     span = max(1.0, 1 / (width * step)) if known_noise >= 0 else 1.5
     body = slice(first // step, max(last // step, first // step + 2))
     level, solid = keyed_level(power[body], noise, span=span, band=width * step)
+    if within < 1:  # what lies further out than a detector's error is a neighbour's
+        slack = round(3 / within + 0.02 * (last - first))
+        power[: max(first - slack, 0) // step] = power[(last + slack) // step + 1 :] = 0
     start, end = _edges(power, level, noise, span)
     keyed = baseband[math.ceil(start) : math.floor(end) + 1]
     if 4 <= len(keyed) < 0.9 * len(power[body]):
