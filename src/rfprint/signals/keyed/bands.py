@@ -277,13 +277,25 @@ def _lobe(
                     break
                 continue
             # Keying makes a comb of lines, whose valleys part nothing.
-            if level > _VALLEY * valley and not _shares_span(power, excess, beyond, peak, column):
+            if level > _VALLEY * valley and (
+                not _shares_span(power, excess, beyond, peak, column)
+                or _outlasts(power, peak, column)
+            ):
                 ends[side] = valley_at
                 break
             if level < valley:
                 valley, valley_at = level, distance
             ends[side] = distance
     return peak - max(ends[0], 1), peak + max(ends[1], 1)
+
+
+@kernel
+def _outlasts(power: Array, peak: int, column: int) -> bool:
+    """Whether the peak is often off, and a bin goes on meanwhile as if nothing had happened."""
+    own = _amplitudes(power, peak) ** 2
+    off = own < 0.1 * own.mean()
+    often = off.sum() > max(len(own) // 4, _TELLING_FRAMES)
+    return bool(often and 0.5 < power[off, column].mean() / power[:, column].mean() < 1.3)
 
 
 @kernel

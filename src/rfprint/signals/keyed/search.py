@@ -213,6 +213,9 @@ class BandDetector:
         first, last = found.start // size, -(-found.end // size)
         look = Look(spectrogram, first, last)
         band = look.band_around(look.strongest(found.band.bins))
+        if found.packet.on_off and found.band.is_narrow and band.peak not in found.band.bins:
+            # Its band runs on into a stronger neighbour's, and only its repeats show where it ends.
+            band = dataclasses.replace(found.band, peak=look.strongest(found.band.bins))
         hit = spectrogram.hit_columns(first, last, band.columns)
         rivals = hit[(spectrogram.first[hit] != NO_RUN) & (hit < size)]
         if energy is None:  # a wide column has none of its own, so it takes that of a usual bin
