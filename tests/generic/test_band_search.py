@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import rfprint
 from rfprint.bursts import COLUMNS, Bursts, FrontEnd
+from rfprint.dataset.annotations import write_excerpts
 from rfprint.receiver import Drops, find_bursts, stream_bursts
 
 
@@ -186,3 +187,14 @@ def test_a_carrier_that_comes_on_holds_no_burst_back_for_long(bench):
     detector = rfprint.signals.keyed.detector(bench.rate, FrontEnd())
     assert len(detector.push(air(bench, senders, seconds=3.4)[:600_000])) == 1
     assert [each.reason for each in detector.dropped] == ["carrier"]
+
+
+def test_narrow_rows_come_back_from_a_burst_file_and_from_excerpts(wide, tmp_path):
+    rfprint.io.write_sigmf(tmp_path / "air", air(wide, crowd(wide)), sample_rate=wide.rate)
+    found = rfprint.load(tmp_path / "air.sigmf-meta", labelled=False)
+    rfprint.extract(tmp_path / "air.sigmf-meta", tmp_path / "bursts.h5")
+    saved = write_excerpts(tmp_path / "alarm", found, description="")
+    for path in (tmp_path / "bursts.h5", saved):
+        again = rfprint.load(path, labelled=False)
+        assert again.carrier_hz == pytest.approx(found.carrier_hz)
+        assert again.body(0) == pytest.approx(found.body(0), abs=1e-4)

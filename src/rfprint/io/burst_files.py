@@ -83,6 +83,9 @@ def read_bursts(path: Path, attributes: Any, arrays: dict[str, Any]) -> Bursts:
         raise ValueError(str(error)) from error
     if not (np.abs(bursts.start) < 2**31).all() or (bursts.sample_rate <= 0).any():
         raise ValueError("a start or a sample rate is out of range")
+    step = bursts.decimation
+    if ((step < 1) | ((step > 1) & (bursts.size * step.astype(float) > 2**26))).any():
+        raise ValueError("a decimation is out of range")
     if len(lost_samples(path, bursts.samples)):
         raise ValueError("a sample is not finite")
     return bursts
