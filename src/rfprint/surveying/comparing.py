@@ -44,6 +44,7 @@ class Comparison(NamedTuple):
     log_ratio: Array  # above zero for one radio
     lenient_ratio: Array  # the same, allowing for the most drift, a restart and bias
     worst_ratio: Array  # of that, the share of the feature that speaks most for two radios
+    detuning: Array  # between the carriers or the clocks, in a day's drifts
 
 
 class Comparer:
@@ -57,6 +58,7 @@ class Comparer:
         lasts = np.array([each.lasts for each in features])[shown]
         self._tolerance = np.where(lasts, tolerance, tolerance + self._spread)
         self._imitable = np.array([each.imitable for each in features])[shown]
+        self._oscillates = np.array([bool(each.per_receiver_ppm) for each in features])[shown]
         names = [each.name for each in features]
         replaces = np.array([[name in each.replaces for name in names] for each in features])
         self._replaces = replaces[shown][:, shown]
@@ -99,7 +101,9 @@ class Comparer:
                 for same in (error + 2 * self._drift, error + _BIAS * scatter + 2 * self._tolerance)
             ]
         usual, lenient = np.nansum(ratios, -1)
-        return Comparison(gap, usual, lenient, np.nanmin(ratios[1], -1, initial=0))
+        worst = np.nanmin(ratios[1], -1, initial=0)
+        detuning = np.nanmax(np.abs(apart) / np.sqrt(self._drift) * self._oscillates, -1, initial=0)
+        return Comparison(gap, usual, lenient, worst, detuning)
 
 
 def _quantiles(values: Array, count: Array, shares: Sequence[float]) -> Array:

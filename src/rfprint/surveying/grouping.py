@@ -17,6 +17,7 @@ from rfprint.surveying.comparing import CLEAR_GAP, Comparer, Comparison
 from rfprint.surveying.timeline import Timeline
 
 _LEAST_VISITS = 4  # two to each of two clouds
+_IN_TUNE = 0.25  # of a day's drift: twins seldom lie so near by chance
 _LEAST_SECOND_RADIO = 3  # bursts; fewer under an address are likelier to be bad measurements
 _ADDRESS_ODDS = math.log(100)  # that an address and a radio go together
 _SAME_RADIO_ODDS = math.log(20)  # that a transmission is from a radio already heard, not its twin
@@ -101,7 +102,8 @@ class Grouper:
         if self._has_address(rows):
             return bool(seen.gap > CLEAR_GAP and seen.worst_ratio < -_ADDRESS_ODDS / 2)
         visits = 2 * self._timeline.heard_together(*halves)
-        parted = seen.gap > 2 * CLEAR_GAP or self._comparer.is_smeared(rows)
+        unlike = seen.detuning > _IN_TUNE or seen.log_ratio < 0
+        parted = (seen.gap > 2 * CLEAR_GAP and unlike) or self._comparer.is_smeared(rows)
         return visits >= _LEAST_VISITS and bool(parted)
 
     def _is_private(self, rows: Array) -> bool:
@@ -143,12 +145,15 @@ class Grouper:
     def _one_radio(self, one: Array, other: Array, seen: Comparison) -> bool:
         if seen.gap < CLEAR_GAP:
             return True
-        # A radio that drifts while it is heard leaves a trail, and no gap.
         visits = max(
             self._timeline.turns(one, other), 2 * self._timeline.heard_together(one, other)
         )
+        # A radio that drifts while it is heard leaves a trail, and no gap. But where the
+        # oscillators of sensors agree, a gap may be another button, or a neighbour's blur.
+        if (seen.detuning > 1 or not self._family.repeats) and _beyond_chance(seen.gap, visits):
+            return False
         odds = 0 if visits >= _LEAST_VISITS else _SAME_RADIO_ODDS
-        return not _beyond_chance(seen.gap, visits) and bool(seen.log_ratio > -odds)
+        return bool(seen.log_ratio > -odds)
 
 
 def _beyond_chance(gap: Array, visits: int) -> bool:
