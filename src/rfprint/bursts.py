@@ -29,6 +29,7 @@ class FrontEnd:
     gap_s: float | None = None  # silence that ends a burst
     min_length_s: float | None = None  # anything shorter is dropped
     segment_s: float | None = None  # a continuous signal is cut into pieces this long
+    gain_db: float | None = None  # of the tuner that recorded them, which a watch sets again
 
     def overridden_by(self, other: FrontEnd) -> FrontEnd:
         """These settings, with those that ``other`` states taking their place."""

@@ -35,6 +35,8 @@ WRITERS = [
     "simulate {out}",
     "demo -o {out}",
     f"watch {{model}} {CAPTURE} --save {{out}}",
+    f"watch {{model}} {CAPTURE} --state {{out}}",
+    "history {out} --acknowledge 1",
 ]
 
 

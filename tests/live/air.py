@@ -1,7 +1,12 @@
 """Putting bursts on the air in a chosen order, and collecting a monitor's events."""
 
+import os
+import threading
+import time
+
 import numpy as np
 
+from rfprint import live
 from rfprint.bursts import Bursts
 from rfprint.live import Event
 
@@ -27,3 +32,43 @@ def events_of(monitor, bursts, *, batch=50):
 
 def gist(events):
     return [(each.event, each.kind) for each in events]
+
+
+def events_in(reports):
+    return [each for each in reports if isinstance(each, Event)]
+
+
+def eventually(condition, patience_s=60):
+    deadline_s = time.monotonic() + patience_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s
+        time.sleep(0.02)
+    return result
+
+
+class Piped:
+    """A running watch on 20 MS/s, which is sent captures."""
+
+    def __init__(self, model, path, **options):
+        os.mkfifo(path)
+        self.watch = live.watch(model, path, rate="20M", format="cf32", **options)
+        self.reports = []
+        self._thread = threading.Thread(target=self.reports.extend, args=[self.watch], daemon=True)
+        self._thread.start()
+        self._pipe = path.open("wb")
+        self._pipe.write(bytes(8))  # a pipe that ends empty is an error
+
+    def send(self, capture):
+        samples = capture.read(0, capture.sample_count)
+        self._pipe.write(np.concatenate([samples, np.tile(samples[:256], 2048)]).tobytes())
+        self._pipe.flush()
+
+    def event(self, kind):
+        return eventually(
+            lambda: [e for e in events_in(self.reports) if kind in (e.kind, e.event)]
+        )[0]
+
+    def end(self):
+        self._pipe.close()
+        self.watch.stop()
+        self._thread.join(60)

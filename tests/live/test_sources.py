@@ -1,5 +1,6 @@
 """Every server here is the test's own, on the loopback interface."""
 
+import dataclasses
 import json
 import os
 import signal
@@ -15,8 +16,9 @@ import zmq
 
 from rfprint import RfprintError, dataset, io, live
 from rfprint.io import feed
+from rfprint.io.sources import Source
 from rfprint.live import Event
-from rfprint.model import Verdict
+from rfprint.model import Verdict, train
 
 PATIENCE_S = 240  # allows for a first compilation
 
@@ -115,6 +117,29 @@ def test_rtl_tcp_is_tuned_to_the_model_and_reconnected(sensors, sensor_model):
     assert kinds_in(reports) == ["connected", "disconnected"] * 2 + ["ended"]
 
 
+def test_rtl_tcp_has_a_fixed_gain_and_outlasts_a_bad_greeting(sensors):
+    known = sensors.bursts(count=6, devices=[0])
+    greeting, gains = b"RTL0" + bytes(8), []
+
+    def serve(server):
+        for first in (greeting, b"\x80" * 12, greeting):
+            with server.accept()[0] as client:
+                client.sendall(first)
+                commands = dict(struct.iter_unpack(">BI", client.recv(20, socket.MSG_WAITALL)))
+                gains.extend([(commands[3], commands[4])] if commands else [])
+
+    for gain_db in (None, 37.2):
+        model = train(
+            known.replace(front_end=dataclasses.replace(known.front_end, gain_db=gain_db))
+        )
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            (serving := threading.Thread(target=serve, args=[server], daemon=True)).start()
+            watch = live.watch(model, f"rtl_tcp://127.0.0.1:{server.getsockname()[1]}")
+            until(watch, lambda reports: kinds_in(reports).count("connected") == 2)
+            serving.join()
+    assert gains == [(1, 280)] * 2 + [(1, 372)] * 2
+
+
 def publishing(messages):
     """The address of a socket that sends these once somebody has subscribed."""
     publisher = zmq.Context.instance().socket(zmq.XPUB)
@@ -138,6 +163,27 @@ def test_zmq_gives_the_verdicts_of_identify(wifi_model, air):
         live.watch(wifi_model, address, rate="20M"), lambda r: len(verdicts_in(r)) == 24
     )
     assert gist(verdicts_in(reports)) == identified(wifi_model, air.capture)
+
+
+def test_half_a_sample_does_not_end_a_zmq_stream(wifi_model, air):
+    address = publishing([[bytes(4)], *([block.tobytes()] for block in air.blocks(4096))])
+    watch = live.watch(wifi_model, address, rate="20M")
+    assert "bad_samples" in kinds_in(until(watch, lambda r: len(verdicts_in(r)) == 24))
+
+
+@pytest.mark.parametrize("lossy", [False, True])
+def test_only_a_network_source_that_backs_up_is_sampled(wifi, wifi_model, monkeypatch, lossy):
+    busy = wifi.record_shared(wifi.turns([0] * 39 + [1], count=10), session=7)
+    monkeypatch.setattr(feed, "_LOSSY_SAMPLES", 2 * busy.sample_count)
+    source = feed.Feed(
+        lambda into: into.put_bytes(busy.samples.tobytes(), "cf32"), sample_rate=20e6, lossy=lossy
+    )
+    monkeypatch.setattr(live.watching, "open_source", lambda *a, **k: Source("air", 20e6, source))
+    monkeypatch.setattr(live.finding, "_FIRST_HZ", 20.0)
+    reports = list(watch := live.watch(wifi_model, "air"))
+    skipped = watch.status()["skipped_bursts"]
+    assert (skipped > 100, "sampled" in kinds_in(reports)) == (lossy, lossy)
+    assert len(verdicts_in(reports)) + skipped == 400
 
 
 def test_zmq_tags_are_not_taken_for_samples(wifi_model):

@@ -1,6 +1,7 @@
 """Keep small simulated files as this version writes them: ``python tests/released/keep.py``."""
 
 import json
+from contextlib import chdir
 from pathlib import Path
 
 import rfprint
@@ -74,6 +75,16 @@ def keep_models(folder):
     (folder / "verdicts.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
+def keep_state(folder):
+    """A watch that has heard a neighbour and a clone, and the events that it printed."""
+    with chdir(Path(__file__).with_name("0.1.0") / "captures"):  # so that no path is stored
+        state = folder.absolute() / "wifi.state"
+        reports = rfprint.watch("wifi.model", "wifi.sigmf-meta", state=state)
+        events = [each.to_dict() for each in reports if isinstance(each, rfprint.live.Event)]
+    state.with_suffix(".jsonl").write_text("".join(json.dumps(each) + "\n" for each in events))
+
+
 if __name__ == "__main__":
     keep_models(Path(__file__).with_name(rfprint.__version__))
     keep_captures(Path(__file__).with_name(rfprint.__version__) / "captures")
+    keep_state(Path(__file__).with_name(rfprint.__version__))

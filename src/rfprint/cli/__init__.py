@@ -14,6 +14,7 @@ from rfprint import __version__
 from rfprint.cli.captures import extract, simulate
 from rfprint.cli.demo import demo
 from rfprint.cli.evaluate import evaluate
+from rfprint.cli.history import history
 from rfprint.cli.inspect import inspect
 from rfprint.cli.lists import ListsCommand
 from rfprint.cli.models import enroll, forget, train
@@ -34,7 +35,7 @@ app = typer.Typer(
 
 for _command in (
     *(demo, inspect, survey, simulate, extract, train, identify),
-    *(verify, enroll, forget, evaluate, watch),
+    *(verify, enroll, forget, evaluate, watch, history),
 ):
     app.command(cls=ListsCommand if _command is evaluate else None)(guarded(_command))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 from rich.console import Group, RenderableType
@@ -21,6 +21,7 @@ from rfprint.cli.output import (
     say,
     verdict_cell,
 )
+from rfprint.live.monitor import Report
 from rfprint.live.presence import Sighting
 from rfprint.live.watching import Watch
 from rfprint.support.events import Event
@@ -32,11 +33,13 @@ _FRAME_LINES = 12  # headings, health and blank lines
 _STYLES = {"alarm": "bold red", "cleared": "green", "acknowledged": "green"}
 
 
-def show_watch(watch: Watch, *, each_turn: Callable[[], None]) -> None:
+def show_watch(
+    watch: Watch, batches: Iterable[list[Report]], *, each_turn: Callable[[], None]
+) -> None:
     """Run a watch to its end, showing what it finds."""
     screen = console()
     if not screen.is_terminal or screen.is_dumb_terminal:
-        for batch in watch.batches():
+        for batch in batches:
             for event in (report for report in batch if isinstance(report, Event)):
                 say(event_line(event))
             each_turn()
@@ -45,7 +48,7 @@ def show_watch(watch: Watch, *, each_turn: Callable[[], None]) -> None:
     events: deque[Event] = deque(maxlen=_EVENTS_SHOWN)
     drawn_s = 0.0
     with Live(console=screen, auto_refresh=False) as live:
-        for batch in watch.batches():
+        for batch in batches:
             for event in (report for report in batch if isinstance(report, Event)):
                 if event.event != "health":  # these also scroll off above, so none is lost
                     screen.print(_styled(event))
@@ -97,6 +100,8 @@ def _view(watch: Watch, events: Sequence[Event], *, rows: int | None) -> Rendera
         f"{format_duration(status['stream_s'])}, {status['bursts']:,} bursts, "
         f"{status['poor_share']:.0%} poor, {status['dropped_samples']:,} samples dropped"
     )
+    if status["skipped_bursts"]:
+        health += f", {status['skipped_bursts']:,} more bursts only counted"
     if status["receiver_ppm"] is not None:
         health += f", receiver {status['receiver_ppm']:+.1f} ppm"
     headers = ["device", ">last heard", ">bursts", ">SNR dB", "verdict", "alarm"]
@@ -105,4 +110,5 @@ def _view(watch: Watch, events: Sequence[Event], *, rows: int | None) -> Rendera
         Text(f"and {hidden} more" if hidden else "", "dim"),
         *map(_styled, events),
         Text(plain(health), "bold"),
+        *(Text(plain(message), "bold yellow") for message in status["faults"].values()),
     )

@@ -59,12 +59,16 @@ def train(
     false_acceptance_rate: Annotated[
         float, typer.Option(metavar="SHARE", help="How often another radio may be taken for proof.")
     ] = 0.05,
+    gain: Annotated[
+        float | None, typer.Option(metavar="DB", help="DATA's tuner gain, for a watch to use too.")
+    ] = None,
     seed: Seed = 0,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
     """Learn the devices in DATA, and write a model."""
     from rfprint import dataset, model
+    from rfprint.bursts import FrontEnd
     from rfprint.methods import make_method
     from rfprint.model.storage import MODEL
 
@@ -80,6 +84,7 @@ def train(
     estimator.set_params(**parse_settings(settings))
 
     bursts = dataset.load(data, **inputs)
+    bursts = bursts.replace(front_end=bursts.front_end.overridden_by(FrontEnd(gain_db=gain)))
     groups = dataset.grouping(bursts)
     print_grouping(groups, stderr=as_json)
     trained = model.train(
@@ -100,6 +105,10 @@ def enroll(
     data: Annotated[
         list[Path] | None, typer.Argument(metavar="[DATA]", help="As for 'rfprint train'.")
     ] = None,
+    from_state: Annotated[
+        Path | None,
+        typer.Option(metavar="STATE", help="Add the days on which a watch has proven a device."),
+    ] = None,
     address: Annotated[
         str | None, typer.Option(metavar="ID", help="A further address of the --device.")
     ] = None,
@@ -113,18 +122,33 @@ def enroll(
     """Add devices, or more sessions of known ones, to a model."""
     from rfprint import dataset
 
-    if not (data or address):
-        raise RfprintError("there is nothing to enrol; give DATA or --address")
+    if not (data or address or from_state):
+        raise RfprintError("there is nothing to enrol; give DATA, --from-state or --address")
     if address and not inputs["device"]:
         raise RfprintError(f"whose address is {address!r}? Give --device")
     facts: dict[str, Any] = {}
-    with _changing(model_path, method, output, *(data or ()), inputs["labels"]) as model:
+    with _changing(
+        model_path, method, output, *(data or ()), from_state, inputs["labels"]
+    ) as model:
         if data:
             bursts = dataset.load(data, **model.input_options(inputs))
             say_signal(model)
             facts = {"bursts": len(bursts), "grouping": dataset.grouping(bursts)}
             print_grouping(facts["grouping"], stderr=as_json)
             model.enroll(bursts, force=force)
+        if from_state:
+            from rfprint.live.measurements import enroll_from_state
+
+            bursts = enroll_from_state(model, from_state, force=force)
+            if len(bursts):
+                groups = dataset.grouping(bursts)
+                print_grouping(groups, stderr=as_json)
+                facts = {
+                    "bursts": facts.get("bursts", 0) + len(bursts),
+                    "grouping": facts.get("grouping", {}) | groups,
+                }
+            else:
+                say(f"{from_state}: proves no device on a day that the model lacks.", stderr=True)
         if address:
             model.add_address(inputs["device"], address)
         _save(model, output or model_path, facts, as_json=as_json)

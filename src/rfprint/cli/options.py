@@ -48,7 +48,7 @@ Ppm = Annotated[
     ),
 ]
 Gain = Annotated[
-    float | None, typer.Option(metavar="DB", help="For rtl_tcp.  [default: automatic]")
+    float | None, typer.Option(metavar="DB", help="For rtl_tcp.  [default: a model's own, else 28]")
 ]
 Settings = Annotated[
     list[str] | None,

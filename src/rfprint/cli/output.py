@@ -27,6 +27,9 @@ _VERDICT_STYLES = {
     "warning": "yellow",
     "bad": "bold red",
     "unclaimed": "dim",
+    "proven": "green",
+    "silent": "yellow",
+    "alarm": "bold red",
 }
 _UNWRAPPED_WIDTH = 1000
 

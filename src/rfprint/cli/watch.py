@@ -4,7 +4,7 @@ import select
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,7 +23,7 @@ from rfprint.cli.options import (
     Ppm,
     reads_samples,
 )
-from rfprint.cli.output import print_json_lines
+from rfprint.cli.output import print_json, print_json_lines, say
 from rfprint.cli.running import check_output, discard_output
 
 if TYPE_CHECKING:
@@ -57,6 +57,25 @@ def watch(
     save_limit: Annotated[
         float, typer.Option(min=0, metavar="MB", help="Stop saving once DIR holds this much.")
     ] = 100.0,
+    state: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Remember events, alarms and devices here.")
+    ] = None,
+    keep_days: Annotated[
+        float, typer.Option(metavar="DAYS", help="How long the state keeps its history.")
+    ] = 90.0,
+    serve: Annotated[
+        str | None, typer.Option(metavar="[HOST:]PORT", help="Show a page, by default on loopback.")
+    ] = None,
+    mqtt: Annotated[
+        str | None, typer.Option(metavar="URL", help="Publish to mqtt://[USER@]HOST[/TOPIC].")
+    ] = None,
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="Post each event here, as JSON.")
+    ] = None,
+    pass_on: Annotated[
+        bool,
+        typer.Option("--pass-on", help="Print only rtl_433's messages, each with its verdict."),
+    ] = False,
     method: OwnMethod = None,
     as_json: Json = False,
 ) -> None:
@@ -65,15 +84,17 @@ def watch(
     It ends with status 0 at the end of a pipe or file, and on Ctrl-C or SIGTERM.
     """
     from rfprint import live
-    from rfprint.cli.dashboard import show_watch
-    from rfprint.model import Model
+    from rfprint.cli.dashboard import event_line, show_watch
+    from rfprint.live.state import STATE
 
-    model = Model.load(model_path, method=method)
+    if state:
+        check_output(state, STATE, inputs=[model_path, inputs["labels"]])
     if save:
         check_output(save, folder=True)
     watching = live.watch(
-        model,
+        model_path,
         source,
+        method=method,
         gain_db=gain,
         verify=verify,
         claim=claim,
@@ -82,18 +103,30 @@ def watch(
         false_alarms_per_day=false_alarms_per_day,
         save=save,
         save_limit_bytes=save_limit * 1e6,
+        state=state,
+        keep_days=keep_days,
+        serve=serve,
+        mqtt=mqtt,
+        webhook=webhook,
+        pass_on=print_json if pass_on else None,
         **inputs,
     )
-    watching.monitor.presence.model_name = str(model_path)
-    say_signal(model)
+    say_signal(watching.monitor.model)
+    if watching.outlets and watching.outlets.url:
+        say(f"The page is at {watching.outlets.url}", stderr=True)
     try:
-        with _stopped_by_signals(watching):
-            if as_json:
-                for batch in watching.batches():
+        with _stopped_by_signals(watching), closing(watching.batches()) as batches:
+            if pass_on:
+                for batch in batches:
+                    for event in (each for each in batch if isinstance(each, live.Event)):
+                        say(event_line(event), stderr=True)
+                    _require_open_output()
+            elif as_json:
+                for batch in batches:
                     print_json_lines(each.to_dict() for each in batch)
                     _require_open_output()
             else:
-                show_watch(watching, each_turn=_require_open_output)
+                show_watch(watching, batches, each_turn=_require_open_output)
     except BrokenPipeError:
         discard_output()
 

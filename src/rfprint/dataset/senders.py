@@ -22,11 +22,14 @@ class Senders:
 
     def __init__(self, enrolled: Collection[str] = ()) -> None:
         self.messages: Counter[str] = Counter()
-        self._enrolled = {name.lower() for name in enrolled}
+        self.prefer(enrolled)
         self._packages: Counter[str] = Counter()
         self._shared: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._models: dict[str, str] = {}
         self._checked: set[str] = set()
+
+    def prefer(self, enrolled: Collection[str]) -> None:
+        self._enrolled = {name.lower() for name in enrolled}
 
     def count(self, message: Message, package: dict[str, Message], *, exact: bool) -> None:
         """Count a message, and add it to the ``package`` of those that bear the same time."""

@@ -30,8 +30,8 @@ _SILENCE_S = 1.0
 _POLL_MS = 100
 
 
-def rtl_tcp_commands(name: str, rate: float, frequency: float, gain_db: float | None) -> bytes:
-    """What tunes the dongle. Without a gain, the tuner sets its own."""
+def rtl_tcp_commands(name: str, rate: float, frequency: float, gain_db: float) -> bytes:
+    """What tunes the dongle."""
     if not any(low <= rate <= high for low, high in _RTL_RATES):
         raise RfprintError(
             f"{name}: an RTL-SDR cannot sample at {format_si(rate, 'S/s')}; give a --rate from "
@@ -39,17 +39,16 @@ def rtl_tcp_commands(name: str, rate: float, frequency: float, gain_db: float | 
         )
     if math.isnan(frequency):
         raise RfprintError(f"{name}: no frequency is known to tune to; give --frequency")
-    if frequency >= 2**32 or not abs(gain_db or 0) <= 100:
+    if frequency >= 2**32 or not abs(gain_db) <= 100:
         raise RfprintError(f"{name}: no dongle has that frequency or gain; check those options")
     commands = [(_SET_RATE, rate), (_SET_FREQUENCY, frequency)]
-    commands += [(_SET_MANUAL_GAIN, gain_db is not None)]
-    commands += [] if gain_db is None else [(_SET_GAIN_TENTHS, 10 * gain_db)]
+    commands += [(_SET_MANUAL_GAIN, 1), (_SET_GAIN_TENTHS, 10 * gain_db)]
     return b"".join(struct.pack(">BI", code, round(value) % 2**32) for code, value in commands)
 
 
 def receive_rtl_tcp(name: str, address: tuple[str, int], commands: bytes, feed: Feed) -> None:
     """Feed an rtl_tcp server's samples until the feed is closed."""
-    retry_s, reported = _FIRST_RETRY_S, False
+    retry_s, reported, greeted = _FIRST_RETRY_S, False, False
     while not feed.closed.is_set():
         try:
             with socket.create_connection(address, _TIMEOUT_S) as connection:
@@ -57,10 +56,12 @@ def receive_rtl_tcp(name: str, address: tuple[str, int], commands: bytes, feed: 
                 while len(greeting) < _GREETING_BYTES:
                     greeting += _received(connection, _GREETING_BYTES - len(greeting))
                 if not greeting.startswith(_MAGIC):
+                    if greeted:  # as when a relay goes on with the old stream
+                        raise ConnectionError("it does not greet as rtl_tcp does")
                     raise RfprintError(f"{name}: does not answer as rtl_tcp does; check the port")
                 connection.sendall(commands)
                 feed.put(health("connected", f"Connected to {name}."))
-                retry_s, reported = _FIRST_RETRY_S, False
+                retry_s, reported, greeted = _FIRST_RETRY_S, False, True
                 while not feed.closed.is_set():
                     feed.put_bytes(_received(connection, 2**18), "cu8")
         except OSError as error:
@@ -103,7 +104,7 @@ def receive_zmq(name: str, address: tuple[str, int], format: str, feed: Feed) ->
                 if not flowing:
                     feed.put(health("connected", f"Receiving from {name}."))
                 # A key, where the sink has one, is a frame of its own before the samples.
-                feed.put_bytes(_samples(name, subscriber.recv_multipart()[-1], format), format)
+                _put_message(name, subscriber.recv_multipart()[-1], format, feed)
                 flowing, heard_s = True, time.monotonic()
             elif flowing is not False and time.monotonic() - heard_s > _SILENCE_S:
                 flowing = False
@@ -111,11 +112,17 @@ def receive_zmq(name: str, address: tuple[str, int], format: str, feed: Feed) ->
                 feed.put(health("disconnected", f"No stream from {name}; waiting."))
 
 
-def _samples(name: str, message: bytes, format: str) -> bytes:
+def _put_message(name: str, message: bytes, format: str, feed: Feed) -> None:
+    """A wrong setting is refused at the start. Later, nothing that is sent ends the stream."""
     if len(message) >= _TAG_HEADER.size:
         *magic, _, tags = _TAG_HEADER.unpack_from(message)
         if tuple(magic) == _TAG_MAGIC and tags < 2**16 and (tags or len(message) % 2):
-            raise RfprintError(f"{name}: sends tags with its samples; set Pass Tags to No")
-    if len(message) % sample_size(format):
-        raise RfprintError(f"{name}: its messages are not whole {format} samples; give --format")
-    return message
+            problem = f"{name}: sends tags with its samples; set Pass Tags to No"
+            if not feed.position:
+                raise RfprintError(problem)
+            feed.now_and_then("bad_samples", f"{problem}.")
+            return
+    if spare := len(message) % sample_size(format):
+        problem = f"A message from {name} ended within a sample, which is dropped; is it {format}?"
+        feed.now_and_then("bad_samples", problem)
+    feed.put_samples(memoryview(message)[: len(message) - spare], format)

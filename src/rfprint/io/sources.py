@@ -26,6 +26,8 @@ from rfprint.support.units import parse_hz
 _READ_BYTES = 2**20
 _FILE_BLOCK = 2**20
 _RTL_TCP_PORT, _RTL_TCP_RATE = 1234, 1_024_000
+# Automatic gain would bend each burst. This is a step of the R820T, well short of its most.
+_RTL_TCP_GAIN_DB = 28.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Source:
     feed: Feed
     capture: Capture | None = None
     format: str | None = None  # a live stream's sample type
+    gain_db: float | None = None  # to which a dongle is set
 
 
 def is_stream(source: PathLike) -> bool:
@@ -49,13 +52,13 @@ def open_source(
     source: PathLike | Capture,
     *,
     gain_db: float | None = None,
-    tuning: tuple[float | None, float | None] = (None, None),
+    tuning: tuple[float | None, float | None, float | None] = (None, None, None),
     **options: Any,
 ) -> Source:
     """Check a source: ``-``, a file, or an ``rtl_tcp`` or ``zmq`` address.
 
-    ``options`` are those of :func:`read`. ``tuning`` is a dongle's rate and frequency where they
-    state none.
+    ``options`` are those of :func:`read`. ``tuning`` is a dongle's rate, frequency and gain,
+    where those are not stated.
     """
     name = str(source.path) if isinstance(source, Capture) else os.fspath(source)
     scheme = name.partition("://")[0] if "://" in name else None
@@ -76,6 +79,7 @@ def open_source(
             raise RfprintError(f"{name}: rtl_tcp sends cu8 samples; leave out --format")
         rate = parse_hz(rate or tuning[0] or _RTL_TCP_RATE)
         tuned_hz = tuned_hz if frequency else tuning[1] or math.nan
+        gain_db = next(each for each in (gain_db, tuning[2], _RTL_TCP_GAIN_DB) if each is not None)
         commands = network.rtl_tcp_commands(name, rate, tuned_hz, gain_db)
         receive = partial(network.receive_rtl_tcp, name, _address(name, _RTL_TCP_PORT), commands)
     elif scheme == "zmq":
@@ -100,7 +104,7 @@ def open_source(
     if not rate:
         raise RfprintError(f"{name}: a stream states no sample rate; give it, as in --rate 20M")
     feed = Feed(receive, sample_rate=parse_hz(rate), lossy=bool(scheme), center_frequency=tuned_hz)
-    return Source(name, parse_hz(rate), feed, format=format or "cu8")
+    return Source(name, parse_hz(rate), feed, format=format or "cu8", gain_db=gain_db)
 
 
 def _address(name: str, default_port: int | None) -> tuple[str, int]:

@@ -25,12 +25,13 @@ class Alarm:
     number: int
     kind: str  # mismatch, unknown or ssid
     subject: str  # the device that is claimed, the stranger's name, or the network's
-    message: str
+    headline: str
     time_s: float  # Unix time at which it was raised
     last_s: float  # of its latest evidence, on the monitor's clock
     transmissions: int
     longest_gap_s: float = 0.0
     acknowledged: bool = False
+    reason: str | None = None
     best: str = ""
     comparison: list[dict[str, Any]] = field(default_factory=list)  # suspect against enrolment
 
@@ -68,9 +69,13 @@ class Alarms:
         *,
         ppm: float | None,
         transmissions: int,
-        reason: str | None = None,
+        reason: str | None,
+        period_s: float,
     ) -> Event:
-        """Raise an alarm for these bursts, whose verdict together is ``pooled``."""
+        """Raise an alarm for these bursts, whose verdict together is ``pooled``.
+
+        An impostor is taken to speak as seldom as its victim does, every ``period_s``.
+        """
         last, reason = culprits[-1], reason or pooled.reason
         what = {
             "mismatch": f"Another radio is posing as {subject}",
@@ -97,8 +102,9 @@ class Alarms:
         gaps_s = [later.at_s - earlier.at_s for earlier, later in pairwise(culprits)]
         event = Event("alarm", kind, message, details)
         alarm = self.standing[kind, subject] = Alarm(
-            *(self.raised, kind, subject, message, event.time_s, last.at_s, transmissions),
-            longest_gap_s=min(max(gaps_s, default=0.0), DAY_S / 24),
+            *(self.raised, kind, subject, what, event.time_s, last.at_s, transmissions),
+            longest_gap_s=min(max([period_s, *gaps_s]), DAY_S / 24),
+            reason=reason,
             best=against,
             comparison=_comparison(model, culprits, against, ppm),
         )

@@ -14,12 +14,16 @@ from rfprint.io.blocks import Block, Break
 from rfprint.io.feed import Item
 from rfprint.io.sources import Source
 from rfprint.receiver import Receiver
+from rfprint.signals.sampling import Sampler
 from rfprint.support.events import Event, health
 
 _IDLE_TURN_S = 0.1
 _SHORTEST_TURN_S = 0.02  # a turn has a fixed cost, so a trickle is left to gather
 _BUSY_SAMPLES = 2**20
 _STALL_S = 10.0
+# When a network source backs up, each sender's measured frames are halved, and then let grow again.
+_BEHIND, _ABREAST = 0.25, 0.1
+_FIRST_HZ, _LEAST_HZ, _UNLIMITED_HZ, _GROWTH = 250.0, 5.0, 20_000.0, 1.02
 
 
 class Turn(NamedTuple):
@@ -39,21 +43,56 @@ class Finder:
         self, source: Source, front_end: FrontEnd, tap: Callable[[Block | Break], None] | None
     ) -> None:
         self.stopped = False
+        self.front_end = front_end  # a change takes effect at the next turn
         self._source, self._tap = source, tap
-        simulated = bool(source.capture and source.capture.simulated)
-        self._receiver = Receiver(source.name, source.sample_rate, front_end, simulated=simulated)
+        self._sampler, self.skipped_bursts = Sampler(), 0
+        self._receiver = self._new_receiver()
         self._next_turn_s = 0.0
         self._heard_s = math.inf
+
+    def _new_receiver(self) -> Receiver:
+        source, self._in_use = self._source, self.front_end
+        simulated = bool(source.capture and source.capture.simulated)
+        return Receiver(
+            source.name,
+            source.sample_rate,
+            self._in_use,
+            simulated=simulated,
+            sampler=self._sampler,
+        )
+
+    def _pace(self) -> None:
+        """Only a source that would lose samples has a backlog, so no other is ever sampled."""
+        rate_hz, feed = self._sampler.per_sender_hz, self._source.feed
+        if feed.backlog > _BEHIND:
+            rate_hz = max(min(rate_hz / 2, _FIRST_HZ), _LEAST_HZ)
+        elif feed.backlog < _ABREAST:
+            rate_hz = math.inf if rate_hz > _UNLIMITED_HZ else rate_hz * _GROWTH
+        self._sampler.per_sender_hz = rate_hz
+
+    def _count_skipped(self) -> list[Event]:
+        if (skipped := self._sampler.skipped.total()) > self.skipped_bursts:
+            self.skipped_bursts = skipped
+            message = (
+                "The channel is too busy to measure in full, so each sender's frames are sampled: "
+                f"{skipped:,} were only counted so far."
+            )
+            return self._source.feed.seldom("sampled", message, skipped_bursts=skipped)
+        return []
 
     def turn(self) -> Turn:
         """Wait briefly for samples, and find the bursts that they complete."""
         time.sleep(max(self._next_turn_s - time.monotonic(), 0))
-        receiver = self._receiver
+        receiver, found = self._receiver, []
+        if self.front_end != self._in_use:
+            found.append(receiver.push(Break()))
+            self._receiver = self._new_receiver()
+            self._receiver.position, receiver = receiver.position, self._receiver
         began_s, before, final = time.monotonic(), receiver.position, self.stopped
         items = self._source.feed.take(0 if final else _IDLE_TURN_S)
+        self._pace()
         if items is None or final:
             items, final = [*(items or ()), Break()], True
-        found = []
         for item in _merged(items, receiver.family.block_samples):
             if not isinstance(item, Event):
                 if self._tap:
@@ -61,7 +100,7 @@ class Finder:
                 found.append(receiver.push(item))
         if receiver.position - before < _BUSY_SAMPLES:
             self._next_turn_s = began_s + _SHORTEST_TURN_S
-        events = [item for item in items if isinstance(item, Event)]
+        events = [item for item in items if isinstance(item, Event)] + self._count_skipped()
         if receiver.position > before:
             self._heard_s = time.monotonic()
         elif not receiver.idle and time.monotonic() - self._heard_s > _STALL_S:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -48,6 +48,7 @@ class Monitor:
         ppm: float | None = None,
         false_alarms_per_day: float = 0.1,
         keep_samples: bool = False,
+        model_name: str = "MODEL",
     ) -> None:
         if not 0 < false_alarms_per_day < math.inf:
             raise RfprintError(
@@ -59,6 +60,8 @@ class Monitor:
         self.bursts = self.poor_bursts = 0
         self.began_s = self.now_s = 0.0  # the clock counts listening, in earlier streams too
         self.on_transmission: Callable[[Transmission], None] | None = None
+        self.on_bursts: Callable[[Sequence[Heard], Iterable[str]], None] | None = None
+        self.model_name = model_name  # as the commands that events suggest should give it
         self._claim, self._pool, self._ppm = claim, pool, ppm
         self._verify = verify or claim is not None
         self._budget, self._keep_samples = false_alarms_per_day, keep_samples
@@ -72,7 +75,7 @@ class Monitor:
         self._verified_s: dict[str, float] = {}
         self._proof_interval_s = 0.0 if self._family.repeats else _PROOF_INTERVAL_S
         self.crystal = Crystal(model, self._ppm)
-        self.presence = Presence(self.census, model, self.crystal)
+        self.presence = Presence(self.census, model, self.crystal, self.model_name)
         self.suspicion = Suspicion(model, self.crystal, self.presence, self.alarms, self._budget)
         self._transmissions = Transmissions(self.crystal, repeated=self._family.repeats)
 
@@ -87,6 +90,8 @@ class Monitor:
         reports: list[Report] = [*self.suspicion.receiver_news()]
         reports += self._pools.push(assessed) if self._pool > 1 else []
         self.bursts += len(heard)
+        if self.on_bursts:
+            self.on_bursts(heard, bursts.message)
         for single, one in zip(singles, heard, strict=True):
             if self._pool == 1:
                 reports.append(single)
@@ -130,12 +135,21 @@ class Monitor:
             events.append(self.alarms.clear(alarm, f"The unknown sender {name} is ignored."))
         return events
 
-    def take(self, model: Model) -> list[Report]:
-        """Go on with another model of the same signal."""
+    def heed(self, name: str) -> list[Event]:
+        """Undo :meth:`ignore`."""
+        if name not in self.census.ignored:
+            return []
+        self.census.ignored.remove(name)
+        return [notice("heeded", f"{name} is no longer ignored.", sender=name)]
+
+    def take(self, model: Model, *, earlier: Collection[str] = ()) -> list[Report]:
+        """Go on with another model of the same signal, or after one of ``earlier`` devices."""
         model.claims(Bursts.from_rows([]), self._claim)
         reports, ppm, tracks = self.close(), self.crystal.ppm, self.suspicion.tracks
+        newcomers = {*model.devices} - {*(earlier or self.model.devices)} | self.suspicion.newcomers
         self._start(model)
         self.crystal.resume(ppm)
+        self.suspicion.newcomers = newcomers
         for key, old in tracks.items():
             if track := self.suspicion.track(*key):
                 track.restore(old.stored())

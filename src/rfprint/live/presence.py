@@ -48,6 +48,7 @@ class Sighting:
     likeness: Likeness | None = None
     resembles: str = ""  # the device that its latest transmissions were all proven to be
     streak: int = 0
+    saved: str = ""  # the folder that holds its bursts
 
     def note(self, heard: Heard) -> None:
         verdict = heard.verdict
@@ -78,12 +79,13 @@ class Census:
     strangers: OrderedDict[str, Sighting] = field(default_factory=OrderedDict)
     ignored: set[str] = field(default_factory=set)  # of either
     strangers_named: int = 0
+    listening_since_s: float = 0.0  # nobody is missed for the time that the receiver was deaf
 
 
 class Presence:
-    def __init__(self, census: Census, model: Model, crystal: Crystal) -> None:
-        self.census, self.model_name = census, "MODEL"
-        self.listening_since_s = 0.0  # nobody is missed for the time that the receiver was deaf
+    def __init__(self, census: Census, model: Model, crystal: Crystal, model_name: str) -> None:
+        self.census, self._model_name = census, model_name
+        self.recognised_s = -math.inf  # when a burst last fitted an enrolled device
         self._model, self._crystal = model, crystal
         self._family = family(model.front_end.signal)
         self._unproven: dict[str, list[Heard]] = {}  # each address's latest since its last proof
@@ -113,6 +115,8 @@ class Presence:
         elif not (seen := census.devices.get(device)):  # type: ignore[assignment]
             seen = census.devices[device] = Sighting(heard.at_s)
         seen.note(heard)
+        if device and heard.word not in ("poor", "mismatch"):
+            self.recognised_s = heard.at_s
 
     def add(self, transmission: Transmission) -> Iterator[Event]:
         heard = transmission.typical
@@ -126,14 +130,14 @@ class Presence:
 
     def advance(self, now_s: float) -> Iterator[Event]:
         for device, seen in self.census.devices.items():
-            quiet_s = now_s - max(seen.at_s, self.listening_since_s)
+            quiet_s = now_s - max(seen.at_s, self.census.listening_since_s)
             if quiet_s < _SHORTEST_SILENCE_S or "silent" in seen.notices:
                 continue
             if quiet_s > seen.longest_silence_s:
                 seen.notices["silent"], period_s = now_s, statistics.median(seen.gaps_s)
                 message = (
                     f"{device} has not been heard for {format_duration(now_s - seen.at_s)}; "
-                    f"it used to be, every {format_duration(period_s)} at the least."
+                    f"it spoke at least every {format_duration(period_s)}."
                 )
                 yield notice("silent", message, device=device, period_s=period_s)
 
@@ -176,7 +180,7 @@ class Presence:
             yield notice("back", f"{device} is heard again.", device=device)
         # The longer it has been known, the longer its bouts of traffic that count as one.
         bout_s = min(0.5 + (heard.at_s - seen.first_s) / 100, 30.0)
-        if seen.spoke_s is None or seen.spoke_s < self.listening_since_s:
+        if seen.spoke_s is None or seen.spoke_s < self.census.listening_since_s:
             seen.spoke_s = heard.at_s
         elif heard.at_s - seen.spoke_s > bout_s:
             seen.gaps_s = [*seen.gaps_s[1 - _GAPS :], heard.at_s - seen.spoke_s]
@@ -227,7 +231,7 @@ class Presence:
             return
         if "new_id" not in seen.notices and sender not in self.census.ignored:
             seen.notices["new_id"] = heard.at_s
-            words = ["rfprint", "enroll", self.model_name, "--device", device, "--address", sender]
+            words = ["rfprint", "enroll", self._model_name, "--device", device, "--address", sender]
             message = (
                 f"{sender} has the fingerprint of {device}, whose own id has not been heard since. "
                 f"If its battery was changed, accept the new id with: {shlex.join(words)}"

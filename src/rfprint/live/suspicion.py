@@ -63,6 +63,7 @@ class Suspicion:
         false_alarms_per_day: float,
     ) -> None:
         self.tracks: dict[tuple[str, str, str, int], Track] = {}  # device, kind, mode, channel
+        self.newcomers: set[str] = set()  # devices that were enrolled since they were last heard
         self._model, self._crystal, self._presence, self._alarms = model, crystal, presence, alarms
         self._share = false_alarms_per_day / 2
         self._addressed = family(model.front_end.signal).addressed
@@ -74,6 +75,22 @@ class Suspicion:
         self._reviewed_s = self._receiver_blamed_s = -math.inf
 
     def add(self, transmission: Transmission) -> list[Event]:
+        return [*self._welcomed(transmission), *self._suspected(transmission)]
+
+    def _welcomed(self, transmission: Transmission) -> Iterator[Event]:
+        """A stranger that has been enrolled is one no longer."""
+        heard, strangers = transmission.typical, self._presence.census.strangers
+        if self.newcomers and not heard.suspect and heard.verdict.best in self.newcomers:
+            self.newcomers.remove(device := heard.verdict.best)
+            name = self._presence.stranger_like(
+                Likeness.of(transmission.repeats, self._model.roster)
+            )
+            if strangers.pop(name or "", None) and (
+                alarm := self._alarms.standing.get(("unknown", name or ""))
+            ):
+                yield self._alarms.clear(alarm, f"{name} is now enrolled as {device}.")
+
+    def _suspected(self, transmission: Transmission) -> list[Event]:
         heard = transmission.typical
         verdict = heard.verdict
         if claimed := heard.device:
@@ -255,7 +272,7 @@ class Suspicion:
             return []
         if alarm := self._alarms.standing.get(("mismatch", device)):
             if second.nats > _TRACK_NATS / 2:
-                alarm.fold(second.times_s[-1])
+                alarm.fold(second.both_s)
             return []
         culprits = [each for each in evidence.recent if each.at_s in second.times_s]
         if not culprits or second.nats < max(self._threshold(), _TRACK_NATS):
@@ -324,11 +341,13 @@ class Suspicion:
         reason: str | None = None,
     ) -> Event:
         self._waiting.pop(_Who(subject, True), None)
+        victim = self._presence.census.devices.get(subject)
         return self._alarms.sound(
             *(kind, subject, culprits, pooled, self._model),
             ppm=self._crystal.ppm,
             transmissions=transmissions,
             reason=reason,
+            period_s=float(np.median(victim.gaps_s)) if victim and victim.gaps_s else 0.0,
         )
 
 

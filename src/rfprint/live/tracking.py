@@ -34,6 +34,7 @@ _BENDS_FROM = 24  # points, from which a track may curve
 class SecondTrack(NamedTuple):
     nats: float  # the log likelihood ratio of two tracks to one
     times_s: list[float]  # of the newcomer's transmissions
+    both_s: float  # until when both were on the air
     reason: str
 
 
@@ -87,7 +88,8 @@ class Track:
                     f"its {feature.label} keeps switching between two values "
                     f"{apart:.{decimals(apart / 5)}f} {feature.unit} apart"
                 )
-                found.append(SecondTrack(nats, times[newer].tolist(), reason))
+                both_s = float(min(times[upper][-1], times[~upper][-1]))
+                found.append(SecondTrack(nats, times[newer].tolist(), both_s, reason))
         return found
 
     def stored(self) -> dict[str, Any]:

@@ -97,6 +97,8 @@ def train(
             )
     rate = family(bursts.signal).working_rate(bursts)
     bandwidth = float(np.median(np.nan_to_num(bursts.bandwidth_hz, nan=rate)))
+    densities = bursts.noise_power / bursts.bandwidth_hz
+    densities = densities[(densities > 0) & ~bursts.tabular]
     return Model(
         method=fitted,
         roster=roster,
@@ -111,6 +113,7 @@ def train(
         senders=owners_of(bursts),
         ssids=announcers_of(bursts, {}),
         simulated=bool(bursts.simulated.any()),
+        noise_density=float(np.median(densities)) if len(densities) else None,
     )
 
 
@@ -131,6 +134,7 @@ class Model:
     senders: dict[str, str]  # the device that each enrolled address belongs to
     ssids: dict[str, list[str]] = field(default_factory=dict)  # who announces each network
     simulated: bool
+    noise_density: float | None = None  # at training, in full scale squared for each hertz
 
     def __post_init__(self) -> None:
         self._editions: dict[str, object] = {}  # of the file that it was loaded from
@@ -242,6 +246,13 @@ class Model:
         self.senders = owners_of(bursts) | self.senders
         self.ssids = announcers_of(bursts, self.ssids)
         self.simulated |= bool(bursts.simulated.any())
+
+    def enroll_measured(self, bursts: Bursts, estimates: Estimates, *, force: bool = False) -> None:
+        """Add sessions of enrolled devices and kinds, from what :meth:`assess` measured."""
+        kinds = self.roster.kinds
+        self._take(
+            self.roster.enrolled(bursts, estimates, lambda k: kinds[k].features, force=force)
+        )
 
     def forget(self, device: str, *, session: str | None = None) -> None:
         """Remove a device and its sessions, or only one session."""

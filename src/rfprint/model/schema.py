@@ -25,6 +25,7 @@ MODEL = {
     "false_acceptance_rate": "false_acceptance_rate",
     "addresses": "senders",
     "ssids": "ssids",
+    "noise_density": "noise_density",
     "simulated": "simulated",
 }
 FEATURE = {

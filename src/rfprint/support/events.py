@@ -18,6 +18,13 @@ class Event:
     details: Mapping[str, Any] = field(default_factory=dict)
     time_s: float = field(default_factory=time.time)  # Unix time at which it was raised
 
+    @classmethod
+    def from_dict(cls, line: Mapping[str, Any]) -> "Event":
+        head = "event", "kind", "message", "time"
+        details = {name: each for name, each in line.items() if name not in head}
+        time_s = datetime.fromisoformat(line["time"]).timestamp()
+        return cls(line["event"], line["kind"], line["message"], details, time_s)
+
     def with_details(self, **details: Any) -> "Event":
         return dataclasses.replace(self, details={**details, **self.details})
 

@@ -11,7 +11,7 @@ from itertools import chain
 
 import numpy as np
 
-from rfprint.bursts import Bursts
+from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset.reader import InputOptions, stated_front_end
 from rfprint.io import Capture
 from rfprint.io.blocks import Block, Break
@@ -75,6 +75,7 @@ def listen(source: Source, seconds: float | None, options: InputOptions) -> Iter
             return
         look = Capture.from_samples(np.concatenate(blocks), sample_rate=rate, path=source.name)
         front_end = settle_front_end([source.capture or look], stated_front_end(options))
+        front_end = front_end.overridden_by(FrontEnd(gain_db=source.gain_db))
         receiver = Receiver(source.name, rate, front_end, simulated=simulated)
         for item in chain(first, items, [Break()]):
             labeller.hear(item)

@@ -1,0 +1,58 @@
+"""The history command."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rfprint.cli.options import Json
+from rfprint.cli.output import print_table, say, verdict_cell
+
+
+def history(
+    state_path: Annotated[Path, typer.Argument(metavar="STATE", help="A watch's --state file.")],
+    last: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Only the latest N events.")
+    ] = None,
+    acknowledge: Annotated[
+        int | None, typer.Option(metavar="ALARM", help="Mark the alarm of this number as seen.")
+    ] = None,
+    ignore: Annotated[
+        str | None, typer.Option(metavar="SENDER", help="Ignore a stranger or neighbour for good.")
+    ] = None,
+    heed: Annotated[str | None, typer.Option(metavar="SENDER", help="Stop ignoring one.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a watch has stored, while it runs or afterwards."""
+    from rfprint.cli.dashboard import event_line
+    from rfprint.live import state
+    from rfprint.live.overview import Overview
+    from rfprint.support.events import Event
+    from rfprint.support.units import format_duration
+
+    wishes = {"acknowledge": acknowledge, "ignore": ignore, "heed": heed}
+    with state.opened(state_path) as database:
+        if wishes := {action: name for action, name in wishes.items() if name is not None}:
+            for action, name in wishes.items():
+                state.request(database, action, str(name))
+            say("Noted. A running watch acts on it now, and any other when it starts.", stderr=True)
+            return
+        for line in state.event_lines(database, last=-1 if last is None else last):
+            print(line) if as_json else say(event_line(Event.from_dict(json.loads(line))))
+        if as_json:
+            return
+        overview = Overview.read(database)
+    say("")
+    rows = [
+        (each["name"], verdict_cell(word), each.get("bursts", 0), ago)
+        for each in (*overview.devices, *overview.neighbours)
+        for word in [each.get("status") or ("ignored" if each["ignored"] else "neighbour")]
+        for ago in [f"{format_duration(each['quiet_s'])} ago" if "quiet_s" in each else None]
+    ]
+    print_table(["sender", "status", ">bursts", ">last heard"], rows)
+    if alarms := [
+        (each["number"], "yes" if each["acknowledged"] else "no", each["headline"])
+        for each in overview.alarms
+    ]:
+        print_table([">alarm", "acknowledged", ""], alarms, title="Alarms that stand")

@@ -1,0 +1,208 @@
+"""The page: views of a state file, rendered on the server, and the guard round them."""
+
+from __future__ import annotations
+
+import base64
+import ipaddress
+import json
+import os
+import secrets
+import shlex
+import socket
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import jinja2
+import uvicorn
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from rfprint.live import charts, state
+from rfprint.live.overview import Overview
+from rfprint.support.errors import RfprintError
+from rfprint.support.units import format_duration, format_si
+
+TOKEN = "RFPRINT_SERVE_TOKEN"
+_SHORTEST_TOKEN = 12
+_LONGEST_FORM = 4096
+_EVENTS_SHOWN = 20
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class Page:
+    """Takes its port at once, and answers on it while :meth:`serving`."""
+
+    def __init__(self, address: str | int) -> None:
+        host, port = _host_and_port(str(address))
+        self._token = os.environ.get(TOKEN, "").strip()
+        if not (_is_loopback(host) or len(self._token) >= _SHORTEST_TOKEN):
+            raise RfprintError(
+                f"others can reach {host}; set {TOKEN} to a secret of {_SHORTEST_TOKEN} characters "
+                "or more, or give only a port"
+            )
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._socket = socket.create_server((host, port), family=family)
+        except OSError as error:
+            raise RfprintError(
+                f"cannot listen on {address} ({error.strerror}); give another --serve"
+            ) from error
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}/"
+        self._form_key = secrets.token_urlsafe()  # which no other site can read, and so send
+        self._templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("rfprint.live"),
+            autoescape=True,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._templates.filters |= {
+            "duration": format_duration,
+            "si": format_si,
+            "quoted": shlex.quote,
+            "moment": charts.moment,
+            "turned_away": lambda share: f"{1 - share:.0%}" if share > 0.01 else ">99%",
+            "compared": charts.compared,
+        }
+
+    def close(self) -> None:
+        self._socket.close()
+
+    @contextmanager
+    def serving(self, path: Path) -> Iterator[None]:
+        self._path = path
+        routes = [
+            Route("/", self._overview),
+            Route("/device", self._device),
+            Route("/act", self._act, methods=["POST"]),
+        ]
+        guard = Middleware(BaseHTTPMiddleware, dispatch=self._guarded)
+        config = uvicorn.Config(
+            Starlette(routes=routes, middleware=[guard]),
+            log_config=None,
+            log_level="error",
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            limit_concurrency=64,
+            timeout_graceful_shutdown=1,
+        )
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=[[self._socket]], daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            thread.join(3)
+
+    async def _guarded(
+        self, request: Request, answer: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        response: Response
+        if self._token and not _same(_presented(request), self._token):
+            challenge = {"WWW-Authenticate": 'Basic realm="rfprint: the token is the password"'}
+            response = PlainTextResponse("Give the token.", 401, challenge)
+        # Another site's name can be made to point here, and would then count as this origin.
+        elif not (self._token or _is_loopback(_host_named(request))):
+            response = PlainTextResponse(f"Open {self.url}, or set {TOKEN}.", 403)
+        else:
+            try:
+                response = await answer(request)
+            except RfprintError as error:
+                response = PlainTextResponse(error.args[0], 409)
+        response.headers.update(_HEADERS)
+        return response
+
+    def _rendered(self, template: str, overview: Overview, **more: Any) -> Response:
+        page = self._templates.get_template(template)
+        return HTMLResponse(page.render(vars(overview), form_key=self._form_key, **more))
+
+    def _overview(self, request: Request) -> Response:
+        with state.opened(self._path) as database:
+            overview = Overview.read(database)
+            events = [*map(json.loads, state.event_lines(database, last=_EVENTS_SHOWN))]
+        return self._rendered("overview.html", overview, events=events[::-1])
+
+    def _device(self, request: Request) -> Response:
+        name = request.query_params.get("name")
+        with state.opened(self._path) as database:
+            overview = Overview.read(database)
+            query = (
+                "SELECT time_s, verdict, features FROM measurements WHERE device = ? AND kind = ?"
+            )
+            if not (device := next((d for d in overview.devices if d["name"] == name), None)):
+                return PlainTextResponse("No such device is enrolled.", 404)
+            rows = database.execute(query, [name, device["kinds"][0]]).fetchall()
+        trends = charts.trends(device["features"], rows)
+        return self._rendered("device.html", overview, device=device, trends=trends)
+
+    async def _act(self, request: Request) -> Response:
+        if not 0 < int(request.headers.get("content-length", 0)) <= _LONGEST_FORM:
+            return PlainTextResponse("That is none of this page's forms.", 400)
+        form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+        if not _same(form.get("key", ""), self._form_key):
+            return PlainTextResponse("That form is stale; load the page again.", 403)
+        if form.get("action") not in ("acknowledge", "ignore", "heed"):
+            return PlainTextResponse("That is none of this page's forms.", 400)
+        await run_in_threadpool(self._ask, form["action"], form.get("name", ""))
+        return RedirectResponse("./", 303)
+
+    def _ask(self, action: str, name: str) -> None:
+        """Wait briefly for the watch to act, so that the next view shows it."""
+        with state.opened(self._path) as database:
+            state.request(database, action, name)
+            for _ in range(40):
+                if not database.execute("SELECT 1 FROM requests").fetchall():
+                    return
+                time.sleep(0.05)
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    with suppress(ValueError):
+        url = urlsplit(f"//{address}" if ":" in address else f"//:{address}")
+        if url.port is not None and not url.path and (url.hostname or "x").encode("idna"):
+            return url.hostname or "127.0.0.1", url.port
+    raise RfprintError(f"{address!r} is not PORT or HOST:PORT; write it as --serve 8433")
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def _host_named(request: Request) -> str:
+    with suppress(ValueError):
+        return urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
+    return ""
+
+
+def _presented(request: Request) -> str:
+    """The token, as a bearer's or as a browser's password."""
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return given
+    with suppress(ValueError):
+        return base64.b64decode(given).decode().partition(":")[2]
+    return ""
+
+
+def _same(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(), secret.encode())
