@@ -83,6 +83,14 @@ def test_frames_that_collide_raise_no_alarm(wifi, wifi_model):
     assert [each.kind for each in reports if isinstance(each, Event)] == ["ended"]
 
 
+def test_one_estimate_that_goes_astray_in_one_frame_is_no_alarm(wifi_model, sent):
+    measured = sent[1].measured.copy()
+    measured["cubic_i"][5] += 0.5
+    bursts = on_air([sent[1].replace(measured=measured)], [0] * 10)
+    assert wifi_model.verify(bursts)[5].p_value < 1e-8
+    assert not events_of(Monitor(wifi_model), bursts)
+
+
 def retuned(bursts, ppm):
     """As a receiver would hear them whose carriers read so much higher."""
     measured = bursts.measured.copy()

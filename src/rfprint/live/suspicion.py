@@ -20,7 +20,7 @@ from rfprint.live.crystal import Crystal
 from rfprint.live.evidence import LEAST_TRANSMISSIONS, Evidence, Heard, Traffic, Transmission
 from rfprint.live.presence import Presence
 from rfprint.live.strangers import Likeness
-from rfprint.live.tracking import Track
+from rfprint.live.tracking import Track, oscillators
 from rfprint.model import Model, Verdict
 from rfprint.scoring.crystal import LEAST_DEVICES
 from rfprint.signals import family
@@ -30,6 +30,7 @@ from rfprint.support.events import Event, health
 _SITTINGS_PER_DAY = 24  # how often drift is taken to be drawn anew
 _BLATANT_P_VALUE = 1e-4  # at the most, however seldom a device speaks
 _CLEAR_SNR_DB = 12.0  # below it, another sender can lie unseen under a burst that has no repeat
+_FAR = 3.5  # standard deviations
 _MOSTLY = 0.75
 # Before a sender is blamed for what may be the receiver, the other devices get a turn to speak:
 # a moment if its hardware is blatantly wrong, and else a few of a sensor's periods.
@@ -175,8 +176,12 @@ class Suspicion:
         heard = transmission.typical
         if len(transmission.repeats) > 1:
             return transmission.alone
-        intact = heard.kind in self._model.roster.kinds and heard.verdict.snr_db >= _CLEAR_SNR_DB
-        return transmission.alone and who.addressed and intact
+        scorer = self._model.roster.kinds.get(heard.kind)
+        if not (scorer and who.addressed and heard.verdict.snr_db >= _CLEAR_SNR_DB):
+            return False
+        # One estimate can go astray by itself. An oscillator's, which spans the burst, does not.
+        far = np.abs(heard.verdict.deviations) > _FAR
+        return transmission.alone and bool(far.sum() > 1 or far[oscillators(scorer)].any())
 
     def _case(self, who: _Who, evidence: Evidence) -> _Case | None:
         recent = list(evidence.recent)

@@ -31,6 +31,12 @@ _SCALES = np.geomspace(1, 64, 19)[:, None]
 _BENDS_FROM = 24  # points, from which a track may curve
 
 
+def oscillators(scorer: Scorer) -> list[int]:
+    """The columns of the carrier and the clocks."""
+    columns: list[int] = np.flatnonzero(scorer.imitable | (scorer.per_receiver_ppm != 0)).tolist()
+    return columns
+
+
 class SecondTrack(NamedTuple):
     nats: float  # the log likelihood ratio of two tracks to one
     times_s: list[float]  # of the newcomer's transmissions
@@ -45,7 +51,7 @@ class Track:
         self.points: deque[tuple[float, Array]] = deque(maxlen=_WINDOWS[-1])
         self.tested_s = -np.inf
         self._scorer = scorer
-        self._columns = np.flatnonzero(scorer.imitable | (scorer.per_receiver_ppm != 0)).tolist()
+        self._columns = oscillators(scorer)
         own = scorer.enrolment[scorer.enrolment.device == device]
         # What jumps from burst to burst, less what only wanders and so is followed.
         self._unrest = np.maximum(own.unrest - np.nan_to_num(own.wander), 0).max(0)
