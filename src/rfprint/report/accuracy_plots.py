@@ -13,6 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 
 from rfprint.evaluation.results import Result, StrangerResult
 from rfprint.evaluation.splits import SHARING_SESSIONS
@@ -22,6 +23,7 @@ _CONTROL_DASHES = ("--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
 _SNR_DASHES = ("-", "--", ":", "-.")
 _HATCHES = ("", "////", "....", "xxxx", "++++")
 _MOST_EMITTERS = 24
+_HALO = [withStroke(linewidth=2, foreground="white")]  # shows a line on a dark bar
 _NAME_WIDTH = 48
 _BACKING = {"color": "white", "pad": 0}
 
@@ -48,7 +50,13 @@ def draw_splits(figure: Figure, results: Sequence[Result], methods: Sequence[str
                 alpha = 1 if interval else 0.45
                 axes.barh(place, 100 * share, thickness, color=colors[row], alpha=alpha, **look)
             if interval:
-                axes.plot(100 * np.array(interval), [place] * 2, color="black", linewidth=0.8)
+                axes.plot(
+                    100 * np.array(interval),
+                    [place] * 2,
+                    color="black",
+                    linewidth=0.8,
+                    path_effects=_HALO,
+                )
             text = "no figure" if share is None else f"{100 * share:.1f}"
             axes.text(end + 1.2, place, text, va="center", fontsize=7.5, bbox=_BACKING)
     handles.append(axes.axvline(100 * results[0].chance, color=GREY, linestyle=":", label="chance"))
