@@ -297,3 +297,12 @@ def test_another_receivers_crystal_is_estimated_and_allowed_for(model, later):
     alone = of(retuned, "radio00")
     assert words(model.verify(alone, pool=10)) == {"mismatch"}
     assert words(model.verify(alone, pool=10, ppm=12)) == {"match"}
+
+
+def test_a_sensor_enrolled_at_a_high_rate_is_named_at_a_low_one():
+    fast, slow = (Fleet("fsk", devices=3, seed=4, sample_rate=rate) for rate in (1e6, 250e3))
+    model = rfprint.train(fast.bursts(sessions=2, count=6))
+    later = slow.bursts(sessions=[3], count=6)
+    verdicts = model.identify(later)
+    assert [each.best for each in verdicts] == later.device.tolist()
+    assert words(verdicts) <= {"known", "unproven"}
