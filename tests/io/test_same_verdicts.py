@@ -16,9 +16,8 @@ def test_one_capture_gives_the_same_verdicts_in_every_format(tmp_path):
     for name, save in savers.SAVERS.items():
         save(tmp_path / name, samples, 40e6)
         bursts = load(tmp_path / name, rate=40e6, labelled=False, front_end=model.front_end)
-        verdicts[name] = [
-            verdict.to_dict() | {"file": "", "time": None} for verdict in model.identify(bursts)
-        ]
+        bursts = bursts.replace(time_s=np.nan)  # only some formats record it
+        verdicts[name] = [verdict.to_dict() | {"file": ""} for verdict in model.identify(bursts)]
     first = verdicts["x.cu8"]
     assert [verdict["best"] for verdict in first] == [device for _, device in schedule]
     for name, others in verdicts.items():
