@@ -13,6 +13,7 @@ FLEETS = {
     "ook": Fleet("ook", devices=2, unit_s=100e-6, payload_bits=8),
     "fsk": Fleet("fsk", devices=2),
     "bpsk": Fleet("bpsk", devices=2, fixed_symbols=40, payload_symbols=60),
+    "ble": Fleet("ble", devices=2),
 }
 NETWORK = {"epochs": 3, "window": (160, 16)}
 MODELS = [
@@ -31,6 +32,7 @@ ON_AIR = {
     "ook": {"unit_s": 100e-6, "payload_bits": 8, "gap_s": 4e-3},
     "fsk": {"gap_s": 3e-3},
     "bpsk": {"fixed_symbols": 40, "payload_symbols": 260, "gap_s": 5e-4},
+    "ble": {},
 }
 
 
@@ -60,7 +62,6 @@ def keep_captures(folder):
 
 
 def keep_models(folder):
-    folder.mkdir()
     bursts = {signal: fleet.bursts(count=9) for signal, fleet in FLEETS.items()}
     for signal, own in bursts.items():
         write_bursts(own[::9], folder / f"{signal}.h5")
@@ -85,6 +86,7 @@ def keep_state(folder):
 
 
 if __name__ == "__main__":
+    Path(__file__).with_name(rfprint.__version__).mkdir()
     keep_models(Path(__file__).with_name(rfprint.__version__))
     keep_captures(Path(__file__).with_name(rfprint.__version__) / "captures")
     keep_state(Path(__file__).with_name(rfprint.__version__))

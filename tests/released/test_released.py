@@ -12,6 +12,7 @@ MODELS = sorted(Path(__file__).parent.glob("*/*.model"))
 ALLOWED = {
     "known": {"known", "unproven"},
     "match": {"match", "unproven"},
+    "unproven": {"known", "match", "unproven"},
     **{word: {word} for word in ("unknown", "mismatch", "poor")},
 }
 
