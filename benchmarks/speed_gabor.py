@@ -22,7 +22,9 @@ LENGTH, TILE, DEVICES = 320, 140, 8
 
 def run():
     bursts = Fleet("wifi", devices=DEVICES).bursts(sessions=[0], count=8, snr_db=15)
-    method = make_method("gabor", epochs=1, ensemble=1, accelerator="cpu").fit(bursts)
+    method = make_method("gabor", preset="paper", epochs=1, ensemble=1, accelerator="cpu").fit(
+        bursts
+    )
     waveforms = method.waveforms(bursts)
     yield image_row(waveforms)
     yield entropy_row(gabor_image(waveforms[:: len(waveforms) // 4]))

@@ -40,3 +40,5 @@ def demo(
     say(f"Survey: {done.survey_plot}")
     say(f"Report: {done.report}")
     say(f"Try: rfprint identify {done.model} {done.captures}")
+    say("On your own radios: 'rfprint survey' a recording, 'rfprint train' on what it writes, then")
+    say("'rfprint watch' the air. docs/tutorial.md goes through each step.")
