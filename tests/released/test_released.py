@@ -48,3 +48,14 @@ def test_a_kept_capture_gives_its_names_and_rejections(path):
         assert checked.verdict in ALLOWED[then["verify"]]
         if then["sender"] in model.devices:
             assert named.best == then["best"]
+
+
+def test_a_first_format_model_still_measures_the_width_of_clipped_pulses():
+    path = Path(__file__).parent / "0.1.0" / "captures" / "ook.sigmf-meta"
+    model = rfprint.Model.load(path.with_suffix(".model"))
+    clipped = rfprint.load(path, front_end=model.front_end).replace(clipped=0.5)
+    described = model.describe()
+    fingerprint = described["devices"][0]["fingerprint"]
+    assert fingerprint["clipped_width_us"] == fingerprint["pulse_width_us"]
+    widths_us = model.estimates(clipped).values[:, described["features"].index("clipped_width_us")]
+    assert widths_us[0] == pytest.approx(fingerprint["pulse_width_us"], abs=3)

@@ -91,14 +91,14 @@ def _from_1(state: State) -> None:
         state[f"{name}_hz"] = state.pop(name)
     state["addresses"] = state.pop("senders")
     if state["front_end"]["window_s"] or not state["front_end"]["detector"]:
-        state["front_end"]["detector"] = (
-            "sliding"  # the only one then, and what it was measured with
-        )
+        # It was the only detector then, and what the model was measured with.
+        state["front_end"]["detector"] = "sliding"
     if state["method"]["name"] == "physical":
         own = state["method"]["state"]
         state["scorer"] = own.pop("scorer")
         own["estimator"] = {"frequency_hz": own["center_frequency"]}
         if kind := own.pop("keying"):
+            _part_widths(kind["features"], state["scorer"])
             # Bursts were measured at three times their band, and pulses at twelve.
             wanted_hz = kind["band_hz"] * (12 if len(kind["pulses_s"]) else 3)
             rate_hz = state["capture_rate_hz"] / max(int(state["capture_rate_hz"] / wanted_hz), 1)
@@ -124,6 +124,20 @@ def _from_1(state: State) -> None:
         if feature["name"] == "carrier_hz":
             feature["per_receiver_ppm"] = (state["center_frequency_hz"] or 0) / 1e6
     state["kinds"] = [{"kind": ONE_KIND, "sessions": sessions, **scorer}]
+
+
+def _part_widths(measured: list[State], scorer: State) -> None:
+    """One pulse width served clipped and unclipped bursts, so it stands for both of today's."""
+    names = [feature["name"] for feature in scorer["features"]]
+    if "pulse_width_us" not in names:
+        return
+    column = names.index("pulse_width_us")
+    for features in (measured, scorer["features"]):
+        features.append(features[column] | {"name": "clipped_width_us"})
+    for table, dimensions in ((scorer["noise"], 1), (scorer["enrolment"], 2)):
+        for key, values in table.items():
+            if values.ndim == dimensions:
+                table[key] = np.concatenate([values, values[..., [column]]], axis=-1)
 
 
 _MIGRATIONS: list[Callable[[State], None]] = [_from_1]
