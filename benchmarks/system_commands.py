@@ -105,7 +105,7 @@ def _lines(folder, name, size):
         "train": (fleet, "-o", out),
         "identify": (model, capture, "--json"),
         "verify": (model, capture, "--claim=radio00", "--pool=10"),
-        "enroll": (model, capture, "--device=newcomer", "-o", out),
+        "enroll": (model, capture, "--device=newcomer", "--force", "-o", out),
         "forget": (model, "radio00", "-o", out),
         "watch": (model, capture, "--json"),
         "evaluate": (fleet, "-o", out),
@@ -140,7 +140,7 @@ def _call(folder, name, size):
         case "verify":
             model.verify(bursts, claim="radio00", pool=10)
         case "enroll":
-            model.enroll(bursts)
+            model.enroll(bursts, force=True)
             model.save(out)
         case "forget":
             model = rfprint.Model.load(path)

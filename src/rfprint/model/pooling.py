@@ -86,7 +86,9 @@ def _judged(
     for held, last in _held(model, parts):
         if stated_ppm is None and (ppm := model.receiver_ppm(held)) is not None:
             judge = model.judge(pool=pool, ppm=ppm)
-        yield from pools.push(held, last=last)
+        for first in range(0, max(len(held), 1), _BATCH_BURSTS):
+            ends = last and first + _BATCH_BURSTS >= len(held)
+            yield from pools.push(held[first : first + _BATCH_BURSTS], last=ends)
         if weighed is not None and (claims := claims_of(held)) is not None:
             for name, word in weigh_claims(judge, held, claims).items():
                 weighed[name] = max(word, weighed.get(name, word), key=_GRAVITY.index)
