@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,6 +88,8 @@ COLUMNS: dict[str, tuple[Any, Any]] = {
     "tabular": (np.bool_, False),
     "simulated": (np.bool_, False),
 }
+_UNKNOWN = {name: np.full(1, missing, dtype) for name, (dtype, missing) in COLUMNS.items()}
+_get_columns = attrgetter(*COLUMNS)
 _NAMES = ("ssid", "sender", "device", "session", "receiver")
 # With the line breaks and the overrides of direction that Unicode adds.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -164,9 +167,9 @@ class Bursts:
         samples = np.ascontiguousarray(samples, np.complex64)
         if samples.shape != (size.sum(),) or (size < 0).any() or (size > samples.size).any():
             raise RfprintError(f"rows of {size.sum()} samples in all do not fit {samples.shape}")
-        values = {name: missing for name, (_, missing) in COLUMNS.items()}
-        values |= {"length": size, **columns}
+        values = {"length": size, **columns}
         filled = {name: _column(name, value, len(size)) for name, value in values.items()}
+        filled |= {name: _UNKNOWN[name].repeat(len(size)) for name in COLUMNS.keys() - filled}
         return cls(samples, np.cumsum(size) - size, size, front_end or FrontEnd(), **filled)
 
     @classmethod
@@ -199,7 +202,7 @@ class Bursts:
 
     @property
     def columns(self) -> dict[str, Array]:
-        return {name: getattr(self, name) for name in COLUMNS}
+        return dict(zip(COLUMNS, _get_columns(self), strict=True))
 
     @property
     def signal_power(self) -> Array:
@@ -266,7 +269,8 @@ class Bursts:
     def replace(self, *, front_end: FrontEnd | None = None, **columns: Any) -> Bursts:
         """A copy with other columns, each one value or one per burst. Samples are shared."""
         filled = {name: _column(name, value, len(self)) for name, value in columns.items()}
-        return dataclasses.replace(self, front_end=front_end or self.front_end, **filled)
+        filled = self.columns | filled
+        return Bursts(self.samples, self.offset, self.size, front_end or self.front_end, **filled)
 
     def with_samples(self, samples: Array) -> Bursts:
         """The same bursts with other samples: rows of the same sizes, end to end.
@@ -290,7 +294,7 @@ class Bursts:
 
     def _pieces(self) -> list[Array]:
         """Views that hold the rows in order: one, where they already lie end to end."""
-        if len(self) and np.array_equal(np.diff(self.offset), self.size[:-1]):
+        if len(self) and (self.offset[1:] == (self.offset + self.size)[:-1]).all():
             return [self.samples[self.offset[0] : self.offset[-1] + self.size[-1]]]
         return [self._held(index) for index in range(len(self))]
 

@@ -73,13 +73,6 @@ def _moving_mean(values: Array, reach: int) -> Array:
     return means
 
 
-def middle(values: Array) -> float:
-    """The upper median, without the overhead that ``np.median`` has on short arrays."""
-    values = values.copy()
-    values.partition(len(values) // 2)
-    return float(values[len(values) // 2])
-
-
 @kernel
 def change_point(power: Array, boundary: float, evidence: float) -> float:
     """Where power first rises over ``boundary`` for good, in fractional samples.

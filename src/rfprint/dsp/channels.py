@@ -46,16 +46,27 @@ def _low_pass(cutoff: float) -> Array:
 
 @kernel
 def _filtered(samples: Array, to_real: Array, to_imag: Array, step: int) -> Array:
+    """Four outputs at a time, which share each load of the taps."""
     values = samples.view(np.float32)
-    result = np.empty(max((len(samples) - len(to_real) // 2) // step + 1, 0), np.complex64)
-    for output in range(len(result)):
-        part = values[2 * step * output : 2 * step * output + len(to_real)]
-        real = imag = np.float32(0)
-        for index in range(len(to_real)):
-            real += part[index] * to_real[index]
-            imag += part[index] * to_imag[index]
-        result[output] = complex(real, imag)
-    return result
+    count = max((len(samples) - len(to_real) // 2) // step + 1, 0)
+    result = np.empty(count + 3, np.complex64)
+    for first in range(0, count, 4):
+        p, q, r, s = (
+            np.uint64(2 * step * first),
+            np.uint64(2 * step * min(first + 1, count - 1)),
+            np.uint64(2 * step * min(first + 2, count - 1)),
+            np.uint64(2 * step * min(first + 3, count - 1)),
+        )
+        pi = pq = qi = qq = ri = rq = si = sq = np.float32(0)
+        for tap in range(np.uint64(len(to_real))):
+            real, imag = to_real[tap], to_imag[tap]
+            pi, pq = pi + values[p + tap] * real, pq + values[p + tap] * imag
+            qi, qq = qi + values[q + tap] * real, qq + values[q + tap] * imag
+            ri, rq = ri + values[r + tap] * real, rq + values[r + tap] * imag
+            si, sq = si + values[s + tap] * real, sq + values[s + tap] * imag
+        result[first], result[first + 1] = complex(pi, pq), complex(qi, qq)
+        result[first + 2], result[first + 3] = complex(ri, rq), complex(si, sq)
+    return result[:count]
 
 
 def without_tone(samples: Array, near: float, *, tolerance: float) -> Array:

@@ -44,11 +44,11 @@ class History:
 
     def take(self, first: int, last: int) -> Array:
         """Samples ``first`` up to ``last``. Those outside the stream are zero."""
-        if self._blocks:
-            begins, block = self._blocks[-1]
-            if begins <= first and last <= self.end:
+        for begins, block in reversed(self._blocks):
+            if begins <= first and last <= begins + len(block):
                 return block[first - begins : last - begins]
-        taken = np.zeros(last - first, np.complex64)
+        held = self._blocks and self._blocks[0][0] <= first and last <= self.end
+        taken = (np.empty if held else np.zeros)(last - first, np.complex64)
         for begins, block in self._blocks:
             low, high = max(first, begins), min(last, begins + len(block))
             if low < high:

@@ -6,14 +6,27 @@ import numpy as np
 import scipy.fft
 
 from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
 
 _BAND_DEPTH = 0.01  # the band ends 20 dB below its peak
 _CLIPPING_HARMONICS = (-3, 5, -7, 9, -11, 13)
 
 
 def power_of(samples: Array) -> Array:
-    power: Array = samples.real**2 + samples.imag**2
+    power = np.empty(samples.shape, samples.real.dtype)
+    _fill_power(samples.ravel(), power.ravel())
     return power
+
+
+@kernel
+def _fill_power(samples: Array, power: Array) -> None:
+    for index in range(len(samples)):
+        real, imag = samples[index].real, samples[index].imag
+        power[index] = real * real + imag * imag
+
+
+def mean_power(samples: Array) -> float:
+    return float(np.vdot(samples, samples).real) / samples.size
 
 
 def wrapped(frequency: Array | float) -> Array:
@@ -46,7 +59,8 @@ def frames_of(samples: Array, *, size: int, most: int) -> Array:
 
 def density(frames: Array) -> Array:
     """The mean periodogram of (pieces, size), scaled so that its mean is the power."""
-    spectrum: Array = power_of(scipy.fft.fft(frames * taper(frames.shape[1]))).mean(0)
+    spectra = scipy.fft.fft(frames * taper(frames.shape[1]), overwrite_x=True)
+    spectrum: Array = power_of(spectra).sum(0) / len(frames)
     return spectrum
 
 
@@ -57,7 +71,7 @@ def occupied_band(
     size = len(spectrum)
     excess = spectrum - noise
     peak = int(excess.argmax())
-    distance = np.round(wrapped((np.arange(size) - peak) / size) * size)
+    distance = (np.arange(size) + (size // 2 - peak)) % size - size // 2
     inside = excess >= max(_BAND_DEPTH * excess[peak], noise * (5 / averages**0.5 + 8 / averages))
     if not inside[peak]:
         return 0.0, 1.0
@@ -70,7 +84,7 @@ def occupied_band(
             inside &= (apart > reach + abs(order)) | (excess > 0.2 * excess[peak])
         inside |= (np.abs(distance) <= reach - 2) & (excess > _BAND_DEPTH * excess[peak])
         inside &= (np.abs(distance) <= reach) | (excess > 4 * _BAND_DEPTH * excess[peak])
-    low, high = distance[inside].min(), distance[inside].max()
+    low, high = min(within := distance[inside].tolist()), max(within)
     return float(wrapped((peak + (low + high) / 2) / size)), float(high - low + 1) / size
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rfprint.dsp.ranks import ranked
 from rfprint.dsp.spectra import noise_ceiling
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
@@ -39,23 +40,30 @@ def find_pulses(power: Array, noise: float, smoothing: int) -> Pulses | None:
 
 @kernel
 def _totals(power: Array, noise: float) -> Array:
-    totals = np.zeros(len(power) + 1)
+    totals, total = np.zeros(len(power) + 1), 0.0
     for index in range(len(power)):
-        totals[index + 1] = totals[index] + (power[index] - noise)
+        total += power[index] - noise
+        totals[index + 1] = total
     return totals
 
 
-@kernel
 def _loud_level(totals: Array, smoothing: int, swing: float) -> float:
     """Of the means that pass ``swing``, the one below which half their energy lies."""
+    loud = _loud_means(totals, smoothing, swing)
+    if not len(loud):
+        return 0.0
+    ordered = np.sort(loud[:: 1 + len(loud) // 256])
+    energies = ordered.cumsum()
+    return float(ordered[energies.searchsorted(energies[-1] / 2)])
+
+
+@kernel
+def _loud_means(totals: Array, smoothing: int, swing: float) -> Array:
     loud, count = np.empty(len(totals) // smoothing + 1), 0
     for index in range(0, len(totals) - smoothing, smoothing):
         loud[count] = (totals[index + smoothing] - totals[index]) / smoothing
         count += loud[count] > swing
-    if not count:
-        return 0.0
-    ordered = np.sort(loud[: count : 1 + count // 256])
-    return float(ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)])
+    return loud[:count]
 
 
 @kernel
@@ -87,6 +95,21 @@ def keyed_power(power: Array, starts: Array, ends: Array, smoothing: int) -> flo
 
 
 @kernel
+def run_lengths(starts: Array, ends: Array) -> tuple[int, int, float]:
+    """The samples within pulses, the longest gap, and the length of the shortest of either."""
+    runs, keyed, longest_gap = np.empty(2 * len(starts) - 1), 0, 0
+    for pulse in range(len(starts)):
+        runs[2 * pulse], keyed = ends[pulse] - starts[pulse], keyed + ends[pulse] - starts[pulse]
+        if pulse:
+            runs[2 * pulse - 1] = gap = starts[pulse] - ends[pulse - 1]
+            longest_gap = max(longest_gap, gap)
+    limit, total, count = 1.5 * ranked(runs, len(runs) // 4), 0.0, 0
+    for run in runs:
+        total, count = total + run * (run < limit), count + int(run < limit)
+    return keyed, longest_gap, total / count
+
+
+@kernel
 def is_noisy(samples: Array) -> bool:
     """Whether the envelope varies as noise's does, with no carrier in it as on-off keying has."""
     total = squares = coherent = 0.0
@@ -104,31 +127,35 @@ def is_noisy(samples: Array) -> bool:
     return bool(coherent < chance * total)
 
 
-@kernel
 def is_uneven(power: Array, starts: Array, ends: Array, noise_share: float, on_off: bool) -> bool:
     """Whether the peaks overshoot here and there, as where two carriers add.
 
     Fading changes the level too, but slowly, and without making a steady envelope ripple.
     """
-    overshoot = (_OVERSHOOT + 2 * np.sqrt(noise_share)) ** 2
+    overshoot = (_OVERSHOOT + 2 * noise_share**0.5) ** 2
     if on_off:
-        jumps, count, earlier = 0, 0, 0.0
-        for pulse in range(len(starts)):
-            if ends[pulse] - starts[pulse] >= 4:  # a shorter one does not reach its height
-                peak = float(power[starts[pulse] : ends[pulse]].max())
-                jumps += count > 0 and max(peak, earlier) > overshoot * min(peak, earlier)
-                count, earlier = count + 1, peak
-        return jumps >= max(3, count // 16)
+        return _peaks_jump(power, starts, ends, overshoot)
     # The first and last pieces hold the burst's edges.
-    count = (ends[-1] - starts[0]) // _PIECE - 2
+    count = int(ends[-1] - starts[0]) // _PIECE - 2
     if count < 8:
         return False
-    peaks, ripples = np.empty(count), np.empty(count)
-    for piece in range(count):
-        part = power[starts[0] + (piece + 1) * _PIECE :][:_PIECE]
-        peaks[piece], ripples[piece] = part.max(), part.max() / (part.mean() + 1e-300)
-    steady = ripples < (1.1 + 2 * np.sqrt(noise_share)) ** 2
-    if 5 * steady.sum() < count:
+    pieces = power[starts[0] + _PIECE :][: count * _PIECE].reshape(count, _PIECE).T.copy()
+    peaks = pieces.max(0)
+    steady = peaks < (1.1 + 2 * noise_share**0.5) ** 2 / _PIECE * pieces.sum(0)
+    if 5 * np.count_nonzero(steady) < count:
         return False
     high = peaks[~steady] > overshoot * peaks[steady].mean()
-    return bool(high.sum() >= max(3, count // 16))
+    return bool(np.count_nonzero(high) >= max(3, count // 16))
+
+
+@kernel
+def _peaks_jump(power: Array, starts: Array, ends: Array, overshoot: float) -> bool:
+    jumps, count, earlier = 0, 0, 0.0
+    for pulse in range(len(starts)):
+        if ends[pulse] - starts[pulse] >= 4:  # a shorter one does not reach its height
+            peak = 0.0
+            for index in range(starts[pulse], ends[pulse]):
+                peak = max(peak, power[index])
+            jumps += count > 0 and max(peak, earlier) > overshoot * min(peak, earlier)
+            count, earlier = count + 1, peak
+    return jumps >= max(3, count // 16)

@@ -106,7 +106,7 @@ class Isolator:
         start, end = found.start - first, found.end - first
         clipped = share_on_rails(raw[start : end : 1 + (end - start) // _RAIL_SAMPLES].copy())
         idle = np.concatenate([raw[: max(start - found.step, 0)], raw[end + found.step :]])
-        dc = idle.mean() if len(idle) > self._size else self._spectrogram.dc
+        dc = idle.sum() / len(idle) if len(idle) > self._size else self._spectrogram.dc
         cutoff = max(_EDGE_BAND_HZ / self.rate, band.width / channels.PASS)
         if packet.on_off:
             cutoff = max(cutoff, _CYCLES_A_PULSE / (packet.pulse * found.step))

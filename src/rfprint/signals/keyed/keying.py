@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfprint.dsp.baseband import lag_products, middle, smoothed
+from rfprint.dsp.baseband import lag_products, smoothed
 from rfprint.dsp.lines import strongest_line
+from rfprint.dsp.ranks import middle
 from rfprint.dsp.spectra import power_of, wrapped
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
@@ -30,23 +31,37 @@ def keyed_level(power: Array, noise: float, *, span: float, band: float) -> tupl
 
     ``span`` samples share their noise, and ``band`` is the signal's.
     """
-    level = mean = max(float(power.mean()) - noise, 1e-3 * noise, 1e-20)
+    level = mean = max(float(power.sum()) / len(power) - noise, 1e-3 * noise, 1e-20)
     for _ in range(3):
         earlier = level
         length = int(span * min(8 * (noise / level) ** 2 + 8 * noise / level, len(power))) | 1
-        keyed = smoothed(power, length) > noise + _KEYED * level
-        if not keyed.any():
+        # A reversal of phase dips as briefly as the band allows, where a gap lasts.
+        keyed, first, last, in_gaps = _keyed(
+            power, smoothed(power, length), noise + _KEYED * level, 1.2 / band
+        )
+        if not len(keyed):
             return mean, True
-        level = max(float(power[keyed].mean()) - noise, mean)
+        level = max(float(keyed.sum()) / len(keyed) - noise, mean)
         if level < 1.1 * earlier:
             break
-    edges = np.flatnonzero(np.diff(keyed, prepend=False, append=False))
-    gaps = np.diff(edges)[1::2]
-    # A reversal of phase dips as briefly as the band allows, where a gap lasts.
-    if gaps[gaps * band > 1.2].sum() < _LEAST_GAPS * (edges[-1] - edges[0]):
-        return max(float(power[edges[0] : edges[-1]].mean()) - noise, mean), True
+    if in_gaps < _LEAST_GAPS * (last - first):
+        return max(float(power[first:last].mean()) - noise, mean), True
     # A pulse's edges count as keyed but are weaker than its top.
-    return max(level, middle(power[keyed]) - noise), False
+    return max(level, middle(keyed) - noise), False
+
+
+@kernel
+def _keyed(power: Array, smooth: Array, least: float, dip: float) -> tuple[Array, int, int, int]:
+    """The power where ``smooth`` passes ``least``, its span, and that of gaps longer than a dip."""
+    keyed, count, first, last, in_gaps = np.empty(len(power)), 0, 0, 0, 0
+    for index in range(len(power)):
+        if smooth[index] > least:
+            if not count:
+                first = index
+            elif index - last > dip:
+                in_gaps += index - last
+            keyed[count], count, last = power[index], count + 1, index + 1
+    return keyed[:count], first, last, in_gaps
 
 
 def solid_keying(baseband: Array) -> tuple[str, float]:

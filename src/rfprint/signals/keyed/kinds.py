@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rfprint.dsp.baseband import middle
+from rfprint.dsp.ranks import middle
 from rfprint.signals.keyed import timing
 from rfprint.signals.keyed.pulses import learn_pull_share, phase_scatter
 from rfprint.signals.keyed.symbols import (

@@ -1,13 +1,20 @@
 """Cutting one band's samples into packets, by the time scale that their own pulses show."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
 
-from rfprint.dsp.baseband import middle
 from rfprint.dsp.spectra import power_of
-from rfprint.signals.keyed.envelope import Pulses, find_pulses, is_noisy, is_uneven, keyed_power
+from rfprint.signals.keyed.envelope import (
+    Pulses,
+    find_pulses,
+    is_noisy,
+    is_uneven,
+    keyed_power,
+    run_lengths,
+)
 from rfprint.support.arrays import Array
 
 _LEVELS = 3  # senders of different strength that may share a band within one run
@@ -20,6 +27,8 @@ _REPEAT_PULSES = 12  # fewer may be a byte, or a pattern within a packet
 _SPARSEST = 32  # pulse lengths: no line code has a longer gap
 _GAP_STEP = 1.25  # between two lengths of gap that differ by more than jitter
 _REPEAT_TOLERANCE = 0.12
+_SAMPLED = np.array([1, 3, 5]) / 6  # of the keyed time: where pulses are looked at
+_LINE_BINS = np.arange(-3, 4)
 
 
 class Hints(NamedTuple):
@@ -67,76 +76,81 @@ def find_packets(
             break
         tones = _are_plain_tones(samples, pulses, noise)
         limit = _longest_inner_gap(pulses, tones=tones) if gap is None else gap
-        stronger = found.copy()
-        firsts, lasts = _grouped(pulses, limit, stronger)
+        firsts, lasts = _grouped(pulses, limit, found)
         if hints:
-            hinted = (
-                np.subtract(*_hints_within(hints, pulses.starts[firsts], pulses.ends[lasts - 1]))
-                < 0
-            )
-            firsts, lasts = firsts[hinted], lasts[hinted]
-        for first, last in zip(firsts, lasts, strict=True):
-            own = pulses._replace(starts=pulses.starts[first:last], ends=pulses.ends[first:last])
-            level = keyed_power(power, own.starts, own.ends, own.smoothing) - noise
+            low, high = _hints_within(hints, pulses.starts[firsts], pulses.ends[lasts - 1])
+            firsts, lasts = firsts[low < high], lasts[low < high]
+        fresh = []
+        for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
+            starts, ends = pulses.starts[first:last], pulses.ends[first:last]
+            level = keyed_power(power, starts, ends, pulses.smoothing) - noise
             if level >= _SAME_LEVEL * pulses.level:
-                packet = _described(
-                    samples, power, own._replace(level=level), noise, tones, stronger
-                )
-                found.append(packet)
+                own = Pulses(starts, ends, level, pulses.smoothing)
+                fresh.append(packet := _described(samples, power, own, noise, tones, found))
                 power[max(packet.start - 2, 0) : packet.end + 2] = noise
-                if hints:
-                    used = slice(*_hints_within(hints, packet.start, packet.end))
-                    hints = hints._replace(starts=np.delete(hints.starts, used))
-        if len(found) == len(stronger):
+        if not fresh:
             break
-    return sorted(found)
+        found, hints = sorted(found + fresh), hints and _hints_left(hints, fresh)
+    return found
 
 
-def _hints_within(hints: Hints, start: Array | int, end: Array | int) -> tuple[Array, Array]:
-    """The first hint that reaches into a span, and the one after the last."""
-    return np.searchsorted(hints.starts, np.subtract(start, hints.length)), np.searchsorted(
-        hints.starts, end
-    )
+def _hints_within(hints: Hints, starts: Array, ends: Array) -> tuple[Array, Array]:
+    """The first hint that reaches into each span, and the one after the last."""
+    return hints.starts.searchsorted(starts - hints.length), hints.starts.searchsorted(ends)
+
+
+def _hints_left(hints: Hints, packets: list[Packet]) -> Hints:
+    left = np.ones(len(hints.starts), bool)
+    lows, highs = _hints_within(hints, *np.array([each[:2] for each in packets]).T)
+    for low, high in zip(lows.tolist(), highs.tolist(), strict=True):
+        left[low:high] = False
+    return Hints(hints.starts[left], hints.length)
 
 
 def _described(
     samples: Array, power: Array, pulses: Pulses, noise: float, tones: bool, stronger: list[Packet]
 ) -> Packet:
     starts, ends, level, smoothing = pulses
-    start, end, widths, gaps = int(starts[0]), int(ends[-1]), ends - starts, starts[1:] - ends[:-1]
-    runs = np.sort(np.concatenate([widths, gaps]))
-    keyed, inner = int(widths.sum()), int(gaps.max(initial=0))
+    start, end = int(starts[0]), int(ends[-1])
+    keyed, inner, pulse = run_lengths(starts, ends)
     near = max(2 * inner, _DIP) + 2 * smoothing
+    begun = bisect_left(stronger, (end + near,))
     noisy = is_noisy(samples[start:end])
     # Phase keying dips too, but only for a moment.
-    on_off = tones and not noisy and len(widths) >= _FEWEST_PULSES and keyed < 0.8 * (end - start)
+    on_off = tones and not noisy and len(starts) >= _FEWEST_PULSES and keyed < 0.8 * (end - start)
     return Packet(
         start,
         end,
         level,
         keyed,
-        pulse=float(runs[runs < 1.5 * runs[len(runs) // 4]].mean()),
+        pulse=pulse,
         inner_gap=inner,
         on_off=on_off,
-        tone=tones and len(widths) == 1 and keyed > 3 * _LEAST_TONE,
+        tone=tones and len(starts) == 1 and keyed > 3 * _LEAST_TONE,
         noisy=noisy,
-        touches=any(each.start < end + near and each.end > start - near for each in stronger),
+        touches=begun > 0 and stronger[begun - 1].end > start - near,
         uneven=not noisy and is_uneven(power, starts, ends, noise / level, on_off),
     )
 
 
 def _are_plain_tones(samples: Array, pulses: Pulses, noise: float) -> bool:
     """Whether pulses are the bare carrier. One that is modulated itself is a whole burst."""
-    keyed, shares = np.cumsum(pulses.ends - pulses.starts), []
-    for index in set(np.searchsorted(keyed, keyed[-1] * np.array([1, 3, 5]) / 6).tolist()):
-        pulse = samples[pulses.starts[index] : pulses.ends[index]]
-        if len(pulse) < _LEAST_TONE:
-            shares.append(1.0)
-            continue
-        spectrum = power_of(scipy.fft.fft(pulse[: 2**13]))
-        near = spectrum.take(spectrum.argmax() + np.arange(-3, 4), mode="wrap").sum(dtype=float)
-        shares.append(near / spectrum.sum(dtype=float) * (1 + noise / pulses.level))
-    return bool(sorted(shares)[len(shares) // 2] > 0.7)
+    keyed, votes = (pulses.ends - pulses.starts).cumsum(), 0
+    chosen = set(keyed.searchsorted(keyed[-1] * _SAMPLED).tolist())
+    for left, index in zip(range(len(chosen) - 1, -1, -1), chosen, strict=True):
+        share = _share_in_line(samples[pulses.starts[index] : pulses.ends[index]][: 2**13])
+        votes += 1 if share * (1 + noise / pulses.level) > 0.7 else -1
+        if abs(votes) > left:
+            break
+    return votes >= 0
+
+
+def _share_in_line(pulse: Array) -> float:
+    if len(pulse) < _LEAST_TONE:
+        return 1.0
+    spectrum = power_of(scipy.fft.fft(pulse))
+    near = spectrum.take(spectrum.argmax() + _LINE_BINS, mode="wrap")
+    return float(near.sum(dtype=float) / spectrum.sum(dtype=float))
 
 
 def _longest_inner_gap(pulses: Pulses, *, tones: bool) -> float:
@@ -146,9 +160,9 @@ def _longest_inner_gap(pulses: Pulses, *, tones: bool) -> float:
         return dip
     widths = np.sort(pulses.ends - pulses.starts)
     gaps = np.sort(pulses.starts[1:] - pulses.ends[:-1])
-    usual, width = middle(gaps), middle(widths)
+    usual, width = gaps[len(gaps) // 2], widths[len(widths) // 2]
     # Long pulses that are all alike and far apart carry no bits, so each stands alone.
-    alike = np.ptp(gaps) < 0.2 * usual and np.ptp(widths) < 0.3 * width + dip
+    alike = gaps[-1] - gaps[0] < 0.2 * usual and widths[-1] - widths[0] < 0.3 * width + dip
     if alike and usual > 2 * width > 2 * _LONE_PULSE:
         return dip
     # Keying makes many short gaps. A header's, or a run of zeros, may be a dozen units long.
@@ -165,7 +179,8 @@ def _grouped(pulses: Pulses, inner_gap: float, walls: list[Packet]) -> tuple[Arr
     """Each packet's first pulse, and the one after its last. None spans one of the ``walls``."""
     parted = pulses.starts[1:] - pulses.ends[:-1] > inner_gap
     if walls:
-        parted |= np.diff(np.searchsorted(sorted(each.start for each in walls), pulses.starts)) > 0
+        passed = np.searchsorted([each.start for each in walls], pulses.starts)
+        parted |= passed[1:] > passed[:-1]
     bounds = np.concatenate([[0], np.flatnonzero(parted) + 1, [len(pulses.starts)]])
     return bounds[:-1], bounds[1:]
 

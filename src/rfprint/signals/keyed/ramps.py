@@ -24,7 +24,8 @@ def read_ramps(
     """
     if reach < 2 or view.rate * _MOST_BLURRED < rate_hz:
         return {}
-    offsets = np.linspace(-reach, reach, 2 * min(math.ceil(2 * reach), 100) + 1)
+    steps = min(math.ceil(2 * reach), 100)
+    offsets = np.arange(-steps, steps + 1) * (reach / steps)
     readings = {}
     for name, edges, inward in (("rise_us", rises, 1), ("fall_us", falls, -1)):
         edges = edges[(edges > 2) & (edges < len(view.samples) - 3)][:64]
@@ -32,7 +33,7 @@ def read_ramps(
             continue
         power = _mean_power(view.samples, edges, inward * offsets)
         quarter = len(power) // 4
-        idle, top = power[:quarter].mean(), power[-quarter:].mean()
+        idle, top = power[:quarter].sum() / quarter, power[-quarter:].sum() / quarter
         if top < 4 * idle:
             continue
         envelope = np.sqrt(np.maximum(power - idle, 0) / (top - idle))
@@ -66,8 +67,8 @@ def _mean_power(samples: Array, edges: Array, offsets: Array) -> Array:
 
 def _outward_to(envelope: Array, level: float, offsets: Array) -> float:
     """The offset at which the envelope first reaches a level."""
-    index = int(np.argmax(envelope >= level))
+    index = int((envelope >= level).argmax())
     if index == 0:
         return float(offsets[0]) if envelope[0] >= level else math.nan
-    pair = slice(index - 1, index + 1)
-    return float(np.interp(level, envelope[pair], offsets[pair]))
+    beyond = (envelope[index] - level) / (envelope[index] - envelope[index - 1])
+    return float(offsets[index] - beyond * (offsets[index] - offsets[index - 1]))

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
-from rfprint.dsp.baseband import middle
 from rfprint.dsp.history import History
+from rfprint.dsp.ranks import middle
 from rfprint.dsp.spectra import is_continuous
 from rfprint.signals import Dropped
 from rfprint.signals.keyed.bands import Band, Look
@@ -56,8 +56,8 @@ class BandDetector:
         self._isolator = Isolator(self._history, self._spectrogram, sample_rate, front_end)
         self._ended = False
         self._taken: list[Found] = []
-        self._waiting = self._nothing = Bursts.from_rows([], front_end=front_end)
-        self._fresh: list[Bursts] = []
+        self._nothing = Bursts.from_rows([], front_end=front_end)
+        self._waiting: list[Bursts] = []
 
     def push(self, block: Array) -> Bursts:
         self._history.append(block)
@@ -194,7 +194,7 @@ class BandDetector:
             for index in np.flatnonzero(~clear):
                 self._taken.remove(kept[index][0])
                 self._drop(kept[index][0], "weak")
-            self._fresh.append(bursts if clear.all() else bursts[clear])
+            self._waiting.append(bursts if clear.all() else bursts[clear])
         if len(pieces := self.dropped[count:]) > 1 and any(
             each.reason == "noise" for each in pieces
         ):
@@ -239,12 +239,15 @@ class BandDetector:
         self.dropped.append(Dropped(found.start, found.end - found.start, *hertz, reason))
 
     def _released(self, before: float) -> Bursts:
-        if self._fresh:
-            self._waiting, self._fresh = Bursts.concatenate([self._waiting, *self._fresh]), []
-        waiting = self._waiting
-        if not (waiting.position < before).any():
-            return self._nothing
-        order = np.lexsort((waiting.carrier_hz, waiting.position))
-        count = np.count_nonzero(waiting.position < before)
-        self._waiting = waiting[order[count:]].compact()
-        return waiting[order[:count]].compact()
+        """Each run's bursts stay apart until they are given, so that samples are copied once."""
+        given = [self._nothing]
+        waiting: list[Bursts] = []
+        for bursts in self._waiting:
+            ready = bursts.position < before
+            if ready.all() or not ready.any():
+                (given if ready.all() else waiting).append(bursts)
+            else:
+                given.append(bursts[ready])
+                waiting.append(bursts[~ready])
+        self._waiting, bursts = waiting, Bursts.concatenate(given)
+        return bursts[np.lexsort((bursts.carrier_hz, bursts.position))] if given[1:] else bursts

@@ -13,6 +13,7 @@ import scipy.fft
 
 from rfprint.dsp.spectra import power_of, taper
 from rfprint.signals.keyed.synchronization import MAX_BURST_SAMPLES
+from rfprint.signals.keyed.tracks import bins_apart
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
@@ -110,42 +111,44 @@ class Spectrogram:
 
     def carriers(self, around: int, reach: int) -> list[float]:
         """In cycles a sample, the steady lines within reach of a bin that can be told from it."""
-        lines = np.flatnonzero(steady_lines(self.floor))
-        apart = np.abs((lines - around + self.size // 2) % self.size - self.size // 2)
-        return list(lines[(apart > 1) & (apart <= reach)] / self.size)
+        size, lines = self.size, steady_lines(self.floor).tolist()
+        return [line / size for line in lines if 1 < abs(bins_apart(line, around, size)) <= reach]
 
     def hit_columns(self, first: int, last: int, columns: Array) -> Array:
         """Those of these columns that were hit in the frames from ``first`` up to ``last``."""
-        hit: Array = columns[self._hits_of(first, last, columns).any(1)]
+        hit: Array = columns[self._hits_of(first, last, columns)[0]]
         return hit
 
     def hit_frames(self, first: int, last: int, columns: Array) -> Array:
         """Those of these frames in which any of these columns was hit."""
-        return max(first, 0) + np.flatnonzero(self._hits_of(first, last, columns).any(0))
+        return max(first, 0) + self._hits_of(first, last, columns)[1].nonzero()[0]
 
-    def _hits_of(self, first: int, last: int, columns: Array) -> Array:
-        return _gather_hits(self._hits, max(first, 0), min(last, self.frames), columns)
+    def _hits_of(self, first: int, last: int, columns: Array) -> tuple[Array, Array]:
+        return _any_hits(self._hits, max(first, 0), min(last, self.frames), columns)
 
 
 @kernel
 def steady_lines(floor: Array) -> Array:
-    """A mask of the bins in whose floor a carrier or a spur peaks."""
-    size, lines = len(floor), np.zeros(len(floor), np.bool_)
+    """The bins in whose floor a carrier or a spur peaks."""
+    size, lines, count = len(floor), np.empty(len(floor), np.int64), 0
     for k in range(size):
         beside = max(floor[k - 1], floor[(k + 1) % size])
-        lines[k] = floor[k] > max(beside, _LINE * max(floor[k - 3], floor[(k + 3) % size]))
-    return lines
+        lines[count] = k
+        count += floor[k] > max(beside, _LINE * max(floor[k - 3], floor[(k + 3) % size]))
+    return lines[:count]
 
 
 @kernel
-def _gather_hits(hits: Array, first: int, last: int, columns: Array) -> Array:
-    """(columns, frames)."""
-    chosen, row = np.empty((len(columns), max(last - first, 0)), np.bool_), first % len(hits)
+def _any_hits(hits: Array, first: int, last: int, columns: Array) -> tuple[Array, Array]:
+    """Whether each of these columns has a hit in these frames, and each frame in these columns."""
+    by_column, by_frame = np.zeros(len(columns), np.bool_), np.zeros(max(last - first, 0), np.bool_)
+    row = first % len(hits)
     for frame in range(last - first):
         for index in range(len(columns)):
-            chosen[index, frame] = hits[row, columns[index]]
+            if hits[row, columns[index]]:
+                by_column[index] = by_frame[frame] = True
         row = row + 1 if row + 1 < len(hits) else 0
-    return chosen
+    return by_column, by_frame
 
 
 @kernel

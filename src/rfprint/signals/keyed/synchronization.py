@@ -1,5 +1,6 @@
 """What one burst's samples show: its edges, band, carrier, noise and DC."""
 
+import cmath
 import math
 from typing import NamedTuple
 
@@ -7,18 +8,13 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.dsp import clipped_share
-from rfprint.dsp.baseband import (
-    change_point,
-    decimation,
-    downconvert,
-    lag_products,
-    middle,
-    smoothed,
-)
-from rfprint.dsp.spectra import density, frames_of, occupied_band, power_of, wrapped
+from rfprint.dsp.baseband import change_point, decimation, downconvert, smoothed
+from rfprint.dsp.ranks import middle
+from rfprint.dsp.spectra import density, frames_of, mean_power, occupied_band, power_of, wrapped
 from rfprint.signals.keyed.keying import keyed_level, solid_keying
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
+from rfprint.support.jit import kernel
 
 MAX_BURST_SAMPLES = 2**21
 _MAX_SNR = 1e8  # keeps samples without noise finite
@@ -84,9 +80,9 @@ def _measure(bursts: Bursts, index: int, *, clipped: bool, within: float) -> _Me
         return given
     if first + len(row) - last < _MIN_IDLE:
         first, last = _loud_span(row / scale)
-    idle = np.concatenate([row[:first][-4096:], row[last:][:4096]]) / scale
+    idle = np.concatenate([row[:first][-4096:], row[last:][:4096]]) * (1 / scale)
     if len(idle) >= _MIN_IDLE:
-        dc, idle = complex(idle.mean()), idle - idle.mean()
+        idle -= (dc := complex(idle.sum()) / len(idle))
     else:
         dc, idle = 0j, idle[:0]
     limits = float(bursts.carrier_hz[index] / bursts.sample_rate[index]), within
@@ -106,7 +102,7 @@ def _measure(bursts: Bursts, index: int, *, clipped: bool, within: float) -> _Me
     power = power_of(baseband)
     noise = noise_density * (2 * step**2 + 1) / (3 * step**3)
     if known_noise >= 0 and len(idle):
-        noise = max(known_noise, min(noise, float(power_of(idle).mean())))
+        noise = max(known_noise, min(noise, mean_power(idle)))
     # Neighbouring samples share their noise, so it takes more of them to prove an edge.
     span = max(1.0, 1 / (width * step)) if known_noise >= 0 else 1.5
     body = slice(first // step, max(last // step, first // step + 2))
@@ -149,9 +145,9 @@ def _band(
 ) -> tuple[float, float, float]:
     """The band's centre and width in cycles a sample, and the noise density within it."""
     size = min(1 << max((len(body) // 16).bit_length() - 1, 4), 1024, len(body))
-    noise = float(power_of(idle).mean()) if len(idle) else 0.0
+    noise = mean_power(idle) if len(idle) else 0.0
     frames = frames_of(body, size=size, most=32) * (1 / scale) - dc
-    if power_of(frames).mean() < 2 * noise:
+    if mean_power(frames) < 2 * noise:
         frames = frames_of(body, size=min(size, 256), most=1024) * (1 / scale) - dc
     elif clipped:
         # Between strong pulses a receiver's DC drifts back, which is no part of the signal.
@@ -164,12 +160,10 @@ def _band(
     if limits[1] < 1:
         spectrum[~_near(len(spectrum), *limits)] = 0
         if idle_density is not None:  # a filtered row's noise is densest round its carrier
-            floor = max(
-                floor, float(idle_density[_near(32, limits[0], max(limits[1], 0.2))].mean())
-            )
+            floor = max(floor, _density_near(idle_density, *limits))
     carrier, width = occupied_band(spectrum, noise=floor, averages=len(frames), clipped=clipped)
     if idle_density is not None:
-        noise = float(idle_density[_near(32, carrier, max(width, 0.2))].mean())
+        noise = _density_near(idle_density, carrier, width)
     return (carrier if width < 0.5 else _mean_frequency(frames)), width, noise
 
 
@@ -177,6 +171,11 @@ def _near(size: int, center: float, width: float) -> Array:
     """A mask of the FFT bins within a band."""
     mask: Array = np.abs(wrapped(np.arange(size) / size - center)) <= width / 2
     return mask
+
+
+def _density_near(spectrum: Array, center: float, width: float) -> float:
+    near = spectrum[_near(len(spectrum), center, max(width, 0.2))]
+    return float(near.sum()) / len(near)
 
 
 def _mean_frequency(frames: Array) -> float:
@@ -198,17 +197,23 @@ def _carrier_offset(baseband: Array, level: float, *, solid: bool, fixed: bool) 
     """The carrier in cycles a baseband sample, by the best means that the modulation allows."""
     if solid and not fixed:
         return solid_keying(baseband)[1]
-    if not solid:
-        baseband = baseband * (power_of(baseband) > 0.4 * level)
-    carrier = float(np.angle(lag_products(baseband, 1).sum()) / (2 * np.pi))
-    if fixed:
-        return carrier
+    keyed, pulse = _gated(baseband, 0.0 if solid else 0.4 * level)
+    carrier = cmath.phase(np.vdot(keyed[:-1], keyed[1:])) / (2 * np.pi)
     # Within a pulse the phase is coherent, so a longer lag is more exact.
-    keyed = baseband != 0
-    pulse = keyed.sum() / max(np.count_nonzero(np.diff(keyed)) / 2, 1)
-    lag = int(min(pulse / 3, len(baseband) // 2))
-    if lag > 1:
-        products = lag_products(baseband, lag)
-        if abs(products.sum()) > 0.5 * np.abs(products).sum():
-            carrier += float(wrapped(np.angle(products.sum()) / (2 * np.pi) - lag * carrier)) / lag
+    lag = int(min(pulse / 3, len(keyed) // 2))
+    if lag > 1 and not fixed:
+        product, amplitude = np.vdot(keyed[:-lag], keyed[lag:]), np.abs(keyed)
+        if abs(product) > 0.5 * (amplitude[:-lag] @ amplitude[lag:]):
+            carrier += float(wrapped(cmath.phase(product) / (2 * np.pi) - lag * carrier)) / lag
     return carrier
+
+
+@kernel
+def _gated(baseband: Array, least_power: float) -> tuple[Array, float]:
+    """The samples with zeros for the weaker ones, and the mean length of the pulses left."""
+    gated, keyed, edges, was_on = np.empty_like(baseband), 0, 0, False
+    for index, sample in enumerate(baseband):
+        on = sample.real**2 + sample.imag**2 > least_power
+        gated[index] = sample if on else 0
+        keyed, edges, was_on = keyed + on, edges + (index > 0 and on != was_on), on
+    return gated, keyed / max(edges / 2, 1)

@@ -5,11 +5,12 @@ a width error adds to pulses what it takes from gaps, so neither depends on whic
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from rfprint.dsp.baseband import middle
+from rfprint.dsp.ranks import middle
 from rfprint.signals.keyed.views import inliers
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
@@ -198,8 +199,10 @@ def line_code(runs: Runs, nominal: Runs) -> str:
         return "pulse position" if len(gaps) > 1 else "square wave"
     # In a width code each pulse and the gap on one side of it last a fixed time, or the gap does.
     periods = runs[0] + runs[1], runs[0][1:] + runs[1][:-1]
-    fixed = max(np.mean(np.abs(each / middle(each) - 1) < 0.1) for each in periods) > 0.85
-    if fixed or len(gaps) == 1:
+    if len(gaps) == 1 or any(
+        np.count_nonzero(np.abs(each / middle(each) - 1) < 0.1) > 0.85 * len(each)
+        for each in periods
+    ):
         return "pulse width"
     return "Manchester" if len(pulses) == len(gaps) == 2 else "mixed code"
 
@@ -207,4 +210,5 @@ def line_code(runs: Runs, nominal: Runs) -> str:
 def packet_pulses(runs: Runs, gaps_s: Array) -> int:
     """The pulses in the longest packet: between gaps that are too long to bear bits."""
     breaks = np.flatnonzero(runs[1] > 1.5 * main_lengths(runs[1], gaps_s)[-1])
-    return int(np.diff(breaks, prepend=-1, append=len(runs[1])).max())
+    bounds = [-1, *breaks.tolist(), len(runs[1])]
+    return int(max(last - first for first, last in pairwise(bounds)))

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.dsp.baseband import crossings, decimation, downconvert, middle, smoothed
+from rfprint.dsp.baseband import crossings, decimation, downconvert, smoothed
+from rfprint.dsp.ranks import middle, ranked
 from rfprint.dsp.spectra import power_of
 from rfprint.signals.keyed.keying import keyed_level, solid_keying
 from rfprint.support.arrays import Array
@@ -117,12 +118,13 @@ class View:
         rises, falls, heights = self.pulses
         if len(rises) < LEAST_PULSES:
             return False
-        runs = np.sort(np.append(falls - rises, rises[1:] - falls[:-1]))
-        uneven = np.count_nonzero(np.abs(heights - 1) > 0.25)
+        if np.count_nonzero(np.abs(heights - 1) > 0.25) > len(rises) // 20:
+            return False
+        widths = np.sort(falls - rises)
+        runs = np.sort(np.concatenate([widths, rises[1:] - falls[:-1]]))
         # About the relative scatter of pulses within their classes, whatever those are.
-        ragged = len(rises) * middle(np.diff(np.log(np.sort(falls - rises)))) > _RAGGED
-        glitch = runs[0] < 0.2 * runs[len(runs) // 4]
-        return not (uneven > len(rises) // 20 or glitch or ragged)
+        ragged = len(rises) * np.log(middle(widths[1:] / widths[:-1])) > _RAGGED
+        return not (ragged or runs[0] < 0.2 * runs[len(runs) // 4])
 
     @cached_property
     def gain_moved(self) -> bool:
@@ -184,6 +186,16 @@ def mean_reading(values: Array, *, scale: float = 1.0) -> tuple[float, float]:
 
 def inliers(values: Array, *, least: float = 0.0) -> Array:
     """A mask of the values within four robust standard deviations, or ``least``, of the middle."""
-    errors = np.abs(values - middle(values))
-    mask: Array = errors <= max(6 * middle(errors), least)
+    return _inliers(np.ascontiguousarray(values, float), least)
+
+
+@kernel
+def _inliers(values: Array, least: float) -> Array:
+    errors, mask = values.copy(), np.empty(len(values), np.bool_)
+    center = ranked(errors, len(errors) // 2)
+    for index in range(len(values)):
+        errors[index] = abs(values[index] - center)
+    reach = max(6 * ranked(errors, len(errors) // 2), least)
+    for index in range(len(values)):
+        mask[index] = abs(values[index] - center) <= reach
     return mask
