@@ -4,9 +4,13 @@ import math
 import os
 from typing import Any
 
+_PLAIN = {str, int, bool, type(None)}
+
 
 def json_value(value: Any) -> Any:
     """``value`` with arrays as lists, paths as text, and None for NaN and infinity."""
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, dict):

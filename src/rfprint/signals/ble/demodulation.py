@@ -112,7 +112,9 @@ def _vertex(left: float, middle: float, right: float) -> float:
 
 def demodulate(bursts: Bursts) -> Packets:
     """Read locked bursts of one sample rate."""
-    samples, per_symbol, whole = _narrowed(bursts, -BEFORE, MAX_SYMBOLS + AFTER)
+    after = ((bursts.size * bursts.decimation - bursts.start) / bursts.sample_rate).max()
+    end = int(np.clip(after * SYMBOL_RATE + _LONGEST_TAIL, 2 * SYNC_SYMBOLS, MAX_SYMBOLS + AFTER))
+    samples, per_symbol, whole = _narrowed(bursts, -BEFORE, end)
     scale = per_symbol * SYMBOL_RATE / bursts.sample_rate
     origin = round(BEFORE * per_symbol) + (bursts.start - whole) * scale
     first, last = origin - bursts.start * scale, origin + (bursts.size - bursts.start) * scale
@@ -120,22 +122,20 @@ def demodulate(bursts: Bursts) -> Packets:
     held = (places > first[:, None] - 0.5) & (places < last[:, None] - 0.5)
     phase, amplitude = np.arctan2(samples.imag, samples.real), np.abs(samples) * held
     table = gfsk.pulse_table()
-    level, start_phase, misfit, heard = _known_part(phase, amplitude, origin, per_symbol, table).T
+    level, start_phase, misfit, heard = _known_part(phase, amplitude, origin, per_symbol, table)
     heard = np.rint(heard).astype(int)
     readable = np.minimum(heard + _LONGEST_TAIL, MAX_SYMBOLS)
 
     def attempt(rows: Array, gains: tuple[float, float]) -> tuple[Array, Array, Array]:
-        bits = np.zeros((len(rows), MAX_SYMBOLS), np.uint8)
-        for row, own in zip(rows.tolist(), bits, strict=True):
-            _viterbi(
-                phase[row], amplitude[row], origin[row], per_symbol, level[row], start_phase[row],
-                gains, table, own[: readable[row]],
-            )  # fmt: skip
+        bits = _decoded(
+            rows, readable, phase, amplitude, origin, per_symbol, level, start_phase, gains, table
+        )
         return bits, *packets.check(bits, readable[rows])
 
     bits, channels, stated = attempt(np.arange(len(bursts)), _TRACKING[0])
     for gains in _TRACKING[1:]:
-        failed = np.flatnonzero(channels < 0)
+        if not len(failed := np.flatnonzero(channels < 0)):
+            break
         again = attempt(failed, gains)
         mended = again[1] >= 0
         for old, new in zip((bits, channels, stated), again, strict=True):
@@ -160,7 +160,7 @@ def _known_part(
     phase: Array, amplitude: Array, origin: Array, per_symbol: float, table: Array
 ) -> Array:
     """Each row's level, phase and misfit over the known bits, and its symbols until silence."""
-    found = np.empty((len(phase), 4))
+    found = np.empty((4, len(phase)))
     count = int((SYNC_SYMBOLS - 1) * per_symbol)
     for row in range(len(phase)):
         first = math.ceil(origin[row])
@@ -176,7 +176,12 @@ def _known_part(
         for at in range(count):
             misfit += gfsk.wrapped(errors[at] - start_phase) ** 2 / count
         heard = samples_on(amplitude[row, first:], level) / per_symbol
-        found[row] = level, start_phase, misfit, heard
+        found[0, row], found[1, row], found[2, row], found[3, row] = (
+            level,
+            start_phase,
+            misfit,
+            heard,
+        )
     return found
 
 
@@ -189,6 +194,21 @@ def samples_on(amplitude: Array, level: float) -> int:
         if total > most:
             most, end = total, at + 1
     return end
+
+
+@kernel
+def _decoded(
+    rows: Array, readable: Array, phase: Array, amplitude: Array, origin: Array, per_symbol: float,
+    level: Array, start_phase: Array, gains: tuple[float, float], table: Array,
+) -> Array:  # fmt: skip
+    """In one call, since each return waits for the interpreter lock while another thread judges."""
+    bits = np.zeros((len(rows), MAX_SYMBOLS), np.uint8)
+    for index, row in enumerate(rows):
+        _viterbi(
+            phase[row], amplitude[row], origin[row], per_symbol, level[row], start_phase[row],
+            gains, table, bits[index, : readable[row]],
+        )  # fmt: skip
+    return bits
 
 
 @kernel
