@@ -83,12 +83,30 @@ def test_frames_that_collide_raise_no_alarm(wifi, wifi_model):
     assert [each.kind for each in reports if isinstance(each, Event)] == ["ended"]
 
 
-def test_one_estimate_that_goes_astray_in_one_frame_is_no_alarm(wifi_model, sent):
-    measured = sent[1].measured.copy()
-    measured["cubic_i"][5] += 0.5
-    bursts = on_air([sent[1].replace(measured=measured)], [0] * 10)
+@pytest.mark.parametrize(("second", "alarms"), [(0, 0), (4, 0), (30, 1)])
+def test_one_frame_is_an_alarm_only_if_blatant_without_its_worst_estimate(
+    wifi_model, sent, second, alarms
+):
+    def astray(cubic_q):
+        measured = sent[1].measured.copy()
+        measured["cubic_i"][5] += 0.5
+        measured["cubic_q"][5] += cubic_q
+        return on_air([sent[1].replace(measured=measured)], [0] * 10)
+
+    at = [each.name for each in wifi_model.roster.features].index("legacy_psk_am_to_pm_percent")
+    here, there = (wifi_model.verify(astray(by))[5].deviations[at] for by in (0, 0.01))
+    bursts = astray(0.01 * (second - here) / (there - here))  # so many standard deviations out
     assert wifi_model.verify(bursts)[5].p_value < 1e-8
-    assert not events_of(Monitor(wifi_model), bursts)
+    assert len(events_of(Monitor(wifi_model), bursts)) == alarms
+
+
+def test_of_real_advertisers_only_the_one_under_anothers_address_raises_an_alarm(real_data):
+    model = train(real_data / "ble/packets/train.npz")
+    rows = dataset.load(real_data / "ble/packets/test.npz", front_end=model.front_end)
+    bursts = on_air([rows.replace(tabular=False)], [0] * len(rows))
+    (alarm,) = [each for each in events_of(Monitor(model), bursts) if each.event == "alarm"]
+    blamed = bursts[bursts.position == alarm.details["start"]]
+    assert model.owner(blamed.sender[0]) == alarm.details["device"] != blamed.device[0]
 
 
 def retuned(bursts, ppm):

@@ -155,7 +155,7 @@ class Suspicion:
             return []
         # Each sender has its own part of the budget, or chatty ones would use up a key fob's.
         limit = min(_BLATANT_P_VALUE, self._share / len(self._evidence) / evidence.traffic.daily)
-        blatant = heard.verdict.p_value < limit and self._no_collision(who, transmission)
+        blatant = heard.verdict.p_value < limit and self._no_accident(who, transmission, limit)
         if not (mounted or blatant):
             return []
         if who.addressed and (alarm := self._alarms.standing.get(("mismatch", who.device))):
@@ -171,7 +171,7 @@ class Suspicion:
             return []
         return self._decide(who, case, heard.at_s)
 
-    def _no_collision(self, who: _Who, transmission: Transmission) -> bool:
+    def _no_accident(self, who: _Who, transmission: Transmission, limit: float) -> bool:
         """Collisions do not spoil repeats alike, and seldom leave a strong burst its form."""
         heard = transmission.typical
         if len(transmission.repeats) > 1:
@@ -179,15 +179,23 @@ class Suspicion:
         scorer = self._model.roster.kinds.get(heard.kind)
         if not (scorer and who.addressed and heard.verdict.snr_db >= _CLEAR_SNR_DB):
             return False
+        if not transmission.alone:
+            return False
         # One estimate can go astray by itself. An oscillator's, which spans the burst, does not.
-        far = np.abs(heard.verdict.deviations) > _FAR
-        return transmission.alone and bool(far.sum() > 1 or far[oscillators(scorer)].any())
+        distances = np.nan_to_num(np.abs(heard.verdict.deviations))
+        if (distances[oscillators(scorer)] > _FAR).any():
+            return True
+        others = np.where(np.arange(len(distances)) == distances.argmax(), np.nan, heard.measured)
+        return self._together(who, [heard._replace(measured=others)]).p_value < limit
 
     def _case(self, who: _Who, evidence: Evidence) -> _Case | None:
         recent = list(evidence.recent)
         pools = self._pooled(who, recent)
         pools = [pool for pool in pools if pool.bursts >= LEAST_TRANSMISSIONS]
-        worst = min(pools, key=lambda pool: pool.p_value, default=None)
+        # The latest misfits made the evidence mount, so a few odd bursts before them are let be.
+        latest = [at for at, each in enumerate(recent) if each.suspect][-LEAST_TRANSMISSIONS:]
+        active = (pool for pool in pools if pool.members[-1] >= latest[0])
+        worst = min(active, key=lambda pool: pool.p_value, default=None)
         heard_devices = len({each.device for each in self._evidence})
         limit = self._share / (_SITTINGS_PER_DAY * heard_devices)
         # Drift cannot explain two fingerprints at once, so then a plain mismatch is enough.
