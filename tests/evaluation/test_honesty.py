@@ -175,3 +175,11 @@ def test_a_device_only_in_the_test_data_is_the_stranger(fleet):
 def test_test_data_from_the_same_sitting_is_called_so(fleet):
     found = evaluate(fleet[::2], test=fleet[1::2], splits="test", **QUICK)
     assert "within an hour" in found.findings[0]
+
+
+@pytest.mark.parametrize("snr_db", ["original", 15])
+def test_it_says_when_noise_leaves_physical_only_the_preamble(fleet, seen, snr_db):
+    found = evaluate(fleet, splits="session", train_sessions=1, snr_db=[snr_db], **QUICK)
+    whole = all(each.measured["cubic_i_variance"].any() for each in seen["log_likelihoods"])
+    assert whole == (snr_db == "original")
+    assert whole != any("only each frame's preamble" in each for each in found.findings)

@@ -14,6 +14,8 @@ from rfprint.evaluation.results import Condition, Result, StrangerResult
 from rfprint.evaluation.splits import SHARING_SESSIONS, SPLITS, codes, has_several, shares_sessions
 from rfprint.evaluation.statistics import accuracy_interval
 from rfprint.evaluation.tally import reached_share
+from rfprint.evaluation.variants import Variant
+from rfprint.methods.physical import Physical
 
 _LARGE_FALL = 0.1
 _LISTED = 6
@@ -61,6 +63,20 @@ def about_data(bursts: Bursts, divisions: Sequence[Division], recipe: Recipe) ->
         if untested := set(bursts.device) - set(bursts.device[tested]):
             yield f"{division.split.capitalize()}: no test burst for {_listed(sorted(untested))}."
     yield from _about_snr(bursts, recipe)
+
+
+def about_noise(bursts: Bursts, variants: Sequence[Variant], recipe: Recipe) -> Iterator[str]:
+    """Noise cannot be added to the part of a frame that was measured and then let go."""
+    noisy = any(isinstance(level, float) for level in (*recipe.snr_db, *recipe.train_snr))
+    measured = bursts.measured["phase_noise_db_variance"] > 0
+    if recipe.timing != "keep":  # a table's rows keep their frames, which are measured again
+        measured &= ~bursts.tabular
+    if noisy and measured.any() and any(each.method == Physical.name for each in variants):
+        yield (
+            f"With added noise, {Physical.name} measures only each frame's preamble, as the other "
+            "methods do. It does better on whole frames: for that figure, record or simulate at "
+            "the SNR in question."
+        )
 
 
 def _about_test_data(bursts: Bursts, division: Division) -> Iterator[str]:

@@ -102,6 +102,7 @@ def evaluate(
         strangers=strangers,
         findings=[
             *findings.about_data(bursts, divisions, recipe),
+            *findings.about_noise(bursts, variants, recipe),
             *findings.about_results(results + same_session, strangers),
             *reversed(warnings.values()),
         ],
