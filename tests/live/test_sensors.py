@@ -142,3 +142,19 @@ def test_a_real_remote_whose_clock_drifts_raises_no_alarm(real_data, labelled):
     bursts = bursts.replace(position=bursts.position + 60 * 250_000 * minutes)
     events = events_of(Monitor(model), bursts.replace(sender="remote" * labelled))
     assert not [each for each in events if each.event == "alarm"]
+
+
+@pytest.mark.parametrize(("lag_s", "ppm", "alarms"), [(0.02, 0, 0), (5, 0, 1), (0.02, -40, 1)])
+def test_another_kind_among_a_devices_repeats_and_on_its_carrier_is_no_stranger(lag_s, ppm, alarms):
+    """So it goes with broken repeats, once interference has been enrolled as a kind."""
+
+    def sent(signal, session, **flaws):
+        fleet = Fleet(signal, hardware=[Hardware(**flaws)], carrier_drift_ppm=0)
+        return fleet.bursts(sessions=[session], count=9).replace(device=signal, sender="")
+
+    model = train(Bursts.concatenate([sent("ook", 0), sent("fsk", 0, carrier_ppm=150)]))
+    own = presses(sent("ook", 1), 3)
+    end_s = (own.position[2] + own.length[2]) / 250e3
+    odd = presses(sent("fsk", 1, carrier_ppm=ppm, clock_ppm=2e4), 3, start_s=end_s + lag_s)
+    assert {each.verdict for each in model.identify(odd)} == {"unknown"}
+    assert gist(events_of(Monitor(model), in_order(own, odd))) == [("alarm", "unknown")] * alarms

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Hashable, Iterator
 
 from rfprint.dataset.labels import PACKAGE_GAP_S
@@ -12,6 +13,7 @@ _LONGEST_S = 5.0
 _KEPT_REPEATS = 16
 _LEAST_SHARE = 0.25
 _CHANNEL_HZ = 100e3  # bursts this far apart may be on the air at once, and are two radios'
+_SAME_CARRIER_HZ = 4e3  # a resonator slides by less from one repeat to the next
 
 
 class Transmissions:
@@ -20,6 +22,7 @@ class Transmissions:
     def __init__(self, crystal: Crystal, *, repeated: bool) -> None:
         self._crystal, self._repeated = crystal, repeated
         self._open: dict[Hashable, _Run] = {}
+        self._fitting: deque[Heard] = deque(maxlen=256)
 
     def add(self, heard: Heard) -> list[Transmission]:
         if not self._repeated:
@@ -28,6 +31,8 @@ class Transmissions:
         channel = (verdict.carrier_hz + _CHANNEL_HZ / 2) // _CHANNEL_HZ
         who = heard.device or verdict.sender or (heard.kind, verdict.best, str(channel))
         self._open.setdefault(who, _Run(heard.at_s)).add(heard)
+        if heard.word != "poor" and not heard.suspect:
+            self._fitting.append(heard)
         return closed
 
     def close_before(self, at_s: float) -> list[Transmission]:
@@ -37,7 +42,21 @@ class Transmissions:
             for who, run in self._open.items()
             if at_s > min(run.end_s + PACKAGE_GAP_S, run.start_s + _LONGEST_S)
         ]
-        return [each for who in over for each in self._by_radio(self._open.pop(who).repeats)]
+        runs = [run for run in map(self._open.pop, over) if not self._broken_repeats(run)]
+        return [each for run in runs for each in self._by_radio(run.repeats)]
+
+    def _broken_repeats(self, run: _Run) -> bool:
+        """Whether these lie among a device's repeats, and were only mistaken for another kind."""
+        first = run.repeats[0]
+        if first.device or first.verdict.sender or first.word != "unknown" or not first.kind:
+            return False
+        return any(
+            each.kind != first.kind
+            and abs(each.verdict.carrier_hz - first.verdict.carrier_hz) < _SAME_CARRIER_HZ
+            and max(run.start_s - each.at_s - each.duration_s, each.at_s - run.end_s)
+            < PACKAGE_GAP_S
+            for each in self._fitting
+        )
 
     def _by_radio(self, run: list[Heard]) -> Iterator[Transmission]:
         """One for each radio that had a fair share of the bursts that could be judged."""
