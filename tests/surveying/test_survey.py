@@ -82,10 +82,15 @@ def test_one_radio_behind_two_addresses_and_on_two_days_is_one_emitter():
     assert (finding["kind"], finding["emitters"]) == ("several_addresses", ["emitter02"])
 
 
-def test_an_emitter_heard_once_is_listed_as_unsure():
+def test_an_emitter_heard_once_is_listed_as_unsure(tmp_path):
     fleet = Household(seed=1)
     turns = [*fleet.turns(["porch"], count=9), (1.0, "power-meter")]
-    _, once = rfprint.survey(fleet.record_shared(turns).capture).to_dict()["emitters"]
+    found = rfprint.survey(fleet.record_shared(turns).capture)
+    found.write(tmp_path / "all.h5")
+    again = "survey", tmp_path / "all.h5", "-o", tmp_path / "again.h5"
+    assert "1 unsure emitter" in run(*again).stdout
+    assert "unsure emitter" not in run(*again, "--drop", "unsure").stdout
+    _, once = found.to_dict()["emitters"]
     assert (once["sure"], once["doubt"], once["period_s"]) == (False, "heard once", None)
     assert once["members"][0]["start"] == pytest.approx(500_000, abs=50)
 

@@ -83,7 +83,7 @@ def _view(watch: Watch, events: Sequence[Event], *, rows: int | None) -> Rendera
         ago = f"{format_duration(max(now_s - seen.at_s, 0))} ago"
         return [name, ago, f"{seen.bursts:,}", number(seen.snr_db), verdict, note]
 
-    own = {name or "(no address)": seen for name, seen in census.devices.items()}
+    own = {name or "(no device's)": seen for name, seen in census.devices.items()}
     own |= {name: seen for name, seen in census.strangers.items() if name not in census.ignored}
     # Alarms come first, so that a short terminal never hides one.
     names = sorted(own, key=lambda name: (name not in alarms, name not in census.devices, name))

@@ -104,7 +104,8 @@ def evaluate(
     workers: Annotated[int | None, _option("N", "Local processes.  [default: one a core]")] = None,
     scheduler: Annotated[str | None, _option("ADDRESS", "Run on this Dask scheduler.")] = None,
     cache: Annotated[
-        Path | None, _option("DIR", "Where finished cells are kept.  [default: DIR/cells]")
+        Path | None,
+        _option("DIR", "Where finished cells are kept.  [default: cells in the report's]"),
     ] = None,
     seed: Annotated[int | None, _option("N", "Seed of every random choice.  [default: 0]")] = None,
     as_json: Json = False,

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -47,7 +47,7 @@ def history(
     rows = [
         (each["name"], verdict_cell(word), each.get("bursts", 0), ago)
         for each in (*overview.devices, *overview.neighbours)
-        for word in [each.get("status") or ("ignored" if each["ignored"] else "neighbour")]
+        for word in [each.get("status") or _standing(each)]
         for ago in [f"{format_duration(each['quiet_s'])} ago" if "quiet_s" in each else None]
     ]
     print_table(["sender", "status", ">bursts", ">last heard"], rows)
@@ -56,3 +56,7 @@ def history(
         for each in overview.alarms
     ]:
         print_table([">alarm", "acknowledged", ""], alarms, title="Alarms that stand")
+
+
+def _standing(other: dict[str, Any]) -> str:
+    return next((word for word in ("ignored", "stranger") if other[word]), "neighbour")

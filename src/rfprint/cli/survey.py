@@ -81,6 +81,11 @@ def survey(
         written = found.write(output, names=names, drop=drop or ())
         devices = counted(len(set(written.device)), "device")
         say(f"Wrote {output}: {counted(len(written), 'burst')} of {devices}.", stderr=as_json)
+        if unsure := {each.name for each in found.emitters if not each.sure} & set(written.device):
+            advice = "which may be interference; --drop unsure leaves such out"
+            say(
+                f"That includes {counted(len(unsure), 'unsure emitter')}, {advice}.", stderr=as_json
+            )
     if plot:
         from rfprint.report.survey_plot import plot_survey
 

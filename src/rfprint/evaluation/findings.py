@@ -192,6 +192,7 @@ def _falls(results: Sequence[Result]) -> Iterator[str]:
         fall, label = (before.accuracy or 0) - (result.accuracy or 0), _trained(result, results)
         if fall > falls.get(result.split, {}).get(label, (_LARGE_FALL, ""))[0]:
             words = f"{label} from {before.accuracy:.0%} to {result.accuracy:.0%}"
+            words += "" if result.snr_db is None else f" at {result.snr_db:g} dB"
             falls.setdefault(result.split, {})[label] = fall, words
     for split, by_label in falls.items():
         yield (
