@@ -69,8 +69,8 @@ class Alarms:
         *,
         ppm: float | None,
         transmissions: int,
-        reason: str | None,
-        period_s: float,
+        reason: str | None = None,
+        period_s: float = 0.0,
     ) -> Event:
         """Raise an alarm for these bursts, whose verdict together is ``pooled``.
 

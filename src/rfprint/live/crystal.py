@@ -91,3 +91,9 @@ class Crystal:
         """One verdict for each radio that these bursts seem to come from."""
         judge = self._model.judge(pool=len(heard), ppm=self.ppm, in_doubt=in_doubt)
         return judge(as_assessed(heard), np.full(len(heard), claim, object) if claim else None)
+
+    def together(
+        self, heard: Sequence[Heard], claim: str | None, *, in_doubt: bool = False
+    ) -> Verdict:
+        """The verdict on the radio that most of these bursts come from."""
+        return max(self.pooled(heard, claim, in_doubt=in_doubt), key=lambda pool: pool.bursts)

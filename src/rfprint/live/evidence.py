@@ -19,6 +19,7 @@ from rfprint.support.arrays import Array
 DAY_S = 86_400.0
 FITS = "fits"  # the word of a burst that fits its address, and was not asked to prove it
 SUSPECT_P = 0.05
+BLATANT_P_VALUE = 1e-4  # at the most, however seldom a device speaks
 # A collision can give any p-value, so the running test lets no few transmissions decide.
 LEAST_TRANSMISSIONS = 3
 
@@ -53,6 +54,17 @@ class Heard(NamedTuple):
     @property
     def suspect(self) -> bool:
         return self.verdict.p_value < SUSPECT_P
+
+
+class Who(NamedTuple):
+    """The sender that evidence is kept on."""
+
+    device: str
+    addressed: bool  # else `device` is only the likeliest
+
+    @property
+    def claim(self) -> str | None:
+        return self.device if self.addressed else None
 
 
 class Transmission(NamedTuple):

@@ -146,10 +146,11 @@ class Monitor:
         """Go on with another model of the same signal, or after one of ``earlier`` devices."""
         model.claims(Bursts.from_rows([]), self._claim)
         reports, ppm, tracks = self.close(), self.crystal.ppm, self.suspicion.tracks
-        newcomers = {*model.devices} - {*(earlier or self.model.devices)} | self.suspicion.newcomers
+        newcomers = {*model.devices} - {*(earlier or self.model.devices)}
+        newcomers |= self.suspicion.outsiders.newcomers
         self._start(model)
         self.crystal.resume(ppm)
-        self.suspicion.newcomers = newcomers
+        self.suspicion.outsiders.newcomers = newcomers
         for key, old in tracks.items():
             if track := self.suspicion.track(*key):
                 track.restore(old.stored())

@@ -205,8 +205,7 @@ class Presence:
         (since_s, count), latest = self._unproven_since.pop(device), self._unproven.pop(device)
         verdict = latest[-1].verdict
         if sound := [each for each in latest if each.word != "poor"]:
-            pools = self._crystal.pooled(sound, device, in_doubt=self._crystal.in_doubt)
-            verdict = max(pools, key=lambda pool: pool.bursts)
+            verdict = self._crystal.together(sound, device, in_doubt=self._crystal.in_doubt)
         if verdict.verdict == "match":
             yield from self._proven(device, seen)
         # A twin of its neighbour is proven now and then, which is news once a day at most.

@@ -9,7 +9,6 @@ that neither could explain it.
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,31 +16,33 @@ import numpy as np
 
 from rfprint.live.alarms import CLEAR_AFTER_S, Alarms
 from rfprint.live.crystal import Crystal
-from rfprint.live.evidence import LEAST_TRANSMISSIONS, Evidence, Heard, Traffic, Transmission
+from rfprint.live.evidence import (
+    BLATANT_P_VALUE,
+    LEAST_TRANSMISSIONS,
+    Evidence,
+    Heard,
+    Traffic,
+    Transmission,
+    Who,
+)
+from rfprint.live.outsiders import Outsiders
 from rfprint.live.presence import Presence
 from rfprint.live.strangers import Likeness
 from rfprint.live.tracking import Track, oscillators
+from rfprint.live.witnesses import MOSTLY, mostly_suspect, witnesses
 from rfprint.model import Model, Verdict
 from rfprint.scoring.crystal import LEAST_DEVICES
 from rfprint.signals import family
-from rfprint.support.arrays import Array
 from rfprint.support.events import Event, health
 
 _SITTINGS_PER_DAY = 24  # how often drift is taken to be drawn anew
-_BLATANT_P_VALUE = 1e-4  # at the most, however seldom a device speaks
 _CLEAR_SNR_DB = 12.0  # below it, another sender can lie unseen under a burst that has no repeat
 _FAR = 3.5  # standard deviations
-_MOSTLY = 0.75
 # Before a sender is blamed for what may be the receiver, the other devices get a turn to speak:
 # a moment if its hardware is blatantly wrong, and else a few of a sensor's periods.
 _MOMENT_S, _PATIENCE_S, _PATIENCE = 0.25, 180.0, 8
 _TRACK_NATS, _TRACK_INTERVAL_S = 10.0, 1.0
 _CHANNEL_HZ = 1e6
-
-
-class _Who(NamedTuple):
-    device: str
-    addressed: bool  # else `device` is only the likeliest
 
 
 class _Case(NamedTuple):
@@ -64,49 +65,34 @@ class Suspicion:
         false_alarms_per_day: float,
     ) -> None:
         self.tracks: dict[tuple[str, str, str, int], Track] = {}  # device, kind, mode, channel
-        self.newcomers: set[str] = set()  # devices that were enrolled since they were last heard
+        self.outsiders = Outsiders(model, crystal, presence, alarms)
         self._model, self._crystal, self._presence, self._alarms = model, crystal, presence, alarms
         self._share = false_alarms_per_day / 2
         self._addressed = family(model.front_end.signal).addressed
-        self._evidence: dict[_Who, Evidence] = {}
-        self._waiting: dict[_Who, _Case] = {}
-        self._glimpses: deque[tuple[Heard, Likeness]] = deque(maxlen=64)
-        self._announcing: dict[str, list[Heard]] = {}
+        self._evidence: dict[Who, Evidence] = {}
+        self._waiting: dict[Who, _Case] = {}
         self._traffic = Traffic()
         self._reviewed_s = self._receiver_blamed_s = -math.inf
 
     def add(self, transmission: Transmission) -> list[Event]:
-        return [*self._welcomed(transmission), *self._suspected(transmission)]
-
-    def _welcomed(self, transmission: Transmission) -> Iterator[Event]:
-        """A stranger that has been enrolled is one no longer."""
-        heard, strangers = transmission.typical, self._presence.census.strangers
-        if self.newcomers and not heard.suspect and heard.verdict.best in self.newcomers:
-            self.newcomers.remove(device := heard.verdict.best)
-            name = self._presence.stranger_like(
-                Likeness.of(transmission.repeats, self._model.roster)
-            )
-            if strangers.pop(name or "", None) and (
-                alarm := self._alarms.standing.get(("unknown", name or ""))
-            ):
-                yield self._alarms.clear(alarm, f"{name} is now enrolled as {device}.")
+        return [*self.outsiders.welcome(transmission), *self._suspected(transmission)]
 
     def _suspected(self, transmission: Transmission) -> list[Event]:
         heard = transmission.typical
         verdict = heard.verdict
         if claimed := heard.device:
-            return self._weigh(_Who(claimed, True), transmission) or self._follow(claimed, heard)
+            return self._weigh(Who(claimed, True), transmission) or self._follow(claimed, heard)
         if heard.ssid in self._model.ssids and verdict.sender:
-            return self._announced(heard)
+            return self.outsiders.announced(heard)
         if verdict.sender or self._addressed:
             return []
         if verdict.verdict == "unknown":
             likeness = Likeness.of(transmission.repeats, self._model.roster)
             if name := self._presence.stranger_like(likeness):
-                return self._stranger(name, likeness, transmission.repeats, 1)
+                return self.outsiders.stranger(name, likeness, transmission.repeats, 1)
             if heard.kind not in self._model.roster.kinds:
-                return self._foreign(likeness, transmission)
-        return self._weigh(_Who(verdict.best, False), transmission)
+                return self.outsiders.foreign(likeness, transmission)
+        return self._weigh(Who(verdict.best, False), transmission)
 
     def advance(self, now_s: float) -> Iterator[Event]:
         """Decide the cases that have waited long enough, and clear the alarms that are over."""
@@ -115,7 +101,7 @@ class Suspicion:
             for who, case in list(self._waiting.items()):
                 yield from self._decide(who, case, now_s)
         for alarm in [each for each in self._alarms.standing.values() if now_s > each.clears_s]:
-            self._evidence.pop(_Who(alarm.subject, True), None)
+            self._evidence.pop(Who(alarm.subject, True), None)
             self.tracks = {key: own for key, own in self.tracks.items() if key[0] != alarm.subject}
             yield self._alarms.clear(alarm)
 
@@ -145,7 +131,7 @@ class Suspicion:
         """Nats that the real devices' noise reaches only as often as the budget allows."""
         return max(math.log(self._traffic.daily / self._share), 5.0)
 
-    def _weigh(self, who: _Who, transmission: Transmission) -> list[Event]:
+    def _weigh(self, who: Who, transmission: Transmission) -> list[Event]:
         heard = transmission.typical
         if (evidence := self._evidence.get(who)) is None:
             evidence = self._evidence[who] = Evidence()
@@ -154,7 +140,7 @@ class Suspicion:
         if not heard.suspect:
             return []
         # Each sender has its own part of the budget, or chatty ones would use up a key fob's.
-        limit = min(_BLATANT_P_VALUE, self._share / len(self._evidence) / evidence.traffic.daily)
+        limit = min(BLATANT_P_VALUE, self._share / len(self._evidence) / evidence.traffic.daily)
         blatant = heard.verdict.p_value < limit and self._no_accident(who, transmission, limit)
         if not (mounted or blatant):
             return []
@@ -171,7 +157,7 @@ class Suspicion:
             return []
         return self._decide(who, case, heard.at_s)
 
-    def _no_accident(self, who: _Who, transmission: Transmission, limit: float) -> bool:
+    def _no_accident(self, who: Who, transmission: Transmission, limit: float) -> bool:
         """Collisions do not spoil repeats alike, and seldom leave a strong burst its form."""
         heard = transmission.typical
         if len(transmission.repeats) > 1:
@@ -188,9 +174,9 @@ class Suspicion:
         others = np.where(np.arange(len(distances)) == distances.argmax(), np.nan, heard.measured)
         return self._together(who, [heard._replace(measured=others)]).p_value < limit
 
-    def _case(self, who: _Who, evidence: Evidence) -> _Case | None:
+    def _case(self, who: Who, evidence: Evidence) -> _Case | None:
         recent = list(evidence.recent)
-        pools = self._pooled(who, recent)
+        pools = self._crystal.pooled(recent, who.claim)
         pools = [pool for pool in pools if pool.bursts >= LEAST_TRANSMISSIONS]
         # The latest misfits made the evidence mount, so a few odd bursts before them are let be.
         latest = [at for at, each in enumerate(recent) if each.suspect][-LEAST_TRANSMISSIONS:]
@@ -205,17 +191,22 @@ class Suspicion:
             return None
         return _Case([recent[index] for index in worst.members], limit)
 
-    def _decide(self, who: _Who, case: _Case, now_s: float, *, last: bool = False) -> list[Event]:
+    def _decide(self, who: Who, case: _Case, now_s: float, *, last: bool = False) -> list[Event]:
         """Raise the case's alarm, put it down to the receiver, or let it wait."""
         self._waiting.pop(who, None)
         evidence, onset_s = self._evidence.get(who), case.culprits[0].at_s
         pooled = self._together(who, case.culprits)
         if not evidence or pooled.p_value >= case.limit or pooled.verdict == "poor":
             return []
-        if _mostly_suspect(evidence.since(onset_s)):  # else the device itself shows no shift
-            shifted, steady, silent = self._witnesses(who, case.culprits, now_s)
+        if mostly_suspect(evidence.since(onset_s)):  # else the device itself shows no shift
+            others = {
+                other: its
+                for other, its in self._evidence.items()
+                if other.device != who.device and now_s - its.recent[-1].at_s <= CLEAR_AFTER_S
+            }
+            shifted, steady, silent = witnesses(case.culprits, others, self._crystal)
             everyone = len(shifted | steady | silent)
-            if len(shifted) >= max(LEAST_DEVICES - 1, _MOSTLY * everyone):
+            if len(shifted) >= max(LEAST_DEVICES - 1, MOSTLY * everyone):
                 evidence.acquittals += 8
                 return self._blame_receiver([who.device, *shifted], onset_s, now_s)
             only_carrier = self._together(who, case.culprits, in_doubt=True).verdict == "unproven"
@@ -224,39 +215,17 @@ class Suspicion:
             patient = now_s - onset_s < patience_s and (
                 case.blatant or len(case.culprits) < _PATIENCE
             )
-            could = len(shifted | silent) >= max(LEAST_DEVICES - 1, _MOSTLY * everyone)
+            could = len(shifted | silent) >= max(LEAST_DEVICES - 1, MOSTLY * everyone)
             if doubted or (could and patient and not last):
                 self._waiting[who] = case
                 return []
         count = 1 if case.blatant else len(case.culprits)
         if who.addressed:
-            return [self._sound("mismatch", who.device, case.culprits, pooled, count)]
+            return [self._sound(who.device, case.culprits, pooled, count)]
         del self._evidence[who]  # from now on it is known by its likeness
         likeness = Likeness.of(case.culprits, self._model.roster)
         name = self._presence.stranger_like(likeness)
-        return self._stranger(name, likeness, case.culprits, count)
-
-    def _witnesses(
-        self, who: _Who, culprits: Sequence[Heard], now_s: float
-    ) -> tuple[set[str], set[str], set[str]]:
-        """The other devices that have moved with this one, that have not, and that may yet."""
-        direction = _deviation(culprits)
-        shifted, steady, silent = set(), set(), set()
-        for other, its in self._evidence.items():
-            if other.device == who.device or now_s - its.recent[-1].at_s > CLEAR_AFTER_S:
-                continue
-            if not (since := its.since(culprits[0].at_s)[-_PATIENCE:]):
-                silent.add(other.device)
-            elif not _mostly_suspect(since) or _deviation(since) @ direction <= 0:
-                steady.add(other.device)
-            elif other.addressed or not self._one_radio(culprits, since):
-                shifted.add(other.device)
-        return shifted, steady - shifted, silent - shifted - steady
-
-    def _one_radio(self, these: Sequence[Heard], those: Sequence[Heard]) -> bool:
-        largest = max(self._crystal.pooled([*these, *those], None), key=lambda pool: pool.bursts)
-        own = int((largest.members < len(these)).sum())
-        return 2 * own > len(these) and 2 * (largest.bursts - own) > len(those)
+        return self.outsiders.stranger(name, likeness, case.culprits, count)
 
     def _blame_receiver(self, devices: list[str], onset_s: float, now_s: float) -> list[Event]:
         known, self._receiver_blamed_s = now_s - self._receiver_blamed_s < CLEAR_AFTER_S, now_s
@@ -280,7 +249,7 @@ class Suspicion:
         return self._second_radio(device, track)
 
     def _second_radio(self, device: str, track: Track) -> list[Event]:
-        evidence = self._evidence.get(_Who(device, True))
+        evidence = self._evidence.get(Who(device, True))
         if not (evidence and (second := track.second())):
             return []
         if alarm := self._alarms.standing.get(("mismatch", device)):
@@ -290,73 +259,24 @@ class Suspicion:
         culprits = [each for each in evidence.recent if each.at_s in second.times_s]
         if not culprits or second.nats < max(self._threshold(), _TRACK_NATS):
             return []
-        pooled = self._together(_Who(device, True), culprits)
-        return [self._sound("mismatch", device, culprits, pooled, len(culprits), second.reason)]
+        pooled = self._together(Who(device, True), culprits)
+        return [self._sound(device, culprits, pooled, len(culprits), second.reason)]
 
-    def _foreign(self, likeness: Likeness, transmission: Transmission) -> list[Event]:
-        """A lone burst of no enrolled kind may be a collision or a spark. Two alike are a radio."""
-        heard, count = list(transmission.repeats), 1
-        if len(heard) == 1:
-            glimpses = ((at, each) for at, (_, each) in enumerate(self._glimpses))
-            if (earlier := likeness.nearest(glimpses, self._model.roster)) is None:
-                self._glimpses.append((heard[0], likeness))
-                return []
-            heard, count = [self._glimpses[earlier][0], *heard], 2
-            del self._glimpses[earlier]
-        return self._stranger(None, likeness, heard, count)
-
-    def _stranger(
-        self, name: str | None, likeness: Likeness, heard: Sequence[Heard], transmissions: int
-    ) -> list[Event]:
-        if name in self._presence.census.neighbours:
-            return []
-        name = self._presence.note_stranger(name, likeness, list(heard))
-        if alarm := self._alarms.standing.get(("unknown", name)):
-            alarm.fold(heard[-1].at_s)
-        if alarm or name in self._presence.census.ignored:
-            return []
-        pooled = self._together(_Who("", False), heard)
-        return [self._sound("unknown", name, heard, pooled, transmissions)]
-
-    def _announced(self, heard: Heard) -> list[Event]:
-        """An access point may take up a further address, so one that proves itself is let be."""
-        sender = heard.verdict.sender or ""
-        if sender in self._presence.census.ignored:
-            return []
-        latest = self._announcing[sender] = [*self._announcing.pop(sender, ())[-15:], heard]
-        if len(self._announcing) > 64:
-            del self._announcing[next(iter(self._announcing))]
-        owners = self._model.ssids[heard.ssid]
-        owner = heard.verdict.best if heard.verdict.best in owners else owners[0]
-        pooled = self._together(_Who(owner, True), latest)
-        if pooled.verdict == "match":
-            return []
-        if alarm := self._alarms.standing.get(("ssid", heard.ssid)):
-            alarm.fold(heard.at_s)
-            return []
-        if len(latest) < LEAST_TRANSMISSIONS and pooled.p_value >= _BLATANT_P_VALUE:
-            return []
-        return [self._sound("ssid", heard.ssid, latest, pooled, len(latest))]
-
-    def _pooled(self, who: _Who, heard: Sequence[Heard], in_doubt: bool = False) -> list[Verdict]:
-        return self._crystal.pooled(heard, who.device if who.addressed else None, in_doubt=in_doubt)
-
-    def _together(self, who: _Who, heard: Sequence[Heard], *, in_doubt: bool = False) -> Verdict:
-        return max(self._pooled(who, heard, in_doubt), key=lambda pool: pool.bursts)
+    def _together(self, who: Who, heard: Sequence[Heard], *, in_doubt: bool = False) -> Verdict:
+        return self._crystal.together(heard, who.claim, in_doubt=in_doubt)
 
     def _sound(
         self,
-        kind: str,
-        subject: str,
+        device: str,
         culprits: Sequence[Heard],
         pooled: Verdict,
         transmissions: int,
         reason: str | None = None,
     ) -> Event:
-        self._waiting.pop(_Who(subject, True), None)
-        victim = self._presence.census.devices.get(subject)
+        self._waiting.pop(Who(device, True), None)
+        victim = self._presence.census.devices.get(device)
         return self._alarms.sound(
-            *(kind, subject, culprits, pooled, self._model),
+            *("mismatch", device, culprits, pooled, self._model),
             ppm=self._crystal.ppm,
             transmissions=transmissions,
             reason=reason,
@@ -373,12 +293,3 @@ def _fit_meanwhile(pools: Sequence[Verdict], worst: Verdict, recent: Sequence[He
         and recent[pool.members[-1]].mode == recent[first].mode
         for pool in pools
     )
-
-
-def _mostly_suspect(heard: Sequence[Heard]) -> bool:
-    return sum(each.suspect for each in heard) >= _MOSTLY * len(heard)
-
-
-def _deviation(heard: Sequence[Heard]) -> Array:
-    mean: Array = np.nan_to_num([each.verdict.deviations for each in heard]).mean(0)
-    return mean

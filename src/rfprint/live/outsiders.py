@@ -1,0 +1,91 @@
+"""Alarms about radios that claim no enrolled device: strangers, and announcers of our network."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from rfprint.live.alarms import Alarms
+from rfprint.live.crystal import Crystal
+from rfprint.live.evidence import BLATANT_P_VALUE, LEAST_TRANSMISSIONS, Heard, Transmission
+from rfprint.live.presence import Presence
+from rfprint.live.strangers import Likeness
+from rfprint.model import Model, Verdict
+from rfprint.support.events import Event
+
+
+class Outsiders:
+    """Gives each one alarm, and folds its later transmissions into that."""
+
+    def __init__(self, model: Model, crystal: Crystal, presence: Presence, alarms: Alarms) -> None:
+        self.newcomers: set[str] = set()  # devices that were enrolled since they were last heard
+        self._model, self._crystal, self._presence, self._alarms = model, crystal, presence, alarms
+        self._glimpses: deque[tuple[Heard, Likeness]] = deque(maxlen=64)
+        self._announcing: dict[str, list[Heard]] = {}
+
+    def welcome(self, transmission: Transmission) -> Iterator[Event]:
+        """A stranger that has been enrolled is one no longer."""
+        heard, strangers = transmission.typical, self._presence.census.strangers
+        if self.newcomers and not heard.suspect and heard.verdict.best in self.newcomers:
+            self.newcomers.remove(device := heard.verdict.best)
+            likeness = Likeness.of(transmission.repeats, self._model.roster)
+            name = self._presence.stranger_like(likeness) or ""
+            if strangers.pop(name, None) and (
+                alarm := self._alarms.standing.get(("unknown", name))
+            ):
+                yield self._alarms.clear(alarm, f"{name} is now enrolled as {device}.")
+
+    def foreign(self, likeness: Likeness, transmission: Transmission) -> list[Event]:
+        """A lone burst of no enrolled kind may be a collision or a spark. Two alike are a radio."""
+        heard, count = list(transmission.repeats), 1
+        if len(heard) == 1:
+            glimpses = ((at, each) for at, (_, each) in enumerate(self._glimpses))
+            if (earlier := likeness.nearest(glimpses, self._model.roster)) is None:
+                self._glimpses.append((heard[0], likeness))
+                return []
+            heard, count = [self._glimpses[earlier][0], *heard], 2
+            del self._glimpses[earlier]
+        return self.stranger(None, likeness, heard, count)
+
+    def stranger(
+        self, name: str | None, likeness: Likeness, heard: Sequence[Heard], transmissions: int
+    ) -> list[Event]:
+        """Bursts that are a stranger's, which is new where it has no ``name``."""
+        if name in self._presence.census.neighbours:
+            return []
+        name = self._presence.note_stranger(name, likeness, list(heard))
+        if alarm := self._alarms.standing.get(("unknown", name)):
+            alarm.fold(heard[-1].at_s)
+        if alarm or name in self._presence.census.ignored:
+            return []
+        pooled = self._crystal.together(heard, None)
+        return [self._sound("unknown", name, heard, pooled, transmissions)]
+
+    def announced(self, heard: Heard) -> list[Event]:
+        """An access point may take up a further address, so one that proves itself is let be."""
+        sender = heard.verdict.sender or ""
+        if sender in self._presence.census.ignored:
+            return []
+        latest = self._announcing[sender] = [*self._announcing.pop(sender, ())[-15:], heard]
+        if len(self._announcing) > 64:
+            del self._announcing[next(iter(self._announcing))]
+        owners = self._model.ssids[heard.ssid]
+        owner = heard.verdict.best if heard.verdict.best in owners else owners[0]
+        pooled = self._crystal.together(latest, owner)
+        if pooled.verdict == "match":
+            return []
+        if alarm := self._alarms.standing.get(("ssid", heard.ssid)):
+            alarm.fold(heard.at_s)
+            return []
+        if len(latest) < LEAST_TRANSMISSIONS and pooled.p_value >= BLATANT_P_VALUE:
+            return []
+        return [self._sound("ssid", heard.ssid, latest, pooled, len(latest))]
+
+    def _sound(
+        self, kind: str, subject: str, heard: Sequence[Heard], pooled: Verdict, transmissions: int
+    ) -> Event:
+        return self._alarms.sound(
+            *(kind, subject, heard, pooled, self._model),
+            ppm=self._crystal.ppm,
+            transmissions=transmissions,
+        )
