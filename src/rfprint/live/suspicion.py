@@ -171,6 +171,8 @@ class Suspicion:
         distances = np.nan_to_num(np.abs(heard.verdict.deviations))
         if (distances[oscillators(scorer)] > _FAR).any():
             return True
+        if (distances > _FAR).sum() < 2:
+            return False
         others = np.where(np.arange(len(distances)) == distances.argmax(), np.nan, heard.measured)
         return self._together(who, [heard._replace(measured=others)]).p_value < limit
 
