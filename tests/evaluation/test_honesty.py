@@ -6,6 +6,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from rfprint import model
 from rfprint.evaluation import cells, evaluate
+from rfprint.evaluation.scatter import feature_scatters
 from rfprint.methods.physical import Physical
 from rfprint.simulation import Fleet, Hardware
 from rfprint.support.errors import RfprintError
@@ -183,3 +184,12 @@ def test_it_says_when_noise_leaves_physical_only_the_preamble(fleet, seen, snr_d
     whole = all(each.measured["cubic_i_variance"].any() for each in seen["log_likelihoods"])
     assert whole == (snr_db == "original")
     assert whole != any("only each frame's preamble" in each for each in found.findings)
+
+
+def test_features_that_added_noise_hides_are_not_plotted(fleet):
+    first = fleet.session == fleet.session[0]
+    noisy = cells.with_noise(fleet[~first], cells.Noise(21.0), seed=0, side="test")
+    method, devices = Physical().fit(fleet[first]), np.unique(fleet.device)
+    points = feature_scatters(method, fleet[first], noisy, devices, ())["named_scatter"]
+    trained, tested = (points[points[:, 3] == side, :2] for side in (0, 1))
+    assert (tested.std(0) > trained.std(0) / 2).all()

@@ -32,6 +32,8 @@ def feature_scatters(
     masked = np.ma.masked_invalid(vectors)
     standard = (masked - masked[trained].mean(0)).filled(0)
     standard /= standard[trained].std(0) + 1e-12
+    # What no test burst shows has one stand-in value, which would pass for a feature that moved.
+    standard[:, np.ptp(standard[len(train) :], axis=0) == 0] = 0
 
     def points(coordinates: Array) -> Array:
         device = np.searchsorted(devices, np.r_[train.device, test.device])
