@@ -6,7 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -175,7 +175,7 @@ class Bursts:
     @classmethod
     def concatenate(cls, parts: Sequence[Bursts]) -> Bursts:
         """Join bursts of one signal family, in order. The first part's front end is kept."""
-        parts = [part for part in parts if len(part)] or parts[:1] or [cls.from_rows([])]
+        parts = [part for part in parts if len(part)] or parts[:1] or [_no_bursts()]
         if len(parts) == 1:
             return parts[0]
         signals = {part.signal for part in parts}
@@ -300,6 +300,11 @@ class Bursts:
 
     def _held(self, index: int) -> Array:
         return self.samples[self.offset[index] : self.offset[index] + self.size[index]]
+
+
+@cache
+def _no_bursts() -> Bursts:
+    return Bursts.from_rows([])
 
 
 def _complex(values: Array, *, axes: int) -> Array:

@@ -62,6 +62,7 @@ class Receiver:
         self._name, self._rate, self._simulated = name, sample_rate, simulated
         self._front_end, self._sampler = front_end, sampler
         self._began: int | None = None  # the detector's first sample
+        self._spent = False  # the detector has been flushed
         self._origin_s = self._center_frequency = np.nan
         with naming(name):
             self._detector = self._new_detector()
@@ -83,9 +84,10 @@ class Receiver:
         with naming(self._name):
             if not self.idle and (isinstance(item, Break) or item.position != self.position):
                 found.append(self._located(self._detector.flush()))
-                self._detector = self._new_detector()
-                self._began = None
+                self._began, self._spent = None, True
             if isinstance(item, Block):
+                if self._spent:
+                    self._detector, self._spent = self._new_detector(), False
                 self._began = item.position if self.idle else self._began
                 self._origin_s, self._center_frequency = item.origin_s, item.center_frequency
                 self.position = item.position + len(item.samples)

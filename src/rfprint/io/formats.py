@@ -57,6 +57,9 @@ _UNREAD = {
 
 _DOCUMENT_TYPE = re.compile(r"image/|video/|text/html|application/(pdf|json|msword|vnd\.)")
 _HEAD_BYTES = 4096
+_KNOWN_SUFFIX = re.compile(
+    "|".join(rf"{re.escape(each)}\Z" for own in SUFFIXES.values() for each in own if each)
+)
 _EXTENSION = re.compile(r"\.[a-z][a-z\d-]{0,15}|\.7z")
 
 
@@ -85,7 +88,7 @@ def read(
     )
     if isinstance(opened, Bursts):
         raise RfprintError(
-            f"{path}: holds {len(opened)} separate bursts, not one capture; use rfprint.load"
+            f"{path}: holds {len(opened)} separate bursts, not one capture; identify, verify and rfprint.load read them"
         )
     return opened
 
@@ -169,8 +172,9 @@ def _is_companion(path: Path) -> bool:
 def _suffix(path: Path) -> str:
     """The extension in lower case. The end of ``capture_433.92M`` is not one."""
     name, suffix = path.name.lower(), path.suffix.lower()
-    known = (s for suffixes in SUFFIXES.values() for s in suffixes if s and name.endswith(s))
-    return max(known, key=len, default=suffix if _EXTENSION.fullmatch(suffix) else "")
+    if known := _KNOWN_SUFFIX.search(name):
+        return known[0]
+    return suffix if _EXTENSION.fullmatch(suffix) else ""
 
 
 def _reader(path: Path) -> Any:

@@ -67,7 +67,7 @@ def _bits_a_byte(windows: Array, format: str, *, widened: bool = False) -> float
         values = values[sound]
         centred = values.view(np.complex128) - values.view(np.complex128).mean(1, keepdims=True)
         earlier, later = centred[:, :-1], centred[:, 1:]
-        turn = np.exp(1j * np.angle((later * earlier.conj()).sum(1, keepdims=True)))
+        turn = np.exp(1j * np.angle(np.vecdot(earlier, later)))[:, None]
         left = (centred, later - earlier, later - turn * earlier)
         spread = np.min([np.abs(each.view(np.float64)).mean(1) for each in left], 0)[:, None]
         resolution = np.ones(1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -115,6 +116,11 @@ def _usable(bursts: Bursts, estimates: Estimates) -> dict[str, Array]:
     # Spoiled bursts still serve a device that has no others, whose verdicts are then `poor` too.
     clean = usable & (causes == "")
     usable &= clean | ~np.isin(bursts.device, bursts.device[clean])
+    # One burst of another kind among a device's own is likelier a neighbour's.
+    pairs = list(zip(bursts.device[usable], estimates.kind[usable], strict=True))
+    counts = Counter(pairs)
+    repeated = {device for (device, _), count in counts.items() if count > 1}
+    usable[usable] = [counts[pair] > 1 or pair[0] not in repeated for pair in pairs]
     _require_measured(bursts, usable, causes)
     return {kind: usable & (estimates.kind == kind) for kind in np.unique(estimates.kind[usable])}
 

@@ -86,12 +86,16 @@ def find_tones(baseband: Array) -> Tones | None:
     for length in (1, 3, 9):
         if len(products) < 16 * length or clearest > _PLAIN:
             break
+        # Where a phase is keyed the frequency leaps too, but the amplitude dips with it.
+        envelope = smoothed(power, max(length, 3))
+        if len(power) * (envelope @ envelope) >= (1 + _RIPPLE**2) * envelope.sum() ** 2:
+            continue
         track = np.angle(smoothed(products, length)) / (2 * np.pi)
         ordered = np.sort(track[:: 1 + len(track) // 4096])
         count = len(ordered)
         low, high = ordered[count // 20], ordered[-1 - count // 20]
         for _ in range(4):
-            split = int(np.clip(np.searchsorted(ordered, (low + high) / 2), 1, count - 1))
+            split = min(max(int(ordered.searchsorted((low + high) / 2)), 1), count - 1)
             low, high = ordered[split // 2], ordered[(split + count) // 2]
         errors = np.concatenate([ordered[:split] - low, ordered[split:] - high])
         clarity = (high - low) / (1.25 * float(np.abs(errors).mean()) + 1e-4)
@@ -99,12 +103,11 @@ def find_tones(baseband: Array) -> Tones | None:
         if clarity <= clearest or min(split, count - split) <= count / 25:
             continue
         upper = track > (low + high) / 2
-        # Where a phase is keyed the frequency leaps too, but the amplitude dips with it.
-        envelope = smoothed(power, max(length, 3))
         weaker, stronger = sorted(float(power[side].mean()) for side in (upper, ~upper))
-        steady = weaker > _RIPPLE * stronger and envelope.std() < _RIPPLE * envelope.mean()
         # Quick reversals dip only a little, but leave one line in the square of the signal.
-        steady = steady and (weaker > 0.75 * stronger or strongest_line(baseband**2)[1] < 0.35)
+        steady = weaker > _RIPPLE * stronger and (
+            weaker > 0.75 * stronger or strongest_line(baseband**2)[1] < 0.35
+        )
         if steady and np.count_nonzero(np.diff(upper)) >= 4:
             center, clearest = float(low + high) / 2, clarity
             best = Tones(center, track - center) if high - low > _NEAR else None
