@@ -15,6 +15,8 @@ from pathlib import Path
 
 import rfprint
 from benchmarks.harness import Row, measure_python, own_peak_mb
+from rfprint.live import state
+from rfprint.live.overview import Overview
 from rfprint.methods import METHODS
 
 DEVICES = 5
@@ -36,7 +38,7 @@ CASES = {
 }
 COMMANDS = (
     *("simulate", "inspect", "extract", "train", "identify"),
-    *("verify", "enroll", "forget", "watch"),
+    *("verify", "enroll", "forget", "watch", "history", "survey"),
 )
 ONCE = ("evaluate", "demo")
 
@@ -57,6 +59,8 @@ def _prepare(folder):
         alone = 1 if count == 1 else DEVICES * count
         rfprint.simulate(folder / size, devices=1, sessions=1, bursts=alone, **FLEETS["wifi"])
         rfprint.train(rfprint.load(folder / f"wifi-{size}")).save(folder / f"{size}.model")
+        capture = next((folder / size).rglob("*.sigmf-meta"))
+        list(rfprint.watch(folder / f"{size}.model", capture, state=folder / f"{size}.state"))
 
 
 def _row(folder, name):
@@ -108,6 +112,8 @@ def _lines(folder, name, size):
         "enroll": (model, capture, "--device=newcomer", "--force", "-o", out),
         "forget": (model, "radio00", "-o", out),
         "watch": (model, capture, "--json"),
+        "history": (folder / f"{size}.state",),
+        "survey": (fleet,),
         "evaluate": (fleet, "-o", out),
         "demo": ("-o", out),
     }
@@ -148,6 +154,11 @@ def _call(folder, name, size):
             model.save(out)
         case "watch":
             list(rfprint.watch(rfprint.Model.load(path), capture))
+        case "history":
+            with state.opened(folder / f"{size}.state") as database:
+                Overview.read(database)
+        case "survey":
+            rfprint.survey(fleet)
         case "evaluate":
             from rfprint.report.evaluation import write_report
 

@@ -82,6 +82,21 @@ def test_a_neighbour_in_a_devices_folder_is_not_learned(bench, house):
     assert [kind.keying for kind in KeyingEstimator().fit(bursts).kinds] == ["ook"]
 
 
+def test_one_burst_of_an_enrolled_neighbour_does_not_lend_a_device_its_kind(bench, house):
+    stray = sent(bench, "tyre", count=1).replace(device="bell")
+    model = rfprint.train(Bursts.concatenate([house, stray]))
+    assert {each.verdict for each in model.verify(sent(bench, "tyre"), claim="bell")} == {
+        "mismatch"
+    }
+
+
+def test_real_fsk_with_a_long_lead_in_is_not_excused_as_broken_pulses(real_data):
+    household = real_data / "sensors" / "household"
+    model = rfprint.train(rfprint.load(household / "train" / "remote", device="remote"))
+    stranger = rfprint.load(household / "strangers" / "fsk-weather", labelled=False)
+    assert [each.verdict for each in model.identify(stranger)] == ["unknown"] * 2
+
+
 def test_no_two_real_makes_share_a_kind(real_data):
     folders = sorted((real_data / "sensors" / "household" / "train").iterdir())
     parts = [rfprint.load(each, labelled=False).replace(device=each.name) for each in folders]

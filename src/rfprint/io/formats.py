@@ -88,7 +88,8 @@ def read(
     )
     if isinstance(opened, Bursts):
         raise RfprintError(
-            f"{path}: holds {len(opened)} separate bursts, not one capture; identify, verify and rfprint.load read them"
+            f"{path}: holds {len(opened)} separate bursts, not one capture; "
+            "identify, verify and rfprint.load read them"
         )
     return opened
 

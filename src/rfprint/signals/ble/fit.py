@@ -81,6 +81,7 @@ def _solve(read: Packets, removed: Array, rough: Array, terms: int) -> tuple[Arr
         read.phase, read.amplitude, read.origin, read.per_symbol, read.level, read.bits,
         read.symbols, removed, rough, int(terms), gfsk.pulse_table(),
     )  # fmt: skip
+    sums = sums.astype(float)
     gram, products, energy = sums[:, :-1, :-1], sums[:, :-1, -1], sums[:, -1, -1]
     priors = np.diag(_SIZES[:terms] ** -2.0)
     spare = np.maximum(counts - terms, 1)
@@ -102,7 +103,7 @@ def _normal_equations(
     symbols: Array, removed: Array, rough: Array, terms: int, table: Array,
 ) -> tuple[Array, Array]:  # fmt: skip
     """The products of the high-passed terms, and last of what ``rough`` leaves unexplained."""
-    sums, counts = np.zeros((len(phase), terms + 1, terms + 1)), np.zeros(len(phase))
+    sums, counts = np.zeros((len(phase), terms + 1, terms + 1), np.float32), np.zeros(len(phase))
     swing, step = np.pi * gfsk.NOMINAL_INDEX, 1 / per_symbol
     for row in range(len(phase)):
         # Some radios send more bits before and after, which reach one symbol in.
@@ -135,7 +136,8 @@ def _normal_equations(
             design[at, terms] = tracked + error
             tracked += error * max(_UNWRAPPING_GAIN * step, 1 / (at + 2))
         _high_pass(design, amplitude[row, first:], level[row], step / _MEMORY)
-        sums[row], counts[row] = np.dot(design.T, design), count - 1
+        np.dot(design.T, design, sums[row])
+        counts[row] = count - 1
     return sums, counts
 
 
