@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rfprint.dsp.spectra import mean_power
 from rfprint.io.blocks import Block
 from rfprint.support.events import Event, health
 
@@ -47,7 +48,8 @@ class Hearing:
                 break
             parts = np.abs(np.ascontiguousarray(samples).view(np.float32))
             clipped = np.count_nonzero(parts > 0.99) / len(parts) * (parts.max() <= 1)
-            power = float(np.var(samples.astype(np.complex128) - samples[0]))
+            moved = samples.astype(np.complex128) - samples[0]
+            power = mean_power(moved) - abs(moved.sum() / len(moved)) ** 2
             self._looks.append((block.position + start, power, clipped))
             self._next = block.position + start + self._stride
 
