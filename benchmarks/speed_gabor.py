@@ -9,7 +9,8 @@ from fft_conv_pytorch import FFTConv2d
 from skimage.filters import rank
 from torch import nn
 
-from benchmarks.harness import Row, race
+from benchmarks.harness import DATA, Row, race
+from rfprint import load
 from rfprint.features import entropy_map, gabor_image
 from rfprint.features.gabor import gabor_window
 from rfprint.methods import make_method
@@ -21,13 +22,19 @@ LENGTH, TILE, DEVICES = 320, 140, 8
 
 
 def run():
-    bursts = Fleet("wifi", devices=DEVICES).bursts(sessions=[0], count=8, snr_db=15)
+    bursts = Fleet("wifi", devices=DEVICES).bursts(sessions=[0], count=8, snr_db=14)
     method = make_method("gabor", preset="paper", epochs=1, ensemble=1, accelerator="cpu").fit(
         bursts
     )
     waveforms = method.waveforms(bursts)
     yield image_row(waveforms)
-    yield entropy_row(gabor_image(waveforms[:: len(waveforms) // 4]))
+    yield entropy_row("a 14 dB preamble", waveforms, target=100)
+    yield entropy_row(
+        "noise", np.random.default_rng(0).standard_normal((4, 2 * LENGTH)).view(complex)
+    )
+    if (DATA / "wifi" / "air").is_dir():
+        recorded = load(DATA / "wifi" / "air", rate=20e6, device="air")
+        yield entropy_row("a recorded preamble", method.waveforms(recorded))
     yield from training_rows(method, bursts)
 
 
@@ -62,7 +69,9 @@ def image_row(waveforms):
     return Row("Gabor image against the fastest plain FFT", min(theirs) / ours, "×", 4, detail)
 
 
-def entropy_row(images):
+def entropy_row(what, waveforms, target=None):
+    images = gabor_image(waveforms[:: len(waveforms) // 4])
+
     def peer():
         return np.array([rank.entropy(image, np.ones((TILE, TILE), bool)) for image in images])
 
@@ -70,7 +79,7 @@ def entropy_row(images):
     np.testing.assert_allclose(entropy_map(images, TILE), peer()[:, inner, inner], atol=1e-6)
     ours, theirs = np.array(race(lambda: entropy_map(images, TILE), peer)) / len(images)
     detail = f"{ours * 1e3:.2f} ms; peer {theirs * 1e3:.0f} ms, for 3.1 times the positions"
-    return Row("Entropy map against scikit-image", theirs / ours, "×", 100, detail)
+    return Row(f"Entropy map of {what}, against scikit-image", theirs / ours, "×", target, detail)
 
 
 def plain_twin(network, convolution):

@@ -12,7 +12,7 @@ from rfprint.support.jit import kernel
 from rfprint.support.threads import map_batches
 
 LEVELS = 256
-_BLOCK = 32
+_BLOCK = 16
 # Sums in fixed point are exact, so tiles with equal histograms tie exactly.
 _FIXED_POINT = 2.0**56
 
@@ -28,16 +28,15 @@ def entropy_map(image: Array, size: int) -> Array:
     images = image.reshape(-1, *image.shape[-2:])
     maps = np.empty((len(images), *(side - size + 1 for side in image.shape[-2:])))
     table = _information(size * size)
-    count_type = np.promote_types(np.min_scalar_type(size * size), np.uint16)
+    count_type = np.promote_types(np.min_scalar_type(size * size), np.uint16).type
 
     def fill(part: slice) -> None:
         for one_image, one_map in zip(images[part], maps[part], strict=True):
+            columns = one_image.T.copy()
             # A step down changes no count above the brightest pixel that enters or leaves.
-            brightest = one_image.max(1).astype(np.int64)
-            changed = np.append(brightest.max(), np.maximum(brightest[size:], brightest[:-size]))
-            steps = np.zeros((len(one_map), LEVELS), count_type)
-            pairs = np.zeros(LEVELS // 2, f"u{2 * steps.itemsize}")  # counts are read two at a time
-            _slide(one_image.T.copy(), size, table, changed // _BLOCK + 1, steps, pairs, one_map)
+            blocks = _running_max(columns, size) // _BLOCK + 1
+            changed = np.c_[blocks.max(1), np.maximum(blocks[:, size:], blocks[:, :-size])]
+            _slide(columns, size, table, np.ascontiguousarray(changed), count_type, one_map)
 
     map_batches(fill, len(images), batch=16)
     return maps.reshape(*image.shape[:-2], *maps.shape[1:])
@@ -103,24 +102,26 @@ def _information(area: int) -> Array:
     return np.append(0, -shares * np.log2(shares) * _FIXED_POINT).astype(np.int64)
 
 
+def _running_max(rows: Array, count: int) -> Array:
+    """The largest of every ``count`` successive rows, by doubling."""
+    done = 1
+    while done < count:
+        more = min(done, count - done)
+        rows, done = np.maximum(rows[:-more], rows[more:]), done + more
+    return rows
+
+
 @kernel
 def _slide(
-    columns: Array,
-    size: int,
-    table: Array,
-    blocks: Array,
-    steps: Array,
-    pairs: Array,
-    entropies: Array,
+    columns: Array, size: int, table: Array, blocks: Array, count_type: Any, entropies: Array
 ) -> None:
     """Slide right, keeping in ``steps[top]`` what a step down adds to the tile's histogram.
 
-    That step touches only the lowest ``blocks[top]`` blocks of levels. Counts wrap round, and
-    their sums are still right.
+    That step touches only the lowest ``blocks[left, top]`` blocks of levels. Counts wrap round,
+    and their sums are still right.
     """
-    tile = pairs.view(steps.dtype)
-    bits = np.uint64(np.iinfo(steps.dtype).bits)
-    mask = np.uint64(np.iinfo(steps.dtype).max)
+    index = np.uint64  # signed indices may wrap around, which costs a test each
+    steps, tile = np.zeros((len(entropies), LEVELS), count_type), np.zeros(LEVELS, count_type)
     from_block = np.zeros(LEVELS // _BLOCK + 1, np.int64)
     for right in range(len(columns)):
         left = right - size + 1
@@ -135,18 +136,18 @@ def _slide(
                 steps[row + 1, pixels[row]] -= sign
         if left < 0:
             continue
-        tile[:] = 0
+        tile[:], from_block[:] = 0, 0
         for top in range(len(steps)):
-            for level in range(LEVELS):
+            changed = index(blocks[left, top])
+            for level in range(changed * index(_BLOCK)):
                 tile[level] += steps[top, level]
-            total = from_block[blocks[top]]
-            for down in range(blocks[top]):
-                block = np.uint64(blocks[top] - 1 - down)
+            total = from_block[changed]
+            for down in range(changed):
+                block = changed - index(1) - down
                 even = odd = 0  # two sums run side by side in the processor
                 for pair in range(_BLOCK // 2):
-                    both = pairs[block * np.uint64(_BLOCK // 2) + np.uint64(pair)]
-                    even += table[both & mask]
-                    odd += table[both >> bits]
+                    even += table[tile[block * index(_BLOCK) + index(2 * pair)]]
+                    odd += table[tile[block * index(_BLOCK) + index(2 * pair + 1)]]
                 total += even + odd
                 from_block[block] = total
             entropies[top, left] = total / _FIXED_POINT
