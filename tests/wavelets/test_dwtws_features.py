@@ -8,6 +8,7 @@ from matplotlib.image import imread
 from rfprint.features import dwtws
 from rfprint.features.dual_tree import dual_tree_features
 from rfprint.features.moments import to_polar
+from rfprint.features.out_of_band import margin, regrowth
 from rfprint.features.scattering import scattering_features
 from rfprint.features.segments import common_waveform, remove_common_phase
 from rfprint.features.wavelet_statistics import feature_names, slice_projection
@@ -139,6 +140,17 @@ def test_a_long_burst_needs_little_memory(rng, extract):
 def test_bad_settings_are_refused_by_name(settings):
     with pytest.raises(RfprintError, match=next(iter(settings))[:5]):
         dwtws(np.ones(100), **settings)
+
+
+@pytest.mark.parametrize("width", [0.015, 0.2])  # the narrower has side bands of a single bin
+def test_regrowth_is_the_same_in_single_precision(rng, width):
+    size = 500 + 2 * margin(width)
+    common, *flaws = rng.standard_normal((5, 2 * size)).view(complex)
+    rows = np.exp(2j * np.arange(4))[:, None] * (common + 0.1 * np.array(flaws))
+    exact = regrowth(rows, common, width=width)
+    found = regrowth(rows.astype(np.complex64), common.astype(np.complex64), width=width)
+    np.testing.assert_allclose(found.features, exact.features, atol=1e-3)
+    np.testing.assert_allclose(found.waveforms, exact.waveforms, atol=1e-4)
 
 
 def test_plot(rng, tmp_path):

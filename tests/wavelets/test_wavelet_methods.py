@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.fft
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -61,6 +62,22 @@ def test_the_papers_three_devices_are_told_apart():
     method = make_method("dwtws").fit(bursts[::2])
     assert method.summary()["scales"] < 64
     assert method.score(bursts[1::2]) >= 0.98
+
+
+def test_a_long_default_window_is_trimmed_to_a_quick_length_and_a_stated_one_is_not():
+    bursts = Fleet("bpsk", devices=2, fixed_symbols=70, payload_symbols=40).bursts(count=4)
+    whole = make_method("dtcwt").fit(bursts).window_
+    trimmed = make_method("dwtws").fit(bursts).window_[1]
+    assert 0.97 * whole[1] < trimmed < whole[1]
+    assert scipy.fft.next_fast_len(trimmed) == trimmed
+    assert make_method("dwtws", window=whole).fit(bursts).window_ == whole
+
+
+@pytest.mark.parametrize("name", ["dwtws", "scattering"])
+def test_the_best_trial_is_the_machine_that_its_settings_give(preambles, name):
+    tuned = make_method(name).fit(preambles[::2])
+    stated = make_method(name, **tuned.chosen_).fit(preambles[::2])
+    np.testing.assert_allclose(tuned.log_likelihoods(preambles), stated.log_likelihoods(preambles))
 
 
 def test_equalisation_and_random_channels_hide_the_channel():

@@ -5,11 +5,13 @@ Noise that is added within the band leaves it clean. A receiver's own white nois
 
 import itertools
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
 
+from rfprint.dsp.phasors import rotation
 from rfprint.support.arrays import Array
 
 # In half bandwidths from the carrier: from just clear of the band to as far as third-order
@@ -40,31 +42,36 @@ def regrowth(rows: Array, common: Array, *, width: float, error: Array | float =
     """
     size, lead = rows.shape[1], margin(width)
     inner, frequency = slice(lead, size - lead), scipy.fft.fftfreq(size)
-    outside = np.clip((np.abs(frequency) / (width / 2) - EDGES[0]) / _RAMP, 0, 1)
+    outside = np.clip((np.abs(frequency) / (width / 2) - EDGES[0]) / _RAMP, 0, 1, dtype=np.float32)
     from_end = np.minimum(np.arange(size), np.arange(size)[::-1])
-    taper = np.sin(np.pi / 2 * np.minimum(from_end / lead, 1)) ** 2
+    taper = np.sin(np.pi / 2 * np.minimum(from_end / lead, 1), dtype=np.float32) ** 2
     spectra, shared = scipy.fft.fft(rows * taper), scipy.fft.fft(common * taper)
-    delay = _delays(spectra * shared.conj() * outside, reach=math.ceil(1 / width))
-    spectra *= np.exp(2j * np.pi * frequency * delay[:, None])
-    gain = scipy.fft.ifft(spectra)[:, inner] @ common[inner].conj()
+    delay = _delays(spectra * (shared.conj() * outside), reach=math.ceil(1 / width))
+    spectra *= rotation(frequency * delay[:, None])
+    gain = spectra @ scipy.fft.fft(np.pad(common[inner], lead), norm="forward").conj()
     gain /= np.vdot(common[inner], common[inner]).real + _TINY
-    spectra /= (np.where(gain == 0, 1, gain) * (1 + error))[:, None]
+    spectra *= 1 / (np.where(gain == 0, 1, gain) * (1 + error)).astype(spectra.dtype)[:, None]
     own, usual = (scipy.fft.ifft(each * outside)[..., inner] for each in (spectra, shared))
     return Regrowth(common[inner] + own - usual, _side_bands(own, usual, width))
 
 
 def _delays(cross_spectra: Array, *, reach: int) -> Array:
     """The peak of each correlation within ``reach`` samples of zero, to a tenth of a sample."""
-    lags = np.arange(-10 * reach, 10 * reach + 1) / 10
-    frequency = scipy.fft.fftfreq(cross_spectra.shape[1])
-    near = np.abs(frequency) < EDGES[-1] / (2 * reach)  # a reach is 1 / bandwidth
-    heights = np.abs(cross_spectra[:, near] @ np.exp(2j * np.pi * np.outer(frequency[near], lags)))
-    delays: Array = lags[heights.argmax(1)]
+    lags, near, turns = _lag_transform(cross_spectra.shape[1], reach)
+    delays: Array = lags[np.abs(cross_spectra[:, near] @ turns).argmax(1)]
     return delays
 
 
+@lru_cache(maxsize=2)
+def _lag_transform(size: int, reach: int) -> tuple[Array, Array, Array]:
+    lags, frequency = np.arange(-10 * reach, 10 * reach + 1) / 10, scipy.fft.fftfreq(size)
+    near = np.abs(frequency) < EDGES[-1] / (2 * reach)  # a reach is 1 / bandwidth
+    return lags, near, np.exp(2j * np.pi * np.outer(frequency[near], lags))
+
+
 def _side_bands(own: Array, usual: Array, width: float) -> Array:
-    spectra, shared = scipy.fft.fft(own), scipy.fft.fft(usual)
+    # A side band of one bin has no residual, and single precision would leave it one.
+    spectra, shared = (scipy.fft.fft(each).astype(complex) for each in (own, usual))
     half_bands = scipy.fft.fftfreq(len(shared)) / (width / 2)
     columns = []
     for low, high in itertools.pairwise(EDGES):

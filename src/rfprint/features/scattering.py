@@ -4,7 +4,7 @@ The Morlet filters are placed as Kymatio places them, so that real input can be 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
 
@@ -22,6 +22,7 @@ from rfprint.support.threads import map_batches
 MAX_SAMPLES = 2**17
 _WIDTH = 0.1  # of the averaging filter's spectrum, in cycles a frame
 _MARGIN = 10  # frames mirrored beyond each end: the reach of the longest cascade of filters
+_REACH = 8  # frames either side: five standard deviations of the averaging filter
 _FEATURES = 672
 _LOG_FLOOR = 1e-5
 
@@ -33,6 +34,13 @@ class _Filters:
     depth: int
     frequencies: list[float]
     gains: Array  # float32 (wavelets, FFT size)
+    _folded: dict[int, Array] = field(default_factory=dict)
+
+    def folded(self, step: int) -> Array:
+        """The gains for a signal that is already decimated by ``step``."""
+        if step not in self._folded:
+            self._folded[step] = _fold(self.gains, step)
+        return self._folded[step]
 
 
 class ScatteringBank:
@@ -62,6 +70,7 @@ class ScatteringBank:
         self._second = _wavelets(self.size, octaves, 1, signs=(1,))
         self._low_pass = _gaussian(self.size, 0, _WIDTH / frame)
         self._low_pass = (self._low_pass / self._low_pass[0]).astype(np.float32)
+        self._taps = {2**depth: self._averaging_taps(2**depth) for depth in range(octaves + 1)}
         self.paths: list[tuple[float, ...]] = [()]
         self.paths += [(one,) for first in self._first for one in first.frequencies]
         self.paths += [
@@ -83,26 +92,37 @@ class ScatteringBank:
         orders: tuple[list[Array], list[Array]] = [], []
         for first in self._first:
             step = 2 ** min(first.depth, self.octaves)
-            envelopes = np.abs(_filter(spectrum, first.gains, step))
+            envelopes = _filter(spectrum, first.gains, step)
             orders[0].append(self._average(envelopes))
             deeper = [second for second in self._second if second.depth > first.depth]
             if deeper:
-                spectra = scipy.fft.fft(envelopes)
+                spectra = scipy.fft.fft(envelopes, overwrite_x=True)
                 averages = []
                 for second in deeper:
                     further = 2 ** min(second.depth, self.octaves) // step
-                    modulation = _filter(spectra, _fold(second.gains, step), further)
-                    averages.append(self._average(np.abs(modulation)))
+                    modulation = _filter(spectra, second.folded(step), further)
+                    averages.append(self._average(modulation))
                 orders[1].append(np.concatenate(averages, 2).reshape(len(rows), -1, len(smooth[0])))
         return smooth, np.concatenate(orders[0] + orders[1], 1)
 
-    def _average(self, envelopes: Array) -> Array:
-        """Low-pass real (..., values) and keep one value a frame."""
+    def _averaging_taps(self, step: int) -> Array:
+        """The low-pass filter, centred, for envelopes of ``step`` values a frame."""
         frames = self.size // 2**self.octaves
-        gain = _fold(self._low_pass, self.size // envelopes.shape[-1])[: frames // 2 + 1]
-        spectrum = scipy.fft.rfft(envelopes)[..., : len(gain)] * gain
-        averaged: Array = scipy.fft.irfft(spectrum, frames)[..., self._frames]
-        return averaged * np.float32(frames / envelopes.shape[-1])
+        gain = _fold(self._low_pass, self.size // (frames * step))[: frames // 2 + 1]
+        count = min(2 * _REACH, frames) * step
+        taps: Array = np.roll(scipy.fft.irfft(gain, frames * step), count // 2)[:count]
+        return taps
+
+    def _average(self, filtered: Array) -> Array:
+        """Replace (..., values) by their magnitudes; low-pass those and keep one value a frame."""
+        size = filtered.shape[-1]
+        step = size * 2**self.octaves // self.size
+        averages = np.empty((*filtered.shape[:-1], self.frame_count), np.float32)
+        _smooth_magnitudes(
+            filtered.reshape(-1, size).view(np.float32), self._taps[step],
+            self._frames.start * step, step, averages.reshape(-1, self.frame_count),
+        )  # fmt: skip
+        return averages
 
 
 _bank = lru_cache(maxsize=4)(ScatteringBank)
@@ -164,9 +184,9 @@ def scattering_features(
 
     def measure(segments: Array) -> Array:
         if split_iq:
-            in_phase, quadrature = bank.apply(segments.real), bank.apply(segments.imag)
-            mean = in_phase[0] + 1j * quadrature[0]
-            orders = np.concatenate([in_phase[1], quadrature[1]], 1)
+            means, both = bank.apply(np.concatenate([segments.real, segments.imag]))
+            mean = means[: len(segments)] + 1j * means[len(segments) :]
+            orders = np.concatenate(np.split(both, 2), 1)
         else:
             mean, orders = bank.apply(segments)
         parts = np.stack([mean.real, mean.imag], 1), np.log(np.abs(orders) + _LOG_FLOOR)
@@ -230,24 +250,47 @@ def _filter(spectra: Array, gains: Array, step: int) -> Array:
     """Filter (..., bins) by each of (filters, bins) and decimate: (..., filters, bins / step)."""
     folded = np.zeros((*spectra.shape[:-1], len(gains), gains.shape[1] // step), np.complex64)
     flat = folded.reshape(-1, *folded.shape[-2:])
-    _multiply_and_fold(spectra.reshape(len(flat), -1), gains, flat)
-    filtered: Array = scipy.fft.ifft(folded, overwrite_x=True)
+    _multiply_and_fold(
+        spectra.reshape(len(flat), -1).view(np.float32), gains, flat.view(np.float32)
+    )
+    filtered: Array = scipy.fft.ifft(folded, norm="forward", overwrite_x=True)
     return filtered
 
 
 @kernel
-def _multiply_and_fold(spectra: Array, gains: Array, folded: Array) -> None:
-    size = folded.shape[2]
-    share = np.float32(size / gains.shape[1])
+def _multiply_and_fold(pairs: Array, gains: Array, folded: Array) -> None:
+    size = folded.shape[2] // 2
+    share = np.float32(1 / gains.shape[1])
     for wavelet in range(len(gains)):
         for first in range(0, gains.shape[1], size):
-            gain = gains[wavelet, first : first + size]
+            gain, weight = gains[wavelet, first : first + size], np.float32(0)
+            for at in range(size):
+                weight += abs(gain[at])
             # A wavelet is one bump, no wider than two of these blocks: most hold none of it.
-            if not gain.any():
+            if not weight:
                 continue
-            for row in range(len(spectra)):
-                pairs = spectra[row, first : first + size].view(np.float32)
-                total = folded[row, wavelet].view(np.float32)
-                for index in range(size):
-                    total[2 * index] += share * gain[index] * pairs[2 * index]
-                    total[2 * index + 1] += share * gain[index] * pairs[2 * index + 1]
+            for row in range(len(pairs)):
+                block, total = pairs[row, 2 * first : 2 * (first + size)], folded[row, wavelet]
+                for at in range(size):
+                    total[2 * at] += share * gain[at] * block[2 * at]
+                    total[2 * at + 1] += share * gain[at] * block[2 * at + 1]
+
+
+@kernel
+def _smooth_magnitudes(pairs: Array, taps: Array, first: int, step: int, averages: Array) -> None:
+    """Frame ``n`` is centred on value ``first + n * step``, and its taps wrap round the ends."""
+    size, half = pairs.shape[1] // 2, len(taps) // 2
+    wrapped = np.empty(size + len(taps), np.float32)
+    magnitudes = wrapped[half : half + size]
+    for row in range(len(pairs)):
+        for at in range(size):
+            real, imag = pairs[row, 2 * at], pairs[row, 2 * at + 1]
+            magnitudes[at] = np.sqrt(real * real + imag * imag)
+            pairs[row, 2 * at], pairs[row, 2 * at + 1] = magnitudes[at], 0
+        for at in range(half):
+            wrapped[at], wrapped[half + size + at] = magnitudes[size - half + at], magnitudes[at]
+        for frame in range(averages.shape[1]):
+            total, start = np.float32(0), np.uint64(first + frame * step)
+            for tap in range(np.uint64(len(taps))):
+                total += taps[tap] * wrapped[start + tap]
+            averages[row, frame] = total

@@ -6,6 +6,7 @@ from rfprint.dsp import normalize_peak
 from rfprint.support.arrays import Array
 from rfprint.support.checks import whole_number
 from rfprint.support.errors import RfprintError
+from rfprint.support.jit import kernel
 
 SHORTEST = 8
 
@@ -35,16 +36,28 @@ def remove_common_phase(samples: Array, *, reference: Array | None = None) -> Ar
     if reference is not None:
         anchor = (samples * reference.conj()).sum(-1, keepdims=True)
     else:
-        running = np.cumsum(samples, -1)
-        strength = np.abs(running) ** 2 / np.arange(1, samples.shape[-1] + 1)
-        anchor = np.take_along_axis(running, strength.argmax(-1)[..., None], -1)
-        squared = (samples**2).sum(-1, keepdims=True)
-        line = np.sqrt(squared)
-        line = np.where((anchor * line.conj()).real < 0, -line, line)
-        energy = (np.abs(samples) ** 2).sum(-1, keepdims=True)
-        anchor = np.where(np.abs(squared) > 0.6 * energy, line, anchor)
+        rows = np.ascontiguousarray(samples, np.complex128).reshape(-1, samples.shape[-1])
+        anchor = _own_anchors(rows).reshape(*samples.shape[:-1], 1)
     turned: Array = samples * np.exp(-1j * np.angle(anchor))
     return turned
+
+
+@kernel
+def _own_anchors(rows: Array) -> Array:
+    anchors = np.zeros(len(rows), np.complex128)
+    for row in range(len(rows)):
+        running = squared = 0j
+        energy = strongest = 0.0
+        for at, sample in enumerate(rows[row]):
+            running, squared = running + sample, squared + sample * sample
+            energy += sample.real**2 + sample.imag**2
+            strength = (running.real**2 + running.imag**2) / (at + 1)
+            if strength > strongest:
+                strongest, anchors[row] = strength, running
+        if abs(squared) > 0.6 * energy:
+            line = np.sqrt(squared)
+            anchors[row] = -line if (anchors[row] * line.conjugate()).real < 0 else line
+    return anchors
 
 
 def aligned_segments(rows: Array, *, longest: int, reference: Array | None = None) -> Array:

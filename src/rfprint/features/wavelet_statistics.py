@@ -95,7 +95,7 @@ class _Analyzer:
         self.bank = morlet_bank(length, scales=scales)
         # The coefficients' 2-D spectrum is this times the segment's own spectrum.
         across = scipy.fft.fft(self.bank.spectra, axis=0)
-        self.across_phase = np.angle(across)
+        self.across_phase = np.angle(across[: scales // 2 + 1])  # the other rows mirror these
         self.across_sums = power_sums(np.abs(across).T)
         self.step = max(1, BATCH_VALUES // across.size)  # segments at a time
         self._thread = threading.local()
@@ -116,13 +116,15 @@ class _Analyzer:
         if 1 in planes:
             floor = _SPECTRUM_FLOOR * length**0.5
             pairs = spectrum.view(np.float32)
-            _add_product_planes(pairs, floor, self.across_sums, self.across_phase, sums)
+            scales = len(self.bank.spectra)
+            _add_product_planes(pairs, floor, self.across_sums, self.across_phase, scales, sums)
         coefficients, magnitude = self._workspace(count)
         self.bank.apply(spectrum, out=coefficients)
         _add_coefficients(coefficients.view(np.float32), magnitude, sums)
         if 2 in planes:
             _slice(magnitude.reshape(count, -1), float(thickness))
-            _add_slice_spectra(scipy.fft.rfft2(magnitude).view(np.float32), length, sums)
+            for half, total in zip(scipy.fft.rfft2(magnitude), sums[:, 2], strict=True):
+                _add_slice_spectrum(half.view(np.float32), length, total)
         return sums
 
 
@@ -155,7 +157,7 @@ def _add_coefficients(pairs: Array, magnitude: Array, sums: Array) -> None:
 
 @kernel
 def _add_product_planes(
-    pairs: Array, floor: float, across_sums: Array, across_phase: Array, sums: Array
+    pairs: Array, floor: float, across_sums: Array, across_phase: Array, scales: int, sums: Array
 ) -> None:
     """In a product, magnitudes multiply and phases add, so the plane itself is never formed."""
     pi, turn = np.float32(np.pi), np.float32(2 * np.pi)
@@ -170,9 +172,10 @@ def _add_product_planes(
             for power in range(5):
                 sums[segment, 1, 0, power] += raised * across_sums[index, power]
                 raised *= size[index]
-        for row in range(len(across_phase)):
+        for step in range(1, scales + 1):
+            row, sign = step // 2, np.float32(1 if step % 2 == 0 or step == 1 else -1)
             for index in range(len(phase)):
-                total = angle[index] + across_phase[row, index]
+                total = angle[index] + sign * across_phase[row, index]
                 total = total - turn if total > pi else total
                 total = total + turn if total <= -pi else total
                 phase[index] = total * heard[index]
@@ -196,24 +199,18 @@ def _slice(magnitude: Array, thickness: float) -> None:
 
 
 @kernel
-def _add_slice_spectra(pairs: Array, length: int, sums: Array) -> None:
+def _add_slice_spectrum(pairs: Array, length: int, sums: Array) -> None:
     """Count a real plane's whole spectrum from its half: the rest has the opposite phase."""
-    scales, bins = pairs.shape[1], pairs.shape[2] // 2
+    bins, mirrored_end = length // 2 + 1, (length + 1) // 2
     size, phase = np.empty(bins, np.float32), np.empty(bins, np.float32)
-    mirrored_end = (length + 1) // 2
-    for segment in range(len(pairs)):
-        total = sums[segment, 2]
-        for row in range(scales):
-            to_polar(pairs[segment, row], _SLICE_FLOOR, size, phase)
-            add_powers(size[1:mirrored_end], total[0])
-            add_powers(phase[1:mirrored_end], total[1])
-        for power in range(5):
-            total[0, power] *= 2
-            total[1, power] *= 0 if power % 2 else 2
-        for row in range(scales):
-            for column in (0, mirrored_end):
-                if column < bins:
-                    pair = pairs[segment, row, 2 * column : 2 * column + 2]
-                    to_polar(pair, _SLICE_FLOOR, size[:1], phase[:1])
-                    add_powers(size[:1], total[0])
-                    add_powers(phase[:1], total[1])
+    edges = np.empty((2, len(pairs), 1 + bins - mirrored_end), np.float32)  # their own mirrors
+    for row in range(len(pairs)):
+        to_polar(pairs[row], _SLICE_FLOOR, size, phase)
+        for part, values in enumerate((size, phase)):
+            add_powers(values[1:mirrored_end], sums[part])
+            edges[part, row, -1], edges[part, row, 0] = values[-1], values[0]
+    for power in range(5):
+        sums[0, power] *= 2
+        sums[1, power] *= 0 if power % 2 else 2
+    for part in range(2):
+        add_powers(edges[part].ravel(), sums[part])

@@ -1,19 +1,20 @@
 """A one-against-rest RBF support vector machine that tunes and calibrates itself.
 
-scikit-learn solves for the support vectors. What is kept is arrays, and scoring needs only NumPy.
+What is kept is arrays, and scoring needs only NumPy.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
 
 from rfprint.methods.discriminants import class_means, inverse_root
 from rfprint.methods.folds import subsample, tuning_sample
+from rfprint.methods.smo import solve_dual
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import log, track
@@ -22,9 +23,10 @@ from rfprint.support.threads import map_batches
 MAX_TRAINING = 20_000  # vectors; the solver's time grows as their square
 _MAX_TUNING = 1200
 _LEAST_CALIBRATION = 9  # vectors a class: three in each fold
-# Up to this many vectors the whole kernel matrix is held, in as much memory as the solver's own
-# cache takes. Beyond, the solver works it out for each class, several times more slowly.
+# Up to this many vectors the whole kernel matrix is held, in as much memory as LIBSVM's own
+# cache takes. Beyond, LIBSVM works it out for each class, several times more slowly.
 _MAX_KERNEL = 5000
+_THREAD_VECTORS = 1000  # over all classes; fewer are solved before a thread has started
 # The search's grid. Gamma is in units of one over the number of features.
 _PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)
 _GAMMAS = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1.0, 4.0, 16.0)
@@ -113,9 +115,9 @@ def fit_svm(
         if len(points) <= _MAX_KERNEL:
             kernel = _squared_distances(points, points)
             np.exp(np.multiply(kernel, -best.gamma, out=kernel), out=kernel)
-            weights, bias = _solve(kernel, labels, C=best.penalty, kernel="precomputed")
+            weights, bias = _solve(kernel, labels, best.penalty)
         else:
-            weights, bias = _solve(points, labels, C=best.penalty, gamma=best.gamma)
+            weights, bias = _solve(points, labels, best.penalty, gamma=best.gamma)
     used = weights.any(1)
     return Svm(
         mean, scale, whitening, points[used], weights[used], bias,
@@ -160,9 +162,7 @@ def _search(
         margins = []
         for learned, distances in splits:
             kernel = np.exp(-gamma * distances)
-            weights, bias = _solve(
-                kernel[learned], labels[learned], C=penalty, kernel="precomputed"
-            )
+            weights, bias = _solve(kernel[learned], labels[learned], penalty)
             margins.append(kernel[~learned] @ weights + bias)
         held_out = np.concatenate(margins)
         loss, sharpness = _calibrate(held_out, truth)
@@ -182,22 +182,29 @@ def _search(
             return trial(place)
 
 
-def _solve(inputs: Array, labels: Array, **settings: Any) -> tuple[Array, Array]:
-    """Each class against the rest, all classes weighing alike: weights and biases."""
-    from sklearn import config_context
-    from sklearn.svm import SVC
+def _solve(
+    inputs: Array, labels: Array, penalty: float, *, gamma: float | None = None
+) -> tuple[Array, Array]:
+    """Each class against the rest, all classes weighing alike: weights and biases.
 
+    ``inputs`` is the kernel matrix or, with ``gamma``, the points themselves.
+    """
     classes = labels.max() + 1
     weights, bias = np.zeros((len(labels), classes)), np.zeros(classes)
     balance = _balance(labels)
 
     def work(part: slice) -> None:
-        with config_context(assume_finite=True, skip_parameter_validation=True):
-            machine = SVC(random_state=0, **settings).fit(inputs, labels == part.start, balance)
-        weights[machine.support_, part.start] = machine.dual_coef_[0]
-        bias[part.start] = machine.intercept_[0]
+        for own in range(part.start, part.stop):
+            if gamma is None:
+                weights[:, own], bias[own] = solve_dual(inputs, labels == own, penalty * balance)
+            else:
+                from sklearn.svm import SVC
 
-    map_batches(work, 1 if classes == 2 else classes, batch=1)
+                machine = SVC(C=penalty, gamma=gamma).fit(inputs, labels == own, balance)
+                weights[machine.support_, own] = machine.dual_coef_[0]
+                bias[own] = machine.intercept_[0]
+
+    map_batches(work, 1 if classes == 2 else classes, batch=-(-_THREAD_VECTORS // len(labels)))
     if classes == 2:
         weights[:, 1], bias[1] = -weights[:, 0], -bias[0]
     return weights, bias
@@ -212,8 +219,17 @@ def _calibrate(margins: Array, labels: Array) -> tuple[float, float]:
     doubt = 1 / (count + 2)
     target = np.where(labels[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
     target *= _balance(labels)[:, None] / count
-    losses = [-np.sum(target * log_softmax(sharpness * margins, 1)) for sharpness in _SHARPNESS]
-    return float(min(losses)), float(_SHARPNESS[np.argmin(losses)])
+    below_best = margins - margins.max(1, keepdims=True)
+    shares, shortfall = target.sum(1), -np.vdot(target, below_best)
+
+    @cache
+    def loss(at: int) -> float:
+        totals = np.exp(_SHARPNESS[at] * below_best).sum(1)
+        return float(_SHARPNESS[at] * shortfall + shares @ np.log(totals))
+
+    # The loss is convex, so its least is where it first stops falling.
+    best = bisect_left(range(len(_SHARPNESS) - 1), True, key=lambda at: loss(at + 1) >= loss(at))
+    return loss(best), float(_SHARPNESS[best])
 
 
 def _whiten(standard: Array, whitening: Array | None) -> Array:
@@ -222,17 +238,26 @@ def _whiten(standard: Array, whitening: Array | None) -> Array:
 
 def _whitening(standard: Array, labels: Array) -> Array:
     """The inverse root of the shrunk scatter within classes, at a like scale."""
-    from sklearn.covariance import ledoit_wolf_shrinkage
-
     residuals = standard - class_means(standard, labels)[labels]
     # Each feature is first set against its own scatter, which few vectors are enough to show.
     spread = np.sqrt(np.mean(residuals**2, 0) + 1e-3)
     residuals /= spread
-    shrinkage = np.clip(ledoit_wolf_shrinkage(residuals, assume_centered=True), 1e-3, 1)
-    scatter = (1 - shrinkage) * residuals.T @ residuals / len(labels)
-    root = inverse_root(scatter, ridge=shrinkage) / spread[:, None]
+    shrinkage = np.clip(_shrinkage(residuals), 1e-3, 1)
+    root = inverse_root(np.sqrt((1 - shrinkage) / len(labels)) * residuals, ridge=shrinkage)
+    root /= spread[:, None]
     scaled: Array = root / np.sqrt(np.mean((standard @ root) ** 2) + 1e-12)
     return scaled
+
+
+def _shrinkage(residuals: Array) -> float:
+    """Ledoit and Wolf's: the scatter's own error, over its distance from a round one."""
+    count, features = residuals.shape
+    # Both have the scatter's eigenvalues, so the smaller serves.
+    products = (residuals @ residuals.T if count < features else residuals.T @ residuals) / count
+    squares = np.vdot(products, products)
+    error = (np.mean((residuals**2).sum(1) ** 2) - squares) / count
+    distance = squares - np.trace(products) ** 2 / features
+    return float(min(error / distance, 1)) if distance > 0 else 0.0
 
 
 def _balance(labels: Array) -> Array:

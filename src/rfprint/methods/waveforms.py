@@ -69,10 +69,13 @@ class WaveformMethod(Method):
                 best, least = self.chosen_, tried
         self.chosen_ = best
 
-    def _check_fit(self, bursts: Bursts, labels: Array) -> None:
+    def _check_fit(
+        self, bursts: Bursts, labels: Array, score: Callable[[Array], Array] | None = None
+    ) -> None:
+        """``score`` is a quicker way to the log-likelihoods of the bursts at some indices."""
         most = max(_CHECKED_BURSTS, len(self.classes_))
         few = subsample(labels, most, np.random.default_rng(self.seed))
-        scores = self.log_likelihoods(bursts[few])
+        scores = score(few) if score else self.log_likelihoods(bursts[few])
         right = (scores.argmax(1) == labels[few]) & ~np.isnan(scores).all(1)
         self.training_accuracy_ = float(right.mean())
         if self.training_accuracy_ < _LEAST_FIT:
@@ -87,11 +90,16 @@ class WaveformMethod(Method):
         self.rate_ = family(self.signal_).working_rate(bursts)
         if self.window is None:
             window, reason = family(self.signal_).default_window(bursts, rate=self.rate_)
+            window = Window(window.start, self._trimmed(int(window.length)))
         else:
             window, reason = checked_window(bursts, self.window, rate=self.rate_), "as asked"
         self.window_ = [int(window.start), int(window.length)]
         self.window_reason_ = reason
         log.info("Window %d:%d at %s: %s", *self.window_, format_si(self.rate_, "S/s"), reason)
+
+    def _trimmed(self, length: int) -> int:
+        """How much of a default window of this length the method uses."""
+        return length
 
     def waveforms(self, bursts: Bursts) -> Array:
         """The conditioned window of each burst: complex64 (bursts, length)."""

@@ -3,9 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.fft
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, normalize_peak
@@ -24,6 +26,7 @@ from rfprint.support.progress import track
 _BATCH_SAMPLES = 2**18  # conditioned at a time
 _CHANNEL_DRAWS = 3
 _NOISIER_DB = 1.0  # than nearly all training bursts: beyond one burst's error of measurement
+_SHORTEST_TRIMMED = 1024  # samples a segment; from here a quick length is within 3%
 _TRIAL_BURSTS = 450  # on which settings of the features are compared
 
 
@@ -68,22 +71,29 @@ class WaveletSvm(WaveformMethod):
         folds = tuning_folds(labels, sessions=bursts.session, time_s=bursts.time_s)
         few, renumbered = tuning_sample(labels, _TRIAL_BURSTS, rng)
 
+        trials: dict[str, tuple[Array, Svm]] = {}
+
         def trial() -> float:
-            return self._svm(
-                self.features(bursts[few]), renumbered, folds[few], rng
-            ).validation_loss
+            features = self.features(bursts[few])
+            svm = self._svm(features, renumbered, folds[few], rng)
+            if len(few) == len(bursts):  # then the best trial is the final fit
+                trials[str(self.chosen_)] = features, svm
+            return svm.validation_loss
 
         choices.pop("out_of_band", None)  # which adds to the finished machine
         self._choose(choices, trial)
-        copies = [self.features(bursts)]
+        features, svm = trials.get(str(self.chosen_)) or (self.features(bursts), None)
+        copies = [features]
         if self.random_channels:
             copies += [
                 self._features(bursts, self._measure, channels=rng) for _ in range(_CHANNEL_DRAWS)
             ]
-        repeated = np.tile(labels, len(copies)), np.tile(folds, len(copies))
-        self.svm_ = dict(vars(self._svm(np.concatenate(copies), *repeated, rng)))
+        if svm is None or self.random_channels:
+            repeated = np.tile(labels, len(copies)), np.tile(folds, len(copies))
+            svm = self._svm(np.concatenate(copies), *repeated, rng)
+        self.svm_ = dict(vars(svm))
         self._fit_further(bursts, labels, folds, sample)
-        self._check_fit(bursts, labels)
+        self._check_fit(bursts, labels, lambda few: self._scores(bursts[few], features[few]))
 
     def _fit_further(self, bursts: Bursts, labels: Array, folds: Array, sample: Bursts) -> None:
         """Learn whatever a method has beside its SVM."""
@@ -110,14 +120,18 @@ class WaveletSvm(WaveformMethod):
         return self._features(bursts, self._measure)
 
     def transform(self, bursts: Bursts) -> Array:
-        return self.assess(bursts)[1]
+        return Svm(**self.svm_).standardize(self.features(self._timed(bursts)))
 
     def log_likelihoods(self, bursts: Bursts) -> Array:
         return self.assess(bursts)[0]
 
     def assess(self, bursts: Bursts) -> tuple[Array, Array]:
-        svm, features = Svm(**self.svm_), self.features(bursts)
-        return svm.log_likelihoods(features), svm.standardize(features)
+        bursts = self._timed(bursts)
+        features = self.features(bursts)
+        return self._scores(bursts, features), Svm(**self.svm_).standardize(features)
+
+    def _scores(self, bursts: Bursts, features: Array) -> Array:
+        return Svm(**self.svm_).log_likelihoods(features)
 
     def summary(self) -> dict[str, Any]:
         svm = Svm(**self.svm_)
@@ -185,18 +199,25 @@ class Dwtws(WaveletSvm):
     def get_feature_names_out(self) -> Array:
         return np.array(feature_names(self.planes), object)
 
-    def assess(self, bursts: Bursts) -> tuple[Array, Array]:
-        bursts = self._timed(bursts)
-        scores, vectors = super().assess(bursts)
+    def _scores(self, bursts: Bursts, features: Array) -> Array:
+        scores = super()._scores(bursts, features)
         if self.chosen_["out_of_band"]:
             noisy = np.flatnonzero(~(bursts.snr_db >= self.noisy_below_db_))
-            features = self._features(bursts[noisy], self._measure_beyond)
-            clean = features[:, -1] <= self.clean_below_db_
-            scores[noisy[clean]] = Svm(**self.outer_svm_).log_likelihoods(features[clean])
-        return scores, vectors
+            beyond = self._features(
+                bursts[noisy], partial(self._measure_beyond, most_db=self.clean_below_db_)
+            )
+            clean = beyond[:, -1] <= self.clean_below_db_
+            scores[noisy[clean]] = Svm(**self.outer_svm_).log_likelihoods(beyond[clean])
+        return scores
 
     def _choices(self) -> dict[str, Sequence[Any]]:
         return super()._choices() | {"scales": (64, 32, 16, 8), "out_of_band": [True]}
+
+    def _trimmed(self, length: int) -> int:
+        """A long window gives up its last few samples, for FFTs several times as quick."""
+        each = segment_length(length, longest=self.segment)
+        quick: int = length // each * 2 * scipy.fft.prev_fast_len(each // 2)
+        return quick if each >= _SHORTEST_TRIMMED else length
 
     def _fit_further(self, bursts: Bursts, labels: Array, folds: Array, sample: Bursts) -> None:
         self.width_ = float(np.median(np.fmin(sample.bandwidth_hz / self.rate_, 1)))
@@ -211,7 +232,7 @@ class Dwtws(WaveletSvm):
         features = self._features(bursts, self._measure_beyond)
         # Level and phase are read within the band, so a second copy is misread as it is at 0 dB.
         rng = np.random.default_rng(self.seed)
-        misread = self._features(bursts, lambda batch: self._measure_beyond(batch, rng))
+        misread = self._features(bursts, partial(self._measure_beyond, rng=rng))
         outer = self._svm(np.r_[features, misread], np.tile(labels, 2), np.tile(folds, 2), rng)
         beyond, whole = outer.validation_accuracy or 0, self.svm_["validation_accuracy"] or 1
         if not self.out_of_band and beyond < (whole + 1 / len(self.classes_)) / 2:
@@ -228,7 +249,10 @@ class Dwtws(WaveletSvm):
     def _measure(self, bursts: Bursts) -> Array:
         return self._statistics(self.waveforms(bursts), self.reference_)
 
-    def _measure_beyond(self, bursts: Bursts, rng: np.random.Generator | None = None) -> Array:
+    def _measure_beyond(
+        self, bursts: Bursts, *, rng: np.random.Generator | None = None, most_db: float = np.inf
+    ) -> Array:
+        """Bursts with more than ``most_db`` furthest out are spared their statistics."""
         lead, error = margin(self.width_), np.zeros(len(bursts), complex)
         if rng is not None:
             independent_samples = self.width_ * self.window_[1]
@@ -237,7 +261,9 @@ class Dwtws(WaveletSvm):
             )
         rows = self._aligned(bursts, lead=lead)
         found = regrowth(rows, self.common_, width=self.width_, error=error)
-        statistics = self._statistics(found.waveforms, self.common_[lead:-lead])
+        clean = found.features[:, -1] <= most_db
+        statistics = np.zeros((len(bursts), len(feature_names(self.planes))))
+        statistics[clean] = self._statistics(found.waveforms[clean], self.common_[lead:-lead])
         return np.hstack([statistics, found.features])
 
     def _statistics(self, waveforms: Array, reference: Array) -> Array:
