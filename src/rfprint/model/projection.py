@@ -17,7 +17,7 @@ from rfprint.support.arrays import Array
 
 _MOST_AXES = 16
 _SPARE_AXES = 3  # beyond one a device, on which a stranger may show
-_PROBE_BURSTS = 96
+_FEWEST_PROBES, _MOST_PROBES = 48, 96
 _PROBE_DROPS_DB = (24.0, 17.0, 10.0, 4.0)
 # Drift between sessions, in units of the scatter within one: a floor, and a share of the spread.
 _LEAST_DRIFT, _DRIFT_SHARE = 0.3, 0.03
@@ -41,24 +41,27 @@ class Projection:
     least_snr_db: float  # below this the method's names are little better than guesses
 
     @classmethod
-    def fit(cls, method: Method, bursts: Bursts, vectors: Array) -> Projection:
+    def fit(cls, method: Method, bursts: Bursts, vectors: Array, scores: Array) -> Projection:
+        """``vectors`` and ``scores`` are what the method makes of the bursts."""
         sessions = number_pairs(bursts.device, bursts.session)[1]
         center, axes = _axes_in_units_of_scatter(vectors, bursts.device, sessions)
         projected = (vectors - center) @ axes
         devices = np.unique(bursts.device, return_inverse=True)[1]
         spread = class_means(projected, devices).std(0)
 
-        probes = np.unique(np.linspace(0, len(bursts) - 1, _PROBE_BURSTS).astype(int))
+        # The unit of scatter rests on half of the bursts, so more probes would be finer than it.
+        count = min(max(len(bursts) // 2, _FEWEST_PROBES), _MOST_PROBES)
+        probes = np.unique(np.linspace(0, len(bursts) - 1, count).astype(int))
         usual_db = np.median(np.fmin(bursts.snr_db, _CLEAN_SNR_DB))
         snr_db = usual_db - np.array([*_PROBE_DROPS_DB, 0.0])
         shift, variance = np.zeros((2, len(snr_db), axes.shape[1]))
         rng = np.random.default_rng(method.seed)
-        names, chance = method.predict(bursts[probes]), 1 / len(method.classes_)
+        names, chance = np.nan_to_num(scores[probes]).argmax(1), 1 / len(method.classes_)
         agreement = np.ones(len(snr_db))
         for level, target_db in enumerate(snr_db[:-1]):
             noisy = degrade(bursts[probes], snr_db=target_db, rng=rng)
-            scores, seen = method.assess(family(bursts.signal).synchronize(noisy))
-            agreed = np.mean(method.classes_[np.nan_to_num(scores).argmax(1)] == names)
+            heard, seen = method.assess(family(bursts.signal).synchronize(noisy))
+            agreed = np.mean(np.nan_to_num(heard).argmax(1) == names)
             agreement[level] = (agreed - chance) / max(1 - chance, 1e-9)
             moved = (np.nan_to_num(seen) - center) @ axes - projected[probes]
             shift[level], variance[level] = moved.mean(0), moved.var(0)

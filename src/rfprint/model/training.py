@@ -64,8 +64,9 @@ def train(
     if isinstance(fitted, Physical):
         roster = fitted.roster_
     else:
-        vectors = fitted.transform(bursts).astype(np.float64)
-        projection = Projection.fit(fitted, bursts, np.nan_to_num(vectors))
+        scores, vectors = fitted.assess(bursts)
+        vectors = vectors.astype(np.float64)
+        projection = Projection.fit(fitted, bursts, np.nan_to_num(vectors), scores)
         roster = Roster.fit(bursts, projection.estimates(vectors, bursts.snr_db), projection.priors)
         if len(set(zip(bursts.device, bursts.session, strict=True))) == len(roster.devices):
             log.info(
