@@ -1,4 +1,4 @@
-"""`rfprint watch` against the air: speed, latency, and ten simulated minutes with a clone."""
+"""`rfprint watch` against the air: speed, latency, a saturated channel, and ten simulated minutes with a clone."""
 
 import json
 import subprocess
@@ -6,10 +6,12 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import zmq
 
 from benchmarks.harness import Row
 from rfprint import io, live
@@ -17,6 +19,8 @@ from rfprint.model import Verdict, train
 from rfprint.simulation import Fleet
 
 WIFI_RATE, SENSOR_RATE = 20e6, 2.4e6
+SHORTEST_GAP_S = 34e-6  # between the frames of two Wi-Fi stations
+RECORDER_BYTES = 2**22  # what a radio's program holds while its output is blocked
 
 
 def run():
@@ -34,6 +38,8 @@ def run():
 
     yield _latency("Wi-Fi", wifi_model, frames, 8)
     yield _latency("sensor", sensor_model, packets, 2)
+    for frames in {"mbps": 54, "octets": 1500}, {"mbps": 12, "octets": 32}:
+        yield from saturated(frames)
     yield from _clone(wifi, wifi_model)
 
 
@@ -45,13 +51,12 @@ def _stored(recording, format):
 
 
 @contextmanager
-def _watching(model, stream):
-    """The command on a pipe, once it has judged one pass of the stream, and its timed verdicts."""
-    stored, format, recording = stream
+def _command(model, stream, source):
+    """The running command, and the list to which its timed lines of output are added."""
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model"))
-        options = ["--rate", str(recording.sample_rate), "--format", format, "--json"]
-        command = [sys.executable, "-m", "rfprint", "watch", path, "-", *options]
+        options = ["--rate", str(stream[2].sample_rate), "--format", stream[1], "--json"]
+        command = [sys.executable, "-m", "rfprint", "watch", path, source, *options]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(command, **pipes) as process:
             lines = []
@@ -59,15 +64,42 @@ def _watching(model, stream):
                 target=lambda: lines.extend((time.perf_counter(), line) for line in process.stdout)
             )
             reader.start()
-            process.stdin.write(stored)
-            process.stdin.flush()
-            time.sleep(1)
-            verdicts = []
-            yield process.stdin, verdicts
-            process.stdin.close()
-            reader.join()
-    parsed = ((moment, json.loads(line)) for moment, line in lines)
-    verdicts += [(moment, line) for moment, line in parsed if "verdict" in line]
+            try:
+                yield process, lines
+            finally:
+                process.stdin.close()
+                if source != "-":
+                    process.terminate()
+                reader.join()
+    lines[:] = [(moment, json.loads(line)) for moment, line in lines]
+
+
+@contextmanager
+def _watching(model, stream):
+    """The command on a pipe, once it has judged one pass of the stream, and its timed verdicts."""
+    with _command(model, stream, "-") as (process, lines):
+        process.stdin.write(stream[0])
+        process.stdin.flush()
+        time.sleep(1)
+        verdicts = []
+        yield process.stdin, verdicts
+    assert not lines[-1][1]["skipped_bursts"]
+    verdicts += [(moment, line) for moment, line in lines if "verdict" in line]
+
+
+def _paced(stream, passes, pace=1.0):
+    """Each 5 ms of the stream once it has been on the air, with the bytes that are due after it."""
+    stored, format, recording = stream
+    bytes_a_second = recording.sample_rate * io.sample_size(format)
+    step = round(0.005 * recording.sample_rate) * io.sample_size(format)
+    began, written = time.perf_counter(), 0
+    for _ in range(passes):
+        for first in range(0, len(stored), step):
+            piece = memoryview(stored)[first : first + step]
+            written += len(piece)
+            late_s = time.perf_counter() - began - written / bytes_a_second / pace
+            time.sleep(max(-late_s, 0))
+            yield piece, late_s * pace * bytes_a_second
 
 
 def _speed(what, model, stream, passes, *, target):
@@ -85,18 +117,12 @@ def _speed(what, model, stream, passes, *, target):
 
 def _latency(what, model, stream, passes):
     """Samples are written at the pace of the air, 5 ms at a time."""
-    stored, format, recording = stream
-    rate, size = recording.sample_rate, io.sample_size(format)
-    step = round(0.005 * rate) * size
+    recording, rate = stream[2], stream[2].sample_rate
     with _watching(model, stream) as (pipe, verdicts):
-        began, written = time.perf_counter(), 0
-        for _ in range(passes):
-            for first in range(0, len(stored), step):
-                piece = memoryview(stored)[first : first + step]
-                written += len(piece) / size
-                time.sleep(max(began + written / rate - time.perf_counter(), 0))
-                pipe.write(piece)
-                pipe.flush()
+        began = time.perf_counter()
+        for piece, _ in _paced(stream, passes):
+            pipe.write(piece)
+            pipe.flush()
     ends = [(at, line["start"] + line["length"] - recording.sample_count) for at, line in verdicts]
     delays_ms = [1e3 * (at - began - end / rate) for at, end in ends if end > 0]
     return Row(
@@ -107,6 +133,61 @@ def _latency(what, model, stream, passes):
         f"simulated; median {np.median(delays_ms):.0f} ms of {len(delays_ms):,}",
         at_most=True,
     )
+
+
+def saturated(frames, *, passes=32, pace=1.0):
+    """Four radios leave the shortest gap allowed, and send 16, 8, 2 and 1 of every 27 frames."""
+    fleet = Fleet("wifi", devices=4, sample_rate=WIFI_RATE, **frames)
+    model = train(fleet.bursts(sessions=3, count=20))
+    period_s = fleet.waveform.longest_s + SHORTEST_GAP_S
+    order = np.random.default_rng(0).permutation(np.repeat(range(4), [16, 8, 2, 1])).tolist()
+    count = round(0.25 / period_s / len(order))
+    schedule = fleet.turns(order, count=count, start_s=SHORTEST_GAP_S, period_s=period_s)
+    recording = fleet.record_shared(schedule, session=5, duration_s=len(schedule) * period_s + 2e-5)
+    stream, samples = _stored(recording, "cs16"), passes * recording.sample_count
+    sent = Counter(fleet[device].address for _, device in schedule * passes)
+    for source, send in ("a loopback server", _publish), ("a recorder's pipe", _record):
+        lines = [line for _, line in send(model, stream, passes, pace)]
+        measured = Counter(line["sender"] for line in lines if "verdict" in line)
+        sampled = [{}, *(line["senders"] for line in lines if line.get("kind") == "sampled")][-1]
+        each = ", ".join(
+            f"{measured[sender]:,} + {sampled.get(sender, 0):,} of {total:,}"
+            for sender, total in sent.most_common()
+        )
+        yield Row(
+            f"watch: a saturated channel of {1 / period_s:,.0f} frames a second, from {source}: "
+            "samples dropped",
+            100 * (1 - (lines[-1]["samples"] - lines[-1]["dropped_samples"]) / samples),
+            "%",
+            0,
+            f"simulated; {samples / WIFI_RATE:.0f} s at {pace:g}x real time; each sender's frames "
+            f"measured + counted: {each}; with no address {measured[None]:,} + "
+            f"{sampled.get('', 0):,}",
+            at_most=True,
+        )
+
+
+def _publish(model, stream, passes, pace):
+    """The command's lines, as it listens to a ZMQ server on the loopback interface."""
+    with zmq.Context() as context, context.socket(zmq.XPUB) as server:
+        server.rcvtimeo, server.linger = 300_000, 0
+        source = f"zmq://127.0.0.1:{server.bind_to_random_port('tcp://127.0.0.1')}"
+        with _command(model, stream, source) as (_, lines):
+            server.recv()  # it has subscribed
+            for piece, _ in _paced(stream, passes, pace):
+                server.send(piece, copy=False)
+            time.sleep(0.8)
+    return lines
+
+
+def _record(model, stream, passes, pace):
+    """The command's lines, as it reads from a recorder that loses what it cannot hold."""
+    with _command(model, stream, "-") as (process, lines):
+        process.stdin.write(stream[0][: 2**17])  # more than a new pipe holds, so it has started
+        for at, (piece, due) in enumerate(_paced(stream, passes, pace)):
+            if due < RECORDER_BYTES:
+                process.stdin.write(piece if at else piece[2**17 :])
+    return lines
 
 
 def _clone(fleet, model, minutes=10):

@@ -20,6 +20,7 @@ from rfprint.support.events import Event, health
 # What may wait: enough to ride out a pause where samples would be lost, and little elsewhere.
 _LOSSY_SAMPLES = 2**23
 _LOSSLESS_SAMPLES = 2**21
+_FASTEST_RECORDER = 1.25  # times the stated rate, as it catches up after a pause
 _REPORT_INTERVAL_S, _LONGEST_REPORT_INTERVAL_S = 10.0, 3600.0
 _LOOK_INTERVAL_S = 0.01  # for a slip
 
@@ -31,6 +32,8 @@ class Feed:
     """Runs ``receive(feed)`` in a thread, and hands on what it puts in.
 
     When full, a ``lossy`` feed drops whole blocks, and any other makes ``receive`` wait.
+    A recorder on a pipe loses samples while it waits, and a replay does not. Only a replay can
+    run ahead of the clock, so what has not come early is a backlog.
     """
 
     def __init__(
@@ -49,6 +52,8 @@ class Feed:
         self._changed = threading.Condition()
         self._items: list[Item] = []
         self._queued = 0
+        self._early = 0.0 if lossy else math.inf  # samples; a file's all are
+        self._free_since_s: float | None = None  # when a pipe's writer was last let go on
         self._ended = False
         self._failure: BaseException | None = None
         self._partial = b""
@@ -69,7 +74,7 @@ class Feed:
         """All that has come, after waiting at most so long for something. None at the end."""
         with self._changed:
             self._changed.wait_for(lambda: self._items or self._ended, timeout_s)
-            self.backlog = self._queued / _LOSSY_SAMPLES * self._lossy
+            self.backlog = max(self._queued - self._early, 0) / _LOSSY_SAMPLES
             items, self._items, self._queued = self._items, [], 0
             self._changed.notify_all()
             if items or not self._ended:
@@ -102,13 +107,17 @@ class Feed:
         elif count:
             samples, lost = self._decoded(data, format)
             origin_s = time.time() - (self.position + count) / self.sample_rate
+            if not self._lossy:
+                self._time_writer(count)
             self.put_block(Block(samples, self.position, origin_s, self._center_frequency, lost))
+            self._free_since_s = time.monotonic()
 
     def put_block(self, block: Block) -> None:
         self.position = block.position + len(block.samples)
         with self._changed:
+            room = _LOSSY_SAMPLES if self._early < _LOSSY_SAMPLES else _LOSSLESS_SAMPLES
             self._changed.wait_for(
-                lambda: self._lossy or self._queued < _LOSSLESS_SAMPLES or self.closed.is_set()
+                lambda: self._lossy or self._queued < room or self.closed.is_set()
             )
             self._queued += len(block.samples)
             self.put(block)
@@ -122,6 +131,17 @@ class Feed:
         """Say that the stream was cut here."""
         self._partial = b""
         self.put(Break())
+
+    def _time_writer(self, count: int) -> None:
+        """Follow how far a pipe is ahead of a clock that stops while we keep its writer waiting."""
+        if self._free_since_s is None:
+            self._early = count
+            return
+        due = _FASTEST_RECORDER * self.sample_rate * (time.monotonic() - self._free_since_s)
+        self._early = min(max(self._early - due, 0) + count, 2 * _LOSSY_SAMPLES)
+        if self._queued >= _LOSSY_SAMPLES and self._early < _LOSSY_SAMPLES / 2:
+            message = "The pipe is outrunning the watch, so a recorder on it is losing samples."
+            self.now_and_then("behind", message)
 
     def _decoded(self, data: memoryview, format: str) -> tuple[Array, Array]:
         samples, lost = decode(data, format), NONE_LOST
@@ -146,18 +166,18 @@ class Feed:
         )
 
     def now_and_then(self, kind: str, message: str, **details: int) -> None:
-        for event in self.seldom(kind, message, **details):
-            self.put(event)
+        if self.is_news(kind):
+            self.put(health(kind, message, **details))
 
-    def seldom(self, kind: str, message: str, **details: int) -> list[Event]:
-        """News of a fault or else nothing: the longer that it lasts, the less often."""
+    def is_news(self, kind: str) -> bool:
+        """Whether to report a fault now: the longer that it lasts, the less often."""
         then_s, pause_s = self._reported_s.get(kind, (-math.inf, 0.0))
         if (since_s := time.monotonic() - then_s) > pause_s:
             longer_s = min(2 * pause_s, _LONGEST_REPORT_INTERVAL_S)
             pause_s = longer_s if since_s < 2 * pause_s else _REPORT_INTERVAL_S
             self._reported_s[kind] = time.monotonic(), pause_s
-            return [health(kind, message, **details)]
-        return []
+            return True
+        return False
 
     def _run(self) -> None:
         try:

@@ -21,7 +21,8 @@ _IDLE_TURN_S = 0.1
 _SHORTEST_TURN_S = 0.02  # a turn has a fixed cost, so a trickle is left to gather
 _BUSY_SAMPLES = 2**20
 _STALL_S = 10.0
-# When a network source backs up, each sender's measured frames are halved, and then let grow again.
+_NAMED_SENDERS = 32  # the busiest, in a report of what was only counted
+# When a live source backs up, each sender's measured frames are halved, and then let grow again.
 _BEHIND, _ABREAST = 0.25, 0.1
 _FIRST_HZ, _LEAST_HZ, _UNLIMITED_HZ, _GROWTH = 250.0, 5.0, 20_000.0, 1.02
 
@@ -70,15 +71,21 @@ class Finder:
             rate_hz = math.inf if rate_hz > _UNLIMITED_HZ else rate_hz * _GROWTH
         self._sampler.per_sender_hz = rate_hz
 
-    def _count_skipped(self) -> list[Event]:
-        if (skipped := self._sampler.skipped.total()) > self.skipped_bursts:
-            self.skipped_bursts = skipped
-            message = (
-                "The channel is too busy to measure in full, so each sender's frames are sampled: "
-                f"{skipped:,} were only counted so far."
-            )
-            return self._source.feed.seldom("sampled", message, skipped_bursts=skipped)
-        return []
+    def _count_skipped(self, *, final: bool) -> list[Event]:
+        """News of sampling now and then while it lasts, and the whole count at the end."""
+        before, self.skipped_bursts = self.skipped_bursts, self._sampler.skipped.total()
+        if final:
+            due = self.skipped_bursts > 0
+        else:
+            due = self.skipped_bursts > before and self._source.feed.is_news("sampled")
+        if not due:
+            return []
+        message = (
+            "The channel is too busy to measure in full, so each sender's frames are sampled: "
+            f"{self.skipped_bursts:,} were only counted so far."
+        )
+        senders = dict(self._sampler.skipped.most_common(_NAMED_SENDERS))
+        return [health("sampled", message, skipped_bursts=self.skipped_bursts, senders=senders)]
 
     def turn(self) -> Turn:
         """Wait briefly for samples, and find the bursts that they complete."""
@@ -100,7 +107,9 @@ class Finder:
                 found.append(receiver.push(item))
         if receiver.position - before < _BUSY_SAMPLES:
             self._next_turn_s = began_s + _SHORTEST_TURN_S
-        events = [item for item in items if isinstance(item, Event)] + self._count_skipped()
+        events = [item for item in items if isinstance(item, Event)] + self._count_skipped(
+            final=final
+        )
         if receiver.position > before:
             self._heard_s = time.monotonic()
         elif not receiver.idle and time.monotonic() - self._heard_s > _STALL_S:
