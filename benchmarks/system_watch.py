@@ -1,4 +1,4 @@
-"""`rfprint watch` against the air: speed, latency, a saturated channel, and ten simulated minutes with a clone."""
+"""`rfprint watch` against the air: speed, latency, a saturated channel, and a clone."""
 
 import json
 import subprocess

@@ -67,12 +67,12 @@ class PreambleDetector:
     It begins with the widest channel at the capture's centre, and adds others as they are heard.
     """
 
-    def __init__(self, sample_rate: float, front_end: FrontEnd) -> None:
+    def __init__(self, sample_rate: float, front_end: FrontEnd, *, hasty: bool = False) -> None:
         self.sampler: Sampler | None = None
         self._stream, self._idle = Stream(sample_rate, front_end), IdleTracker()
         central = Channel(0.0, float(widest(sample_rate)))
         self._searches = [ChannelSearch(self._stream, central, idle=self._idle)]
-        self._scout, self._image = Scout(self._stream), ReceiverImage()
+        self._scout, self._image = Scout(self._stream, hasty=hasty), ReceiverImage()
         self._waiting = np.empty(0, FOUND)
         self._latest: dict[float, int] = {}  # the last preamble's position, by channel
         self._swapped = False

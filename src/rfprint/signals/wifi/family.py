@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-import numpy as np
-
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.io import Capture, require_rate
 from rfprint.signals import wifi
@@ -12,14 +10,12 @@ from rfprint.signals.wifi.channels import holds_channel, remarks, widest
 from rfprint.signals.wifi.dsss import is_dsss
 from rfprint.signals.wifi.estimator import WifiEstimator
 from rfprint.signals.wifi.preamble import RATE
+from rfprint.signals.wifi.rates import likelier_rate
 from rfprint.signals.wifi.sending import WifiFrame
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
 _SEARCHED_SAMPLES = 2**27  # for preambles, in each capture
-_COMMON_RATES = (20e6, 25e6, 30e6, 30.72e6, 32e6, 40e6, 50e6, 56e6, 61.44e6, 80e6, 100e6)
-_CHANCE_FIT_DB = 6.0  # another signal, read at some rate, can fit a preamble this well
-_LOWEST_MISTAKEN_RATE = 1e6  # nobody takes a Wi-Fi capture for one slower than this
 
 
 class Wifi(Family):
@@ -35,6 +31,7 @@ class Wifi(Family):
     default_window = staticmethod(wifi.default_window)
     condition = staticmethod(wifi.condition)
     equalized = staticmethod(wifi.equalized)
+    likelier_rate = staticmethod(likelier_rate)
     remarks = staticmethod(remarks)
     noise_response = staticmethod(wifi.noise_response)
 
@@ -44,21 +41,6 @@ class Wifi(Family):
         rate = require_rate(source)
         blocks = source.blocks(self.block_samples, count=_SEARCHED_SAMPLES)
         return holds_channel(rate) and wifi.detector(rate).sees_preamble(blocks)
-
-    def likelier_rate(self, samples: Array, stated: float | None) -> float | None:
-        if stated and stated < _LOWEST_MISTAKEN_RATE:
-            return None
-        merit = {}
-        for rate in {*_COMMON_RATES, *([stated] if stated and holds_channel(stated) else [])}:
-            detector = wifi.detector(rate)
-            found = [detector.push(samples), detector.flush()]
-            # A nearly right rate finds them too, but fits them worse.
-            bursts = Bursts.concatenate(found)
-            # A narrower channel is no reason to doubt a stated rate, nor to guess a higher one.
-            snr_db = bursts.snr_db[(bursts.bandwidth_hz == RATE) | (rate == stated)]
-            merit[rate] = np.minimum(snr_db[snr_db > _CHANCE_FIT_DB], 60).sum()
-        best = max(merit, key=lambda rate: merit[rate])
-        return best if merit[best] > 1.5 * merit.get(stated or 0, 0) else None
 
     def comparable(self, bursts: Bursts) -> Array:
         return ~is_dsss(bursts)

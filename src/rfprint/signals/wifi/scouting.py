@@ -26,18 +26,21 @@ _LEAST_REPETITION = 0.4
 _STEPS = (0, -1, 1, -2, 2)  # tried around a band's middle, which echoes move by a megahertz or two
 # A close look takes milliseconds, so other signals may have only so many, and then one in so long.
 _MOST_LOOKS, _LOOK_EVERY_S = 32.0, 0.05
+_HASTY_LOOKS = 8.0
 
 
 class Scout:
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, *, hasty: bool = False) -> None:
+        """A ``hasty`` one starts with few looks, and seeks only channels of the full width."""
         self._stream = stream
-        self._looks, self._last_position = _MOST_LOOKS, 0
+        self._widths = [RATE] if hasty else [w for w in WIDTHS_HZ if holds_channel(stream.rate, w)]
+        self._looks, self._last_position = _HASTY_LOOKS if hasty else _MOST_LOOKS, 0
 
     def channels(self, rise: int, heard: Sequence[Channel]) -> list[Channel]:
         """The channels on which a frame begins at ``rise``, but for those ``heard`` already."""
         rate = self._stream.rate
         # One capture has one width; and only a wide one has room for a second channel.
-        widths = [heard[0].width_hz] if heard else [w for w in WIDTHS_HZ if holds_channel(rate, w)]
+        widths = [heard[0].width_hz] if heard else self._widths
         if heard and not has_room(rate, widths[0]):
             return []
         earned = (rise - self._last_position) / (rate * _LOOK_EVERY_S)
