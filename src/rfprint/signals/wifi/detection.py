@@ -10,7 +10,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dsp import clipped_share
-from rfprint.hardware.reference import ReceiverImage
+from rfprint.hardware.receiver_image import ReceiverImage
 from rfprint.signals.sampling import Sampler
 from rfprint.signals.wifi import despreading, reading
 from rfprint.signals.wifi.channels import Channel, at_full_clock, holds_channel, widest

@@ -6,7 +6,8 @@ from types import ModuleType
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.hardware.reference import Fit, ReceiverImage
+from rfprint.hardware.receiver_image import ReceiverImage
+from rfprint.hardware.reference import Fit
 from rfprint.signals.wifi import despreading, frames
 from rfprint.signals.wifi.mac import Borne
 from rfprint.support.arrays import Array

@@ -1,0 +1,77 @@
+"""Least squares for a burst's terms, with its channel and its blocks' gains projected out."""
+
+import math
+
+import numpy as np
+
+from rfprint.hardware.terms import MODEL, RECEIVER, RESIDUAL, TERMS, dot
+from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
+
+RECEIVER_IMAGE_RMS = 0.025  # an uncalibrated direct-conversion receiver: 32 dB down
+
+
+@kernel
+def projected_gram(ideal: Array, power: Array, signals: Array) -> tuple[Array, Array]:
+    """Products among terms and residual, less what the channel and the blocks' gains explain.
+
+    Also returns each block's products with the model.
+    """
+    count, size = ideal.shape
+    flat = signals.reshape(MODEL + 1, count * size)
+    by_block = np.empty((count, MODEL + 1), np.complex128)
+    by_bin = np.zeros((MODEL, size), np.complex64)
+    for block in range(count):
+        for term in range(MODEL + 1):
+            by_block[block, term] = dot(signals[MODEL, block], signals[term, block])
+        for term in range(MODEL):
+            for k in range(size):
+                by_bin[term, k] += signals[term, block, k] * ideal[block, k].conjugate()
+    for k in range(size):
+        by_bin[:, k] *= np.float32(1 / math.sqrt(power[k]) if power[k] else 0)
+    whole = by_block.sum(0)
+    gram = np.empty((MODEL, MODEL), np.complex128)
+    for row in range(MODEL):
+        for column in range(row, MODEL):
+            product = dot(flat[row], flat[column]) - dot(by_bin[row], by_bin[column])
+            for block in range(count):
+                shared = by_block[block, row].conjugate() * by_block[block, column]
+                product -= shared / (by_block[block, MODEL].real + 1e-30)
+            # The one gain that is common to all was taken out twice.
+            product += whole[row].conjugate() * whole[column] / (whole[MODEL].real + 1e-30)
+            gram[row, column], gram[column, row] = product, product.conjugate()
+    return gram, by_block
+
+
+@kernel
+def solve(gram: Array, freedom: int, redundancy: float) -> tuple[Array, Array, float]:
+    """The coefficients, the inverse Gram matrix, and the noise by which it gives their errors."""
+    misfit = gram[RESIDUAL, RESIDUAL].real
+    noise, coefficients = misfit * redundancy / freedom, np.zeros(TERMS, np.complex128)
+    for _ in range(2):  # the prior on the receiver's image weighs against the noise that is left
+        normal = gram[:TERMS, :TERMS].copy()
+        for term in range(TERMS):
+            normal[term, term] += noise / (RECEIVER_IMAGE_RMS**2 if term == RECEIVER else 1)
+        inverse = _inverse(normal)
+        explained = 0.0
+        for term in range(TERMS):
+            coefficients[term] = (inverse[term] * gram[:TERMS, RESIDUAL]).sum()
+            explained += (gram[RESIDUAL, term] * coefficients[term]).real
+        before, noise = noise, max(misfit - explained, misfit / 100) * redundancy / freedom
+    return coefficients, inverse, min(before, noise)
+
+
+@kernel
+def _inverse(matrix: Array) -> Array:
+    """Gauss-Jordan in place, for a positive definite matrix. A singular one gives NaN."""
+    for pivot in range(len(matrix)):
+        scale = 1 / matrix[pivot, pivot].real
+        matrix[pivot, pivot] = 1
+        for column in range(len(matrix)):
+            matrix[pivot, column] *= scale
+        for row in range(len(matrix)):
+            if row != pivot:
+                factor, matrix[row, pivot] = matrix[row, pivot], 0
+                for column in range(len(matrix)):
+                    matrix[row, column] -= factor * matrix[pivot, column]
+    return matrix
