@@ -17,6 +17,7 @@ import scipy.fft
 from rfprint.bursts import MEASURED, MEASUREMENTS
 from rfprint.hardware.normal_equations import projected_gram, solve
 from rfprint.hardware.oscillator import AT_SHIFT, fit_oscillator
+from rfprint.hardware.prefixes import NO_PREFIXES, Prefixes, add_prefixes
 from rfprint.hardware.terms import (
     CLOCK,
     CUBIC,
@@ -50,6 +51,8 @@ class Blocks(NamedTuple):
     instants: Array  # of each block's first sample, in samples
     counts: Array  # of the blocks in each burst
     taper: Array | None = None  # the window of mean square one that was put on both, if any
+    prefixes: Prefixes = NO_PREFIXES
+    steady_from: float = 0.0  # the instant before which no block shows the oscillator
 
 
 class Fit(NamedTuple):
@@ -92,7 +95,8 @@ def fit_reference(
     cubic = _cubic(blocks.ideal) if modulator else blocks.ideal[:0]
     _fit_bursts(
         blocks.received, blocks.ideal, cubic, steady, mirror,
-        blocks.instants.astype(float), blocks.counts, float(np.mean(taper**4)),
+        blocks.prefixes.samples, blocks.prefixes.tones(size),
+        blocks.instants - float(blocks.steady_from), blocks.counts, float(np.mean(taper**4)),
         fit.values, fit.coupling,
     )  # fmt: skip
     if not modulator:
@@ -121,6 +125,8 @@ def _fit_bursts(
     cubic: Array,
     steady: Array,
     mirror: Array,
+    prefixes: Array,
+    tones: Array,
     instants: Array,
     counts: Array,
     redundancy: float,
@@ -133,8 +139,8 @@ def _fit_bursts(
         first += counts[burst]
         if counts[burst] >= _LEAST_BLOCKS:
             coupling[burst] = _fit_burst(
-                received[own], ideal[own], cubic[own], steady, mirror[own], instants[own],
-                redundancy, values[burst],
+                received[own], ideal[own], cubic[own], steady, mirror[own], prefixes[own], tones,
+                instants[own], redundancy, values[burst],
             )  # fmt: skip
 
 
@@ -145,6 +151,8 @@ def _fit_burst(
     cubic: Array,
     steady: Array,
     mirror: Array,
+    prefixes: Array,
+    tones: Array,
     instants: Array,
     redundancy: float,
     values: Array,
@@ -156,8 +164,10 @@ def _fit_burst(
     for _ in range(5):
         channel, power = fit_channel(received, ideal, times * clock, phases, signals)
         spoiled, misfit = drop_spoiled(ideal, signals)
-        fill_terms(ideal, cubic, steady, channel, mirror, times, phases, signals)
         wobbles = misfit < _WOBBLE_SHOWS_BELOW
+        if not wobbles and len(prefixes):
+            add_prefixes(prefixes, tones, ideal, times * clock, phases, signals)
+        fill_terms(ideal, cubic, steady, channel, mirror, times, phases, signals)
         if wobbles:
             remove_wobble(ideal, channel, signals)
         gram, by_block = projected_gram(ideal, power, signals)
@@ -181,5 +191,6 @@ def _fit_burst(
         for term in range(TERMS):
             left -= by_block[block, term] * coefficients[term]
         phases[block] += left.imag / (by_block[block, MODEL].real + 1e-30)
-    fit_oscillator(phases, errors, times, values)
+    first = np.count_nonzero(instants < 0)
+    fit_oscillator(phases[first:], errors[first:], times[first:], values)
     return complex(inverse[IMAGE, RECEIVER] / inverse[RECEIVER, RECEIVER].real)

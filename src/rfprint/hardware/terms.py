@@ -43,6 +43,18 @@ def rough_phases(received: Array, ideal: Array) -> Array:
 
 
 @kernel
+def fill_rotors(advance: float, phase: float, rotors: Array) -> None:
+    """What undoes a block's phase, and its advance in samples, in each bin."""
+    size = len(rotors)
+    step = cmath.rect(1.0, -2 * np.pi * advance / size)
+    up = down = cmath.rect(1.0, -phase)
+    for k in range(size // 2):
+        down *= step.conjugate()
+        rotors[k], rotors[size - 1 - k] = up, down
+        up *= step
+
+
+@kernel
 def fit_channel(
     received: Array, ideal: Array, advances: Array, phases: Array, signals: Array
 ) -> tuple[Array, Array]:
@@ -55,12 +67,7 @@ def fit_channel(
     channel, power = np.zeros(size, np.complex64), np.zeros(size, np.float32)
     rotors = np.empty(size, np.complex64)
     for block in range(count):
-        step = cmath.rect(1.0, -2 * np.pi * advances[block] / size)
-        up = down = cmath.rect(1.0, -phases[block])
-        for k in range(size // 2):
-            down *= step.conjugate()
-            rotors[k], rotors[size - 1 - k] = up, down
-            up *= step
+        fill_rotors(advances[block], phases[block], rotors)
         for k in range(size):
             known = ideal[block, k]
             residual[block, k] = received[block, k] * rotors[k]

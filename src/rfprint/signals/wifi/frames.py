@@ -19,6 +19,7 @@ from rfprint.signals.wifi.headers import (
     sender_symbols,
 )
 from rfprint.signals.wifi.preamble import RATE
+from rfprint.signals.wifi.weak import with_weak_frames_whole
 from rfprint.support.arrays import Array
 
 # Half a millisecond. Beyond it a radio's drift outweighs the noise that is left.
@@ -30,8 +31,6 @@ _LEAST_CLOCK_SYMBOLS = 12
 
 _LEADING = np.array([*LONG_SYMBOLS, SIGNAL_SYMBOL, HT_TRAINING])  # known before the data
 _IN_LEGACY_FIT = np.array([True, True, True, False])  # HT's data may pass another channel
-# The ideal is seen as early as the frame is, so the channel changes slowly from bin to bin.
-_EARLY = np.exp(-2j * np.pi * ofdm.EARLY * np.fft.fftfreq(FFT_SIZE)).astype(np.complex64)
 
 # The scrambling bits that start with each seven, and the same as octets for as long as any frame.
 _SCRAMBLING = np.tile(coding.SCRAMBLER, 8)
@@ -74,9 +73,9 @@ def read_frames(rows: Bursts, headers: Array) -> tuple[list[mac.Borne], Fit]:
     for index, aggregate in enumerate(headers["aggregate"].tolist()):
         if frame := mac.read_frame(decoded.octets[index], aggregate=aggregate):
             borne[chosen[index]], good[index] = frame, True
-    own = fit_reference(
-        _blocks(decoded, headers, counts, good), carrier_hz=rows.carrier_hz, rate=RATE
-    )
+    blocks = _blocks(decoded, headers, counts, good)
+    blocks = with_weak_frames_whole(blocks, rows, legacy=headers["mode"] < FIRST_HT_MODE)
+    own = fit_reference(blocks, carrier_hz=rows.carrier_hz, rate=RATE)
     clipped = clipped_share(rows.replace(length=rows.size)) > _CLIPPED_HIDES_AMPLIFIER
     own.forget(clipped, "cubic_i", "cubic_q")
     own.forget(counts < _LEAST_CLOCK_SYMBOLS, "clock")
@@ -125,10 +124,7 @@ def decode(rows: Bursts, headers: Array, counts: Array) -> Decoded:
 
 
 def _blocks(decoded: Decoded, headers: Array, counts: Array, good: Array) -> Blocks:
-    """The good frames' symbols from the long training on, beside the same symbols remade.
-
-    The short training is left out, as a receiver's gain is still moving there.
-    """
+    """The good frames' symbols from the long training on, beside the same symbols remade."""
     modes, count = np.ascontiguousarray(headers["mode"]), len(counts)
     ht, ones = modes >= FIRST_HT_MODE, np.ones(count, np.int64)
     known = np.empty_like(decoded.leading)
@@ -145,7 +141,7 @@ def _blocks(decoded: Decoded, headers: Array, counts: Array, good: Array) -> Blo
     received = np.concatenate([decoded.leading.reshape(-1, FFT_SIZE), decoded.spectra])[order]
     return Blocks(
         received=received,
-        ideal=np.concatenate([known.reshape(-1, FFT_SIZE), data])[order] * _EARLY,
+        ideal=np.concatenate([known.reshape(-1, FFT_SIZE), data])[order] * ofdm.SEEN_EARLY,
         instants=np.append(np.tile(_LEADING, count), decoded.offset)[order],
         counts=np.bincount(owner[order], minlength=count),
     )

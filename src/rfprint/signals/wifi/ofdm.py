@@ -9,7 +9,7 @@ from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align
 from rfprint.hardware.channel import ChannelFit
 from rfprint.signals.wifi import coding
-from rfprint.signals.wifi.coding import FFT_SIZE, Mode
+from rfprint.signals.wifi.coding import FFT_SIZE, GUARD, Mode
 from rfprint.signals.wifi.preamble import LONG_TRAINING, RATE, SUBCARRIERS
 from rfprint.signals.wifi.viterbi import SOFT_LIMIT
 from rfprint.support.arrays import Array
@@ -21,6 +21,9 @@ DATA_BITS = np.array([mode.data_bits for mode in MODES])
 _POINTS = np.stack([np.resize(coding.constellation(m.bits_per_subcarrier), 64) for m in MODES])
 
 EARLY = 3  # each FFT starts within the guard, as weaker paths may precede the strongest
+# An ideal symbol is to be seen as early, so that the channel changes slowly from bin to bin.
+SEEN_EARLY = np.exp(-2j * np.pi * EARLY * np.fft.fftfreq(FFT_SIZE)).astype(np.complex64)
+UNUSED = np.r_[EARLY - GUARD : 0, FFT_SIZE : FFT_SIZE + EARLY]  # of a symbol, from its FFT's start
 _ECHOES = np.arange(-4, 17)  # the delays that a smoothed channel may have, from the FFT's start
 _SOFT_UNIT = 24.0  # the soft value of the point nearest a boundary, in a channel of mean power
 
@@ -35,20 +38,31 @@ def spectra(rows: Bursts, *, frame: Array, offset: Array) -> Array:
 
     DC and carrier are removed. Returns complex64 (symbols, 64).
     """
+    symbols = _samples(rows, frame, offset, FFT_SIZE)
+    # Unscaled, NumPy would take a detour through double precision.
+    return np.fft.fft(symbols, norm="forward", out=symbols)
+
+
+def unused_samples(rows: Bursts, *, frame: Array, offset: Array) -> Array:
+    """The samples at UNUSED of each symbol, which :func:`spectra` leaves out."""
+    before = _samples(rows, frame, offset + EARLY - GUARD, GUARD - EARLY)
+    return np.hstack([before, _samples(rows, frame, offset + FFT_SIZE, EARLY)])
+
+
+def _samples(rows: Bursts, frame: Array, offset: Array, length: int) -> Array:
     step = rows.sample_rate / RATE
     start = np.round(rows.start)[frame] + (offset - EARLY) * step[frame]
     turns = rows.carrier_hz / RATE
     if (step == 1).all():
-        symbols: Array = np.empty((len(frame), FFT_SIZE), np.complex64)
+        symbols: Array = np.empty((len(frame), length), np.complex64)
         _gather(
             rows.samples, rows.offset, rows.size, np.nan_to_num(rows.dc), turns,
             frame, start.astype(np.int64), symbols,
         )  # fmt: skip
     else:
-        symbols = align(rows[frame].replace(start=start), rate=RATE, window=Window(0, FFT_SIZE))
+        symbols = align(rows[frame].replace(start=start), rate=RATE, window=Window(0, length))
     symbols *= np.exp(-2j * np.pi * turns[frame] * offset).astype(np.complex64)[:, None]
-    # Unscaled, NumPy would take a detour through double precision.
-    return np.fft.fft(symbols, norm="forward", out=symbols)
+    return symbols
 
 
 def spectra_at(rows: Bursts, offsets: Array) -> Array:
@@ -161,16 +175,17 @@ def _gather(
     symbols: Array,
 ) -> None:
     """What ``align`` gives for whole starts at the same rate, without its filter."""
-    rotors, current = np.empty(FFT_SIZE, np.complex64), -1
+    length = symbols.shape[1]
+    rotors, current = np.empty(length, np.complex64), -1
     for symbol in range(len(frame)):
         if frame[symbol] != current:
             current = frame[symbol]
             angle = -2 * np.pi * turns[current]
             rotor, advance = 1 + 0j, complex(math.cos(angle), math.sin(angle))
-            for index in range(FFT_SIZE):
+            for index in range(length):
                 rotors[index] = rotor
                 rotor *= advance
-        held = min(max(size[current] - start[symbol], 0), FFT_SIZE) if start[symbol] >= 0 else 0
+        held = min(max(size[current] - start[symbol], 0), length) if start[symbol] >= 0 else 0
         source, output, level = (
             samples[offset[current] + start[symbol] :],
             symbols[symbol],
@@ -178,7 +193,7 @@ def _gather(
         )
         for index in range(held):
             output[index] = (source[index] - level) * rotors[index]
-        for index in range(held, FFT_SIZE):
+        for index in range(held, length):
             output[index] = 0
 
 

@@ -1,0 +1,58 @@
+"""The cyclic prefixes that an FFT leaves out: in OFDM, a fifth of all that shows a flaw.
+
+A prefix repeats part of its block, so its misfit can be added to the block's at the same places.
+The terms then need no change, and the noise beside them falls. Echoes of the block before and a
+transmitter's windowing spoil some of the samples, so each counts as far as it fits in all blocks.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rfprint.hardware.terms import MODEL, RESIDUAL, dot, fill_rotors
+from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
+
+
+class Prefixes(NamedTuple):
+    samples: Array  # complex64 (blocks, places); all zero for a block that has none
+    places: Array  # counted from each block's first sample
+
+    def tones(self, size: int) -> Array:
+        """The rows of the DFT for those places."""
+        turns = np.outer(self.places, np.arange(size)) / size
+        return np.asarray(np.exp(-2j * np.pi * turns), np.complex64)
+
+
+NO_PREFIXES = Prefixes(np.empty((0, 0), np.complex64), np.empty(0))
+
+
+@kernel
+def add_prefixes(
+    prefixes: Array, tones: Array, ideal: Array, advances: Array, phases: Array, signals: Array
+) -> None:
+    """Make the residual the mean misfit over block and prefix."""
+    count, size = ideal.shape
+    residual, model = signals[RESIDUAL], signals[MODEL]
+    held = [block for block in range(count) if prefixes[block, 0] != 0 and ideal[block, 1] != 0]
+    rotors, spectrum = np.empty((count, size), np.complex64), np.empty(size, np.complex64)
+    misfits = np.empty_like(prefixes)
+    noise, power = 0.0, np.zeros(len(tones))
+    for block in held:
+        fill_rotors(advances[block], phases[block], rotors[block])
+        for k in range(size):
+            spectrum[k] = model[block, k] * rotors[block, k].conjugate()
+        noise += dot(residual[block], residual[block]).real
+        for at in range(len(tones)):
+            misfits[block, at] = misfit = prefixes[block, at] - dot(tones[at], spectrum)
+            power[at] += misfit.real**2 + misfit.imag**2
+    weights = np.minimum(noise / power, 1) / size
+    share = np.float32(1 / (1 + weights.sum()))
+    for block in held:
+        spectrum[:] = 0
+        for at in range(len(tones)):
+            weighed = misfits[block, at] * np.float32(weights[at])
+            for k in range(size):
+                spectrum[k] += weighed * tones[at, k]
+        for k in range(size):
+            residual[block, k] = (residual[block, k] + spectrum[k] * rotors[block, k]) * share
