@@ -19,9 +19,10 @@ class Prefixes(NamedTuple):
     places: Array  # counted from each block's first sample
 
     def tones(self, size: int) -> Array:
-        """The rows of the DFT for those places."""
+        """The inverse DFT at those places, as a real matrix between pairs of I and Q."""
         turns = np.outer(self.places, np.arange(size)) / size
-        return np.asarray(np.exp(-2j * np.pi * turns), np.complex64)
+        rows = np.exp(-2j * np.pi * turns)[:, None] * np.array([[1], [1j]])
+        return np.asarray(rows.reshape(-1, size).astype(np.complex64).view(np.float32))
 
 
 NO_PREFIXES = Prefixes(np.empty((0, 0), np.complex64), np.empty(0))
@@ -36,23 +37,27 @@ def add_prefixes(
     residual, model = signals[RESIDUAL], signals[MODEL]
     held = [block for block in range(count) if prefixes[block, 0] != 0 and ideal[block, 1] != 0]
     rotors, spectrum = np.empty((count, size), np.complex64), np.empty(size, np.complex64)
-    misfits = np.empty_like(prefixes)
-    noise, power = 0.0, np.zeros(len(tones))
+    # Pairs of real numbers, whose loops the compiler can vectorise.
+    misfits, parts = prefixes.copy().view(np.float32), spectrum.view(np.float32)
+    noise, power = 0.0, np.zeros(len(tones) // 2)
     for block in held:
         fill_rotors(advances[block], phases[block], rotors[block])
         for k in range(size):
             spectrum[k] = model[block, k] * rotors[block, k].conjugate()
         noise += dot(residual[block], residual[block]).real
-        for at in range(len(tones)):
-            misfits[block, at] = misfit = prefixes[block, at] - dot(tones[at], spectrum)
-            power[at] += misfit.real**2 + misfit.imag**2
+        for row in range(len(tones)):
+            expected = np.float32(0)
+            for k in range(len(parts)):
+                expected += tones[row, k] * parts[k]
+            misfits[block, row] -= expected
+            power[row // 2] += misfits[block, row] ** 2
     weights = np.minimum(noise / power, 1) / size
     share = np.float32(1 / (1 + weights.sum()))
     for block in held:
-        spectrum[:] = 0
-        for at in range(len(tones)):
-            weighed = misfits[block, at] * np.float32(weights[at])
-            for k in range(size):
-                spectrum[k] += weighed * tones[at, k]
+        parts[:] = 0
+        for row in range(len(tones)):
+            weighed = misfits[block, row] * np.float32(weights[row // 2])
+            for k in range(len(parts)):
+                parts[k] += weighed * tones[row, k]
         for k in range(size):
             residual[block, k] = (residual[block, k] + spectrum[k] * rotors[block, k]) * share

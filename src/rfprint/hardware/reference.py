@@ -39,7 +39,8 @@ from rfprint.support.jit import kernel
 AT_IMAGE, _AT_CLOCK, AT_RECEIVER = map(MEASUREMENTS.index, ("image_i", "clock", "receiver_image_i"))
 
 _WOBBLE_SHOWS_BELOW = 0.007  # a larger misfit is noise, and removing wobble only costs signal
-_LINEAR_RAD = 0.03  # a clock that turns the outer bins by less needs no second pass
+# A clock needs no second pass if it turns the outer bins by less than this, or than noise does.
+_LINEAR_RAD = 0.03
 _LEAST_BLOCKS = 3
 
 
@@ -108,14 +109,21 @@ def fit_reference(
 
 
 def _cubic(ideal: Array) -> Array:
-    """The spectrum of x (|x|^2 - 2), made at twice the rate so that nothing folds into it."""
+    """The spectrum of x (|x|^2 - 2), of twice as many bins, so that nothing folds into it."""
     half = ideal.shape[1] // 2
     padded = np.zeros((len(ideal), 4 * half), np.complex64)
     padded[:, :half], padded[:, -half:] = ideal[:, :half], ideal[:, half:]
     samples = scipy.fft.ifft(padded, norm="forward", overwrite_x=True)
-    samples *= samples.real**2 + samples.imag**2 - 2
-    spectra = scipy.fft.fft(samples, norm="forward", overwrite_x=True)
-    return np.concatenate([spectra[:, :half], spectra[:, -half:]], axis=1)
+    _cube(samples.reshape(-1))
+    return np.asarray(scipy.fft.fft(samples, norm="forward", overwrite_x=True))
+
+
+@kernel
+def _cube(samples: Array) -> None:
+    for at in range(len(samples)):
+        sample = samples[at]
+        gain = sample.real * sample.real + sample.imag * sample.imag - np.float32(2)
+        samples[at] = complex(sample.real * gain, sample.imag * gain)
 
 
 @kernel
@@ -178,7 +186,8 @@ def _fit_burst(
         coefficients, inverse, noise = solve(gram, freedom, redundancy)
         step = coefficients[CLOCK].real
         clock += step
-        if not spoiled and not abs(step) * times[-1] * np.pi > _LINEAR_RAD:
+        turned_rad = abs(step) * times[-1] * np.pi
+        if not spoiled and not turned_rad > max(_LINEAR_RAD, np.sqrt(misfit / 2)):
             break
 
     for term, at in ((IMAGE, 0), (LEAKAGE, 2), (CUBIC, 4), (RECEIVER, AT_RECEIVER)):

@@ -132,7 +132,7 @@ def fill_terms(
             signals[LEAKAGE, block, k] = channel[k] * steady[k]
             if len(cubic):
                 signals[IMAGE, block, k] = channel[k] * ideal[block, opposite].conjugate()
-                signals[CUBIC, block, k] = channel[k] * cubic[block, k]
+                signals[CUBIC, block, k] = channel[k] * cubic[block, signed]
             signals[CLOCK, block, k] = model[block, k] * np.complex64(1j * slope * signed)
             signals[RECEIVER, block, k] = model[block, opposite].conjugate() * turned
 

@@ -139,9 +139,11 @@ def _blocks(decoded: Decoded, headers: Array, counts: Array, good: Array) -> Blo
     wanted = np.append(_IN_LEGACY_FIT ^ ht[:, None], symbol < MEASURED_SYMBOLS) & good[owner]
     order = np.flatnonzero(wanted)[np.argsort(owner[wanted], kind="stable")]
     received = np.concatenate([decoded.leading.reshape(-1, FFT_SIZE), decoded.spectra])[order]
+    ideal = np.concatenate([known.reshape(-1, FFT_SIZE), data])[order]
+    ideal *= ofdm.SEEN_EARLY
     return Blocks(
         received=received,
-        ideal=np.concatenate([known.reshape(-1, FFT_SIZE), data])[order] * ofdm.SEEN_EARLY,
+        ideal=ideal,
         instants=np.append(np.tile(_LEADING, count), decoded.offset)[order],
         counts=np.bincount(owner[order], minlength=count),
     )
