@@ -146,3 +146,36 @@ def test_a_real_access_points_amplifier_and_clock(real_data):
         assert 100 * fine.std() < rough.std() / 3
         if path.stem == "dot11a_6mbps":
             assert np.abs(found["clock_less_carrier_ppm"]).max() < 1
+
+
+def errors_percent(bursts):
+    """Of each frame's image and leakage in I and in Q, where the radio is FLAWED."""
+    axis = FLAWED["gain"] * np.exp(1j * np.radians(FLAWED["skew_deg"]))
+    image, leakage = (axis - 1) / (axis + 1), 2 * FLAWED["offset"] / (axis + 1)
+    truth = {"image_i": image.real, "image_q": image.imag}
+    truth |= {"leakage_i": leakage.real, "leakage_q": leakage.imag}
+    return 100 * np.array([bursts.measured[name] - size for name, size in truth.items()])
+
+
+@pytest.mark.parametrize("rate", [20e6, 25e6])
+def test_a_weak_frame_is_measured_beyond_the_bound_of_its_symbols_alone(rng, rate):
+    waves = [radio(data_frame(rng, 28), mbps=6, scrambler=n, **FLAWED) for n in range(1, 101)]
+    errors = errors_percent(detect(scene(waves * 5, rng, rate=rate, snr_db=12).samples, rate))
+    # The Cramér-Rao bound for the 14 symbols from the long training on, without their guards.
+    bound = 100 / np.sqrt(2 * 14 * 64 * 10**1.2)
+    assert np.sqrt(np.mean(errors**2)) < 0.96 * bound
+    assert np.abs(errors.mean(1)).max() < 0.2 * bound
+
+
+@pytest.mark.parametrize("spoiler", ["gain control", "a late echo"])
+def test_the_rest_of_a_weak_frame_counts_only_as_far_as_it_is_clean(rng, monkeypatch, spoiler):
+    waves = [radio(data_frame(rng, 28), mbps=6, scrambler=n, **FLAWED) for n in range(1, 101)]
+    for wave in waves:
+        if spoiler == "gain control":
+            wave[:100] = 1.3 * wave[:100] + 0.1
+        else:
+            wave[24:] += 0.5 * wave[:-24]
+    samples = scene(waves * 2, rng, snr_db=17).samples
+    with_rest = errors_percent(detect(samples))
+    monkeypatch.setattr(wifi.weak, "_WEAK_DB", 0.0)
+    assert np.mean(with_rest**2) < np.mean(errors_percent(detect(samples)) ** 2)
