@@ -163,7 +163,7 @@ def test_a_weak_frame_is_measured_beyond_the_bound_of_its_symbols_alone(rng, rat
     errors = errors_percent(detect(scene(waves * 5, rng, rate=rate, snr_db=12).samples, rate))
     # The Cramér-Rao bound for the 14 symbols from the long training on, without their guards.
     bound = 100 / np.sqrt(2 * 14 * 64 * 10**1.2)
-    assert np.sqrt(np.mean(errors**2)) < 0.96 * bound
+    assert np.sqrt(np.mean(errors**2)) < 0.93 * bound
     assert np.abs(errors.mean(1)).max() < 0.2 * bound
 
 

@@ -12,10 +12,10 @@ RECEIVER_IMAGE_RMS = 0.025  # an uncalibrated direct-conversion receiver: 32 dB 
 
 
 @kernel
-def projected_gram(ideal: Array, power: Array, signals: Array) -> tuple[Array, Array]:
+def projected_gram(ideal: Array, power: Array, signals: Array) -> tuple[Array, Array, Array]:
     """Products among terms and residual, less what the channel and the blocks' gains explain.
 
-    Also returns each block's products with the model.
+    Also returns each block's products with the model, and each bin's with the ideal.
     """
     count, size = ideal.shape
     flat = signals.reshape(MODEL + 1, count * size)
@@ -40,7 +40,38 @@ def projected_gram(ideal: Array, power: Array, signals: Array) -> tuple[Array, A
             # The one gain that is common to all was taken out twice.
             product += whole[row].conjugate() * whole[column] / (whole[MODEL].real + 1e-30)
             gram[row, column], gram[column, row] = product, product.conjugate()
-    return gram, by_block
+    return gram, by_block, by_bin
+
+
+@kernel
+def add_ripple(
+    gram: Array, freedom: int, by_bin: Array, channel: Array, power: Array, smooth: Array
+) -> int:
+    """Give back what only a channel that is not ``smooth`` could explain; return the new freedom.
+
+    A flaw on symbols that never change, such as pilots, looks like ripple from bin to bin.
+    It counts as far as the ripple that is seen is no more than noise.
+    """
+    scale = np.where((smooth[0] != 0) & (power > 0), 1 / np.sqrt(power), np.float32(0))
+    gains, modes = np.empty_like(by_bin), np.empty((MODEL, len(smooth)), np.complex64)
+    for term in range(MODEL):
+        for k in range(len(scale)):
+            removed = channel[k] if term == RESIDUAL and scale[k] else np.complex64(0)
+            gains[term, k] = by_bin[term, k] * scale[k] + removed
+        for mode in range(len(smooth)):
+            modes[term, mode] = dot(smooth[mode], gains[term])
+    ripple = np.empty_like(gram)
+    for row in range(MODEL):
+        for column in range(row, MODEL):
+            product = dot(gains[row], gains[column]) - dot(modes[row], modes[column])
+            ripple[row, column], ripple[column, row] = product, product.conjugate()
+    bins = np.count_nonzero(scale)
+    noise, more = gram[RESIDUAL, RESIDUAL].real / freedom, bins - len(smooth)
+    variance = max(ripple[RESIDUAL, RESIDUAL].real / more, noise * (scale**2).sum() / bins)
+    for row in range(MODEL):
+        for column in range(MODEL):
+            gram[row, column] += ripple[row, column] * (noise / variance)
+    return int(freedom + more)
 
 
 @kernel

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.fft
 
 from rfprint.bursts import MEASURED, MEASUREMENTS
-from rfprint.hardware.normal_equations import projected_gram, solve
+from rfprint.hardware.normal_equations import add_ripple, projected_gram, solve
 from rfprint.hardware.oscillator import AT_SHIFT, fit_oscillator
 from rfprint.hardware.prefixes import NO_PREFIXES, Prefixes, add_prefixes
 from rfprint.hardware.terms import (
@@ -53,6 +53,8 @@ class Blocks(NamedTuple):
     counts: Array  # of the blocks in each burst
     taper: Array | None = None  # the window of mean square one that was put on both, if any
     prefixes: Prefixes = NO_PREFIXES
+    # For bursts with prefixes, orthonormal rows of which a usual channel is a sum.
+    smooth: Array = np.empty((0, 0), np.complex64)
     steady_from: float = 0.0  # the instant before which no block shows the oscillator
 
 
@@ -96,7 +98,7 @@ def fit_reference(
     cubic = _cubic(blocks.ideal) if modulator else blocks.ideal[:0]
     _fit_bursts(
         blocks.received, blocks.ideal, cubic, steady, mirror,
-        blocks.prefixes.samples, blocks.prefixes.tones(size),
+        blocks.prefixes.samples, blocks.prefixes.tones(size), blocks.smooth,
         blocks.instants - float(blocks.steady_from), blocks.counts, float(np.mean(taper**4)),
         fit.values, fit.coupling,
     )  # fmt: skip
@@ -135,6 +137,7 @@ def _fit_bursts(
     mirror: Array,
     prefixes: Array,
     tones: Array,
+    smooth: Array,
     instants: Array,
     counts: Array,
     redundancy: float,
@@ -148,7 +151,7 @@ def _fit_bursts(
         if counts[burst] >= _LEAST_BLOCKS:
             coupling[burst] = _fit_burst(
                 received[own], ideal[own], cubic[own], steady, mirror[own], prefixes[own], tones,
-                instants[own], redundancy, values[burst],
+                smooth, instants[own], redundancy, values[burst],
             )  # fmt: skip
 
 
@@ -161,6 +164,7 @@ def _fit_burst(
     mirror: Array,
     prefixes: Array,
     tones: Array,
+    smooth: Array,
     instants: Array,
     redundancy: float,
     values: Array,
@@ -173,16 +177,19 @@ def _fit_burst(
         channel, power = fit_channel(received, ideal, times * clock, phases, signals)
         spoiled, misfit = drop_spoiled(ideal, signals)
         wobbles = misfit < _WOBBLE_SHOWS_BELOW
-        if not wobbles and len(prefixes):
+        weak = not wobbles and len(prefixes) > 0 and prefixes[-1, 0] != 0
+        if weak:
             add_prefixes(prefixes, tones, ideal, times * clock, phases, signals)
         fill_terms(ideal, cubic, steady, channel, mirror, times, phases, signals)
         if wobbles:
             remove_wobble(ideal, channel, signals)
-        gram, by_block = projected_gram(ideal, power, signals)
+        gram, by_block, by_bin = projected_gram(ideal, power, signals)
         used, bins = np.count_nonzero(by_block[:, MODEL]), np.count_nonzero(power)
         if used < _LEAST_BLOCKS:
             return 0j
         freedom = int((used - 1) * (bins - 1 - 2 * wobbles) - TERMS)
+        if weak:
+            freedom = add_ripple(gram, freedom, by_bin, channel, power, smooth)
         coefficients, inverse, noise = solve(gram, freedom, redundancy)
         step = coefficients[CLOCK].real
         clock += step

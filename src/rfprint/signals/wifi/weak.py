@@ -1,11 +1,14 @@
-"""The rest of a weak frame, for its fit: the guard intervals and the short training field.
+"""What else a weak frame's fit can use: guard intervals, the short field and a smooth channel.
 
-They are a fifth of a frame or more, but less clean than its symbols, so a strong one does without.
+None is as exact as the symbols are, so a strong frame does without.
 """
+
+from functools import cache
 
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.hardware.channel import ChannelFit
 from rfprint.hardware.prefixes import Prefixes
 from rfprint.hardware.reference import Blocks
 from rfprint.signals.wifi import ofdm
@@ -17,6 +20,7 @@ from rfprint.support.arrays import Array
 # Above this, phase noise and echoes are as large as the noise that more samples would average.
 _WEAK_DB = 20.0
 _SHORT_SYMBOLS = GUARD + (FFT_SIZE + GUARD) * np.arange(2)  # the field, taken as two symbols
+_ROOM_DELAYS = np.arange(-4, 9)  # in samples, around the strongest path
 _MISFIT_OVER_NOISE = 1.6  # four standard deviations of what noise alone gives
 
 # The empty subcarriers are not quite zero, so that they count among those used.
@@ -37,7 +41,15 @@ def with_weak_frames_whole(blocks: Blocks, rows: Bursts, *, legacy: Array) -> Bl
     at = np.flatnonzero(weak[frame] & guarded)
     samples = np.zeros((len(frame), len(ofdm.UNUSED)), np.complex64)
     samples[at] = ofdm.unused_samples(rows, frame=frame[at], offset=blocks.instants[at])
-    return blocks._replace(prefixes=Prefixes(samples, ofdm.UNUSED))
+    return blocks._replace(prefixes=Prefixes(samples, ofdm.UNUSED), smooth=_smooth())
+
+
+@cache
+def _smooth() -> Array:
+    """The shapes that a room's echoes can give a channel: (modes, 64)."""
+    echoes = np.exp(-2j * np.pi * np.outer(np.fft.fftfreq(FFT_SIZE), _ROOM_DELAYS))
+    shapes = ChannelFit.of(echoes * (_SHORT != 0)[:, None]).shapes
+    return np.ascontiguousarray(shapes.T, np.complex64)
 
 
 def _with_short_fields(blocks: Blocks, rows: Bursts, chosen: Array) -> Blocks:
