@@ -28,15 +28,17 @@ def projected_gram(ideal: Array, power: Array, signals: Array) -> tuple[Array, A
             for k in range(size):
                 by_bin[term, k] += signals[term, block, k] * ideal[block, k].conjugate()
     for k in range(size):
-        by_bin[:, k] *= np.float32(1 / math.sqrt(power[k]) if power[k] else 0)
-    whole = by_block.sum(0)
+        scale = np.float32(1 / math.sqrt(power[k]) if power[k] else 0)
+        for term in range(MODEL):
+            by_bin[term, k] *= scale
+    whole, weights = by_block.sum(0), 1 / (by_block[:, MODEL].real + 1e-30)
     gram = np.empty((MODEL, MODEL), np.complex128)
     for row in range(MODEL):
         for column in range(row, MODEL):
             product = dot(flat[row], flat[column]) - dot(by_bin[row], by_bin[column])
             for block in range(count):
                 shared = by_block[block, row].conjugate() * by_block[block, column]
-                product -= shared / (by_block[block, MODEL].real + 1e-30)
+                product -= shared * weights[block]
             # The one gain that is common to all was taken out twice.
             product += whole[row].conjugate() * whole[column] / (whole[MODEL].real + 1e-30)
             gram[row, column], gram[column, row] = product, product.conjugate()

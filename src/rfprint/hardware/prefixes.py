@@ -16,16 +16,17 @@ from rfprint.support.jit import kernel
 
 class Prefixes(NamedTuple):
     samples: Array  # complex64 (blocks, places); all zero for a block that has none
-    places: Array  # counted from each block's first sample
-
-    def tones(self, size: int) -> Array:
-        """The inverse DFT at those places, as a real matrix between pairs of I and Q."""
-        turns = np.outer(self.places, np.arange(size)) / size
-        rows = np.exp(-2j * np.pi * turns)[:, None] * np.array([[1], [1j]])
-        return np.asarray(rows.reshape(-1, size).astype(np.complex64).view(np.float32))
+    tones: Array  # from `tones_at`
 
 
-NO_PREFIXES = Prefixes(np.empty((0, 0), np.complex64), np.empty(0))
+def tones_at(places: Array, size: int) -> Array:
+    """The inverse DFT at ``places`` from a block's start, as a real matrix on pairs of I and Q."""
+    rows = np.exp(-2j * np.pi * np.outer(places, np.arange(size)) / size)
+    pairs = (rows[:, None] * np.array([[1], [1j]])).astype(np.complex64)
+    return np.asarray(pairs.reshape(-1, size).view(np.float32))
+
+
+NO_PREFIXES = Prefixes(np.empty((0, 0), np.complex64), np.empty((0, 0), np.float32))
 
 
 @kernel

@@ -94,11 +94,11 @@ def fit_reference(
     mirror = np.repeat(kept, blocks.counts) * np.exp(
         -4j * np.pi * np.repeat(carrier, blocks.counts) * blocks.instants
     )
-    steady = scipy.fft.fft(taper, norm="forward").astype(np.complex64)
+    steady = np.fft.fft(taper, norm="forward").astype(np.complex64)
     cubic = _cubic(blocks.ideal) if modulator else blocks.ideal[:0]
     _fit_bursts(
         blocks.received, blocks.ideal, cubic, steady, mirror,
-        blocks.prefixes.samples, blocks.prefixes.tones(size), blocks.smooth,
+        *blocks.prefixes, blocks.smooth,
         blocks.instants - float(blocks.steady_from), blocks.counts, float(np.mean(taper**4)),
         fit.values, fit.coupling,
     )  # fmt: skip

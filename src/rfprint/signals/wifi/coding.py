@@ -109,7 +109,7 @@ def convolve(bits: Array) -> Array:
         for delay in range(min(7, count)):
             if generator >> (6 - delay) & 1:
                 output[..., delay:] ^= bits[..., : count - delay]
-    return np.moveaxis(outputs, 0, -1).reshape(*bits.shape[:-1], 2 * count)
+    return np.stack(tuple(outputs), axis=-1).reshape(*bits.shape[:-1], 2 * count)
 
 
 @cache

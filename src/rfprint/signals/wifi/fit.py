@@ -22,6 +22,7 @@ from rfprint.support.threads import map_batches
 REACH = 48  # samples searched on each side of the guessed start
 SEGMENT = LENGTH + 2 * REACH
 CHANNEL_DELAYS = np.arange(-6, 10)  # around the strongest path
+_TURNED_AT_ONCE = 32  # samples; it divides SEGMENT
 _STEPS = 8  # of the fine timing search, within a sample
 
 # The fit uses whole chunks from here on, clear of the turn-on and of the next symbol's echoes.
@@ -119,11 +120,21 @@ def _turn_back(segment: Array, first: int, last: int, turns: float, received: Ar
     for index in range(low, high):
         mean += segment[index]
     mean /= max(high - low, 1)
+    # Rotors within a chunk and from chunk to chunk, so that no sample waits for the one before.
     rotor, advance = 1 + 0j, complex(math.cos(2 * np.pi * turns), -math.sin(2 * np.pi * turns))
-    for index in range(SEGMENT):
-        value = (segment[index] - mean) * rotor if first <= index < last else 0j
-        received[0, index], received[1, index] = value.real, value.imag
+    within = np.empty(_TURNED_AT_ONCE, np.complex64)
+    for index in range(_TURNED_AT_ONCE):
+        within[index] = rotor
         rotor *= advance
+    rotor, advance, level = 1 + 0j, rotor, np.complex64(mean)
+    for chunk in range(SEGMENT // _TURNED_AT_ONCE):
+        back = np.complex64(rotor)
+        for index in range(_TURNED_AT_ONCE):
+            at = np.uint64(chunk * _TURNED_AT_ONCE + index)
+            value = (segment[at] - level) * within[index] * back
+            received[0, at], received[1, at] = value.real, value.imag
+        rotor *= advance
+    received[:, :first], received[:, last:] = 0, 0
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Between samples and bits: spectra, the channel, pilot tracking, demapping, and the way back."""
 
+import cmath
 import math
 from functools import cache
 
@@ -56,11 +57,11 @@ def _samples(rows: Bursts, frame: Array, offset: Array, length: int) -> Array:
     if (step == 1).all():
         symbols: Array = np.empty((len(frame), length), np.complex64)
         _gather(
-            rows.samples, rows.offset, rows.size, np.nan_to_num(rows.dc), turns,
-            frame, start.astype(np.int64), symbols,
+            rows.samples, rows.offset, rows.size, rows.dc, turns,
+            frame, start.astype(np.int64), offset, symbols,
         )  # fmt: skip
-    else:
-        symbols = align(rows[frame].replace(start=start), rate=RATE, window=Window(0, length))
+        return symbols
+    symbols = align(rows[frame].replace(start=start), rate=RATE, window=Window(0, length))
     symbols *= np.exp(-2j * np.pi * turns[frame] * offset).astype(np.complex64)[:, None]
     return symbols
 
@@ -172,9 +173,13 @@ def _gather(
     turns: Array,
     frame: Array,
     start: Array,
+    instant: Array,
     symbols: Array,
 ) -> None:
-    """What ``align`` gives for whole starts at the same rate, without its filter."""
+    """What ``align`` gives for whole starts at the same rate, without its filter.
+
+    The carrier is also turned back as far as it has come by each symbol's ``instant``.
+    """
     length = symbols.shape[1]
     rotors, current = np.empty(length, np.complex64), -1
     for symbol in range(len(frame)):
@@ -186,15 +191,14 @@ def _gather(
                 rotors[index] = rotor
                 rotor *= advance
         held = min(max(size[current] - start[symbol], 0), length) if start[symbol] >= 0 else 0
-        source, output, level = (
-            samples[offset[current] + start[symbol] :],
-            symbols[symbol],
-            dc[current],
-        )
+        first = offset[current] + start[symbol]
+        level = np.complex64(0 if np.isnan(dc[current]) else dc[current])
+        back = np.complex64(cmath.rect(1.0, -2 * np.pi * turns[current] * instant[symbol]))
         for index in range(held):
-            output[index] = (source[index] - level) * rotors[index]
+            sample = samples[np.uint64(first + index)] - level
+            symbols[symbol, index] = sample * rotors[index] * back
         for index in range(held, length):
-            output[index] = 0
+            symbols[symbol, index] = 0
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.hardware.channel import ChannelFit
-from rfprint.hardware.prefixes import Prefixes
+from rfprint.hardware.prefixes import Prefixes, tones_at
 from rfprint.hardware.reference import Blocks
 from rfprint.signals.wifi import ofdm
 from rfprint.signals.wifi.coding import FFT_SIZE, GUARD
@@ -22,6 +22,7 @@ _WEAK_DB = 20.0
 _SHORT_SYMBOLS = GUARD + (FFT_SIZE + GUARD) * np.arange(2)  # the field, taken as two symbols
 _ROOM_DELAYS = np.arange(-4, 9)  # in samples, around the strongest path
 _MISFIT_OVER_NOISE = 1.6  # four standard deviations of what noise alone gives
+_TONES = tones_at(ofdm.UNUSED, FFT_SIZE)
 
 # The empty subcarriers are not quite zero, so that they count among those used.
 _SHORT = np.zeros(FFT_SIZE, np.complex64)
@@ -41,7 +42,7 @@ def with_weak_frames_whole(blocks: Blocks, rows: Bursts, *, legacy: Array) -> Bl
     at = np.flatnonzero(weak[frame] & guarded)
     samples = np.zeros((len(frame), len(ofdm.UNUSED)), np.complex64)
     samples[at] = ofdm.unused_samples(rows, frame=frame[at], offset=blocks.instants[at])
-    return blocks._replace(prefixes=Prefixes(samples, ofdm.UNUSED), smooth=_smooth())
+    return blocks._replace(prefixes=Prefixes(samples, _TONES), smooth=_smooth())
 
 
 @cache
