@@ -178,6 +178,7 @@ def piped(monkeypatch, stored, *, speed, lossy=False):
     clock = SimpleNamespace(now_s=0.0, time=time.time)
     clock.monotonic = lambda: clock.now_s
     monkeypatch.setattr(feed, "time", clock)
+    monkeypatch.setattr(feed, "_RECORDER_SAMPLES", 3000)
     source = feed.Feed(lambda into: None, sample_rate=20e6, lossy=lossy)
     for first in range(0, len(stored), 8000):
         clock.now_s += 1000 / 20e6 / speed
@@ -216,6 +217,12 @@ def test_a_recorder_that_is_kept_waiting_is_reported(monkeypatch, speed):
     assert kinds_in(source.take(0)) == ["behind"] * (speed == 1)
 
 
+def test_a_replay_too_short_to_show_itself_is_no_backlog(monkeypatch):
+    monkeypatch.setattr(feed, "_LOSSY_SAMPLES", 8000)
+    source = piped(monkeypatch, bytes(24_000), speed=10)
+    assert len(source.take(0)) == 3 and source.backlog < 0.05
+
+
 def test_zmq_tags_are_not_taken_for_samples(wifi_model):
     address = publishing([[struct.pack("<HBQQ", 0x5FF0, 1, 0, 0) + bytes(800)]])
     with pytest.raises(RfprintError, match="Pass Tags"):
@@ -226,6 +233,7 @@ def test_zmq_tags_are_not_taken_for_samples(wifi_model):
 def test_only_a_network_feed_drops_and_it_counts_whole_blocks(monkeypatch, lossy):
     monkeypatch.setattr(feed, "_LOSSY_SAMPLES", 300)
     monkeypatch.setattr(feed, "_LOSSLESS_SAMPLES", 300)
+    monkeypatch.setattr(feed, "_RECORDER_SAMPLES", 0)  # so the pipe is a replay's
     sent = threading.Event()
 
     def receive(into):
