@@ -128,6 +128,7 @@ class Feed:
     def put_block(self, block: Block) -> None:
         self.position = block.position + len(block.samples)
         with self._changed:
+            self._changed.notify_all()  # a head start may be over
             room = _LOSSY_SAMPLES if self._piped_live else _LOSSLESS_SAMPLES
             self._changed.wait_for(
                 lambda: self._lossy or self._queued < room or self.closed.is_set()
