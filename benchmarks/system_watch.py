@@ -51,12 +51,12 @@ def _stored(recording, format):
 
 
 @contextmanager
-def _command(model, stream, source):
+def _command(model, stream, source, *more):
     """The running command, and the list to which its timed lines of output are added."""
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model"))
         options = ["--rate", str(stream[2].sample_rate), "--format", stream[1], "--json"]
-        command = [sys.executable, "-m", "rfprint", "watch", path, source, *options]
+        command = [sys.executable, "-m", "rfprint", "watch", path, source, *options, *more]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(command, **pipes) as process:
             lines = []
@@ -182,7 +182,7 @@ def _publish(model, stream, passes, pace):
 
 def _record(model, stream, passes, pace):
     """The command's lines, as it reads from a recorder that loses what it cannot hold."""
-    with _command(model, stream, "-") as (process, lines):
+    with _command(model, stream, "-", "--realtime") as (process, lines):
         process.stdin.write(stream[0][: 2**17])  # more than a new pipe holds, so it has started
         for at, (piece, due) in enumerate(_paced(stream, passes, pace)):
             if due < RECORDER_BYTES:

@@ -9,7 +9,6 @@ import struct
 import subprocess
 import sys
 import threading
-import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +17,6 @@ import zmq
 
 from rfprint import RfprintError, dataset, io, live
 from rfprint.io import feed
-from rfprint.io.sources import Source
 from rfprint.live import Event
 from rfprint.model import Verdict, train
 
@@ -173,54 +171,30 @@ def test_half_a_sample_does_not_end_a_zmq_stream(wifi_model, air):
     assert "bad_samples" in kinds_in(until(watch, lambda r: len(verdicts_in(r)) == 24))
 
 
-def piped(monkeypatch, stored, *, speed, lossy=False):
-    """A feed at 20 MS/s that has taken these cf32 bytes at ``speed`` times real time."""
-    clock = SimpleNamespace(now_s=0.0, time=time.time)
-    clock.monotonic = lambda: clock.now_s
-    monkeypatch.setattr(feed, "time", clock)
-    monkeypatch.setattr(feed, "_RECORDER_SAMPLES", 3000)
-    source = feed.Feed(lambda into: None, sample_rate=20e6, lossy=lossy)
-    for first in range(0, len(stored), 8000):
-        clock.now_s += 1000 / 20e6 / speed
-        source.put_bytes(stored[first : first + 8000], "cf32")
-    return source
-
-
-@pytest.mark.parametrize(
-    ("lossy", "speed", "sampled"),
-    [(True, 10, True), (False, 1, True), (False, 10, False)],
-    ids=["network", "recorder", "replay"],
-)
-def test_only_a_source_that_would_lose_samples_is_sampled(
-    wifi, wifi_model, monkeypatch, lossy, speed, sampled
-):
+@pytest.mark.parametrize("lossy", [False, True])
+def test_only_a_live_source_that_backs_up_is_sampled(wifi, wifi_model, monkeypatch, lossy):
     busy = wifi.record_shared(wifi.turns([0] * 39 + [1], count=10), session=7)
     monkeypatch.setattr(feed, "_LOSSY_SAMPLES", 2 * busy.sample_count)
-    source = piped(monkeypatch, busy.samples.tobytes(), speed=speed, lossy=lossy)
-    monkeypatch.setattr(live.watching, "open_source", lambda *a, **k: Source("air", 20e6, source))
+    monkeypatch.setattr(
+        io.sources,
+        "_receive_pipe",
+        lambda name, format, into: into.put_bytes(busy.samples.tobytes(), format),
+    )
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: False))
     monkeypatch.setattr(live.finding, "_FIRST_HZ", 20.0)
-    reports = list(watch := live.watch(wifi_model, "air"))
+    reports = list(watch := live.watch(wifi_model, "-", rate=20e6, format="cf32", realtime=lossy))
     skipped = watch.status()["skipped_bursts"]
-    assert (skipped > 100, "sampled" in kinds_in(reports)) == (sampled, sampled)
+    assert (skipped > 100, "sampled" in kinds_in(reports)) == (lossy, lossy)
     assert len(verdicts_in(reports)) + skipped == 400
-    if sampled:
-        last = [each for each in reports if isinstance(each, Event) and each.kind == "sampled"][-1]
-        assert sum(last.details["senders"].values()) == skipped
+    counts = [each.details.get("senders") for each in reports if isinstance(each, Event)]
+    assert sum([{}, *filter(None, counts)][-1].values()) == skipped
 
 
-@pytest.mark.parametrize("speed", [1, 10], ids=["recorder", "replay"])
-def test_a_recorder_that_is_kept_waiting_is_reported(monkeypatch, speed):
-    monkeypatch.setattr(feed, "_LOSSY_SAMPLES", 10_000)
-    source = piped(monkeypatch, bytes(80_000), speed=speed)
-    source.close()  # or the next samples would wait for room
-    source.put_bytes(bytes(8000), "cf32")
-    assert kinds_in(source.take(0)) == ["behind"] * (speed == 1)
-
-
-def test_a_replay_too_short_to_show_itself_is_no_backlog(monkeypatch):
-    monkeypatch.setattr(feed, "_LOSSY_SAMPLES", 8000)
-    source = piped(monkeypatch, bytes(24_000), speed=10)
-    assert len(source.take(0)) == 3 and source.backlog < 0.05
+def test_a_file_is_not_realtime(wifi_model, air):
+    with pytest.raises(RfprintError, match="leave out realtime="):
+        live.watch(
+            wifi_model, io.Capture.from_samples(air.samples, sample_rate=20e6), realtime=True
+        )
 
 
 def test_zmq_tags_are_not_taken_for_samples(wifi_model):
@@ -233,7 +207,6 @@ def test_zmq_tags_are_not_taken_for_samples(wifi_model):
 def test_only_a_network_feed_drops_and_it_counts_whole_blocks(monkeypatch, lossy):
     monkeypatch.setattr(feed, "_LOSSY_SAMPLES", 300)
     monkeypatch.setattr(feed, "_LOSSLESS_SAMPLES", 300)
-    monkeypatch.setattr(feed, "_RECORDER_SAMPLES", 0)  # so the pipe is a replay's
     sent = threading.Event()
 
     def receive(into):

@@ -41,6 +41,10 @@ def watch(
     ],
     inputs: Inputs,
     gain: Gain = None,
+    realtime: Annotated[
+        bool,
+        typer.Option("--realtime", help="A radio feeds the pipe: keep up with it, by sampling."),
+    ] = False,
     verify: Annotated[
         bool,
         typer.Option("--verify", help="Give verdicts as verify does; --claim and labels imply it."),
@@ -96,6 +100,7 @@ def watch(
         source,
         method=method,
         gain_db=gain,
+        realtime=realtime,
         verify=verify,
         claim=claim,
         pool=pool,

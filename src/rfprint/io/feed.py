@@ -20,9 +20,6 @@ from rfprint.support.events import Event, health
 # What may wait: enough to ride out a pause where samples would be lost, and little elsewhere.
 _LOSSY_SAMPLES = 2**23
 _LOSSLESS_SAMPLES = 2**21
-# A recorder's clock over the stated rate, and the samples that its driver holds, at the most.
-_FASTEST_RECORDER, _RECORDER_SAMPLES = 1.01, 3 * 2**20
-_HEAD_START_S = 0.08  # in which a pipe is only read, so that a replay can show its pace
 _REPORT_INTERVAL_S, _LONGEST_REPORT_INTERVAL_S = 10.0, 3600.0
 _LOOK_INTERVAL_S = 0.01  # for a slip
 
@@ -34,8 +31,6 @@ class Feed:
     """Runs ``receive(feed)`` in a thread, and hands on what it puts in.
 
     When full, a ``lossy`` feed drops whole blocks, and any other makes ``receive`` wait.
-    A recorder on a pipe loses samples while it waits, and a replay does not. Only a replay can
-    run ahead of the clock, so a pipe has a backlog until it has done that.
     """
 
     def __init__(
@@ -54,22 +49,12 @@ class Feed:
         self._changed = threading.Condition()
         self._items: list[Item] = []
         self._queued = 0
-        self._began_s = math.inf  # of a pipe's first samples
-        self._ahead = 0.0  # of the clock, in samples; it is kept once it shows a replay
         self._ended = False
         self._failure: BaseException | None = None
         self._partial = b""
         self._slips: Slips | None = None
         self._next_look = 0.0
         self._reported_s: dict[str, tuple[float, float]] = {}  # when, and the pause after it
-
-    @property
-    def _replays(self) -> bool:
-        return self._ahead > _RECORDER_SAMPLES
-
-    @property
-    def _piped_live(self) -> bool:
-        return self._began_s < math.inf and not self._replays
 
     def start(self) -> None:
         # A daemon, since a read from a silent pipe cannot be interrupted.
@@ -84,11 +69,7 @@ class Feed:
         """All that has come, after waiting at most so long for something. None at the end."""
         with self._changed:
             self._changed.wait_for(lambda: self._items or self._ended, timeout_s)
-            if self._piped_live:
-                left_s = self._began_s + _HEAD_START_S - time.monotonic()
-                self._changed.wait_for(lambda: self._replays or self._ended, left_s)
-            late = max(self._queued - self._ahead, 0) * (self._lossy or self._piped_live)
-            self.backlog = late / _LOSSY_SAMPLES
+            self.backlog = self._queued / _LOSSY_SAMPLES * self._lossy
             items, self._items, self._queued = self._items, [], 0
             self._changed.notify_all()
             if items or not self._ended:
@@ -121,17 +102,13 @@ class Feed:
         elif count:
             samples, lost = self._decoded(data, format)
             origin_s = time.time() - (self.position + count) / self.sample_rate
-            if not (self._lossy or self._replays):
-                self._time_writer(count)
             self.put_block(Block(samples, self.position, origin_s, self._center_frequency, lost))
 
     def put_block(self, block: Block) -> None:
         self.position = block.position + len(block.samples)
         with self._changed:
-            self._changed.notify_all()  # a head start may be over
-            room = _LOSSY_SAMPLES if self._piped_live else _LOSSLESS_SAMPLES
             self._changed.wait_for(
-                lambda: self._lossy or self._queued < room or self.closed.is_set()
+                lambda: self._lossy or self._queued < _LOSSLESS_SAMPLES or self.closed.is_set()
             )
             self._queued += len(block.samples)
             self.put(block)
@@ -145,16 +122,6 @@ class Feed:
         """Say that the stream was cut here."""
         self._partial = b""
         self.put(Break())
-
-    def _time_writer(self, count: int) -> None:
-        """A recorder is never further ahead of the clock than the samples that it had stored."""
-        now_s = time.monotonic()
-        self._began_s = min(self._began_s, now_s)
-        due = _FASTEST_RECORDER * self.sample_rate * (now_s - self._began_s)
-        self._ahead = max(self.position + count - due, 0)
-        if not self._replays and self._queued >= _LOSSY_SAMPLES:
-            message = "The pipe is outrunning the watch, so a recorder on it is losing samples."
-            self.now_and_then("behind", message)
 
     def _decoded(self, data: memoryview, format: str) -> tuple[Array, Array]:
         samples, lost = decode(data, format), NONE_LOST

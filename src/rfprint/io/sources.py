@@ -1,4 +1,4 @@
-"""Choosing a source by its name, and the two that never drop: a pipe and a file."""
+"""Choosing a source by its name, and reading the two that can wait: a pipe and a file."""
 
 from __future__ import annotations
 
@@ -52,18 +52,21 @@ def open_source(
     source: PathLike | Capture,
     *,
     gain_db: float | None = None,
+    realtime: bool = False,
     tuning: tuple[float | None, float | None, float | None] = (None, None, None),
     **options: Any,
 ) -> Source:
     """Check a source: ``-``, a file, or an ``rtl_tcp`` or ``zmq`` address.
 
     ``options`` are those of :func:`read`. ``tuning`` is a dongle's rate, frequency and gain,
-    where those are not stated.
+    where those are not stated. A ``realtime`` pipe is never kept waiting, like a network source.
     """
     name = str(source.path) if isinstance(source, Capture) else os.fspath(source)
     scheme = name.partition("://")[0] if "://" in name else None
     if gain_db is not None and scheme != "rtl_tcp":
         raise RfprintError(f"{name}: only rtl_tcp:// can be tuned from here; leave out --gain")
+    if realtime and (isinstance(source, Capture) or not is_stream(name)):
+        raise RfprintError(f"{name}: a file loses nothing by waiting; leave out --realtime")
     if isinstance(source, Capture):
         return _from_capture(source)
     rate, frequency, format = options.get("rate"), options.get("frequency"), options.get("format")
@@ -103,7 +106,8 @@ def open_source(
         sample_size(format)
     if not rate:
         raise RfprintError(f"{name}: a stream states no sample rate; give it, as in --rate 20M")
-    feed = Feed(receive, sample_rate=parse_hz(rate), lossy=bool(scheme), center_frequency=tuned_hz)
+    lossy = realtime or bool(scheme)
+    feed = Feed(receive, sample_rate=parse_hz(rate), lossy=lossy, center_frequency=tuned_hz)
     return Source(name, parse_hz(rate), feed, format=format or "cu8", gain_db=gain_db)
 
 

@@ -107,14 +107,14 @@ class Finder:
                 found.append(receiver.push(item))
         if receiver.position - before < _BUSY_SAMPLES:
             self._next_turn_s = began_s + _SHORTEST_TURN_S
-        events = [item for item in items if isinstance(item, Event)] + self._count_skipped(
-            final=final
-        )
+        events = [item for item in items if isinstance(item, Event)]
+        events += self._count_skipped(final=final)
         if receiver.position > before:
             self._heard_s = time.monotonic()
         elif not receiver.idle and time.monotonic() - self._heard_s > _STALL_S:
             self._heard_s = math.inf
-            events.append(health("stalled", f"Nothing has come from {self._source.name} lately."))
+            name = "standard input" if self._source.name == "-" else self._source.name
+            events.append(health("stalled", f"Nothing has come from {name} lately."))
         return Turn(Bursts.concatenate(found), events, receiver.position, receiver.idle, final)
 
 

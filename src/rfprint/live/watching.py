@@ -48,6 +48,7 @@ def watch(
     *,
     method: Any = None,
     gain_db: float | None = None,
+    realtime: bool = False,
     verify: bool = False,
     claim: str | None = None,
     pool: int = 1,
@@ -81,7 +82,9 @@ def watch(
     if pass_on and not (options.get("labels") or options.get("rtl433")):
         raise RfprintError("there are no messages to pass on; give --rtl433 or --labels")
     tuning = model.capture_rate, model.center_frequency, model.front_end.gain_db
-    opened = open_source(source, gain_db=gain_db, tuning=tuning, **file_options(options))
+    opened = open_source(
+        source, gain_db=gain_db, realtime=realtime, tuning=tuning, **file_options(options)
+    )
 
     def front_end_of(model: Model) -> FrontEnd:
         model.check_rate(opened.sample_rate, source=opened.name)
