@@ -215,7 +215,7 @@ def test_gabor_names_real_bluetooth_devices(real_data):
 
 
 def test_centring_lets_a_network_fit_radios_that_differ_little(caplog):
-    bursts = Fleet("wifi", devices=4).bursts(count=16, snr_db=30)
+    bursts = Fleet("wifi", devices=4, seed=1).bursts(count=16, snr_db=30)
     settings = {"equalize": True, "epochs": 40, "batch_size": 16}
     facts = make_method("wisig-cnn", **settings).fit(bursts).summary()
     assert facts["training_accuracy"] > 0.9 and facts["min_snr_db"] > 9
