@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +88,18 @@ class Finder:
         senders = dict(self._sampler.skipped.most_common(_NAMED_SENDERS))
         return [health("sampled", message, skipped_bursts=self.skipped_bursts, senders=senders)]
 
-    def turn(self) -> Turn:
+    def turns(self) -> Generator[Turn, None, None]:
+        """Where it pays, the next samples are searched on another core while these are judged."""
+        while not self._receiver.family.searches_in_parallel:
+            yield self._turn()
+        with ThreadPoolExecutor(1) as searcher:
+            coming = searcher.submit(self._turn)
+            while not (turn := coming.result()).final:
+                coming = searcher.submit(self._turn)
+                yield turn
+        yield turn
+
+    def _turn(self) -> Turn:
         """Wait briefly for samples, and find the bursts that they complete."""
         time.sleep(max(self._next_turn_s - time.monotonic(), 0))
         receiver, found = self._receiver, []

@@ -6,7 +6,6 @@ import math
 import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -159,11 +158,8 @@ class Watch:
                 self._hearing.resume(outlets.memory.earlier.get("usual_floor_db"))
                 reports += outlets.start(self._facts())
             feed.start()
-            # The next samples are searched on another core while these bursts are judged.
-            with closing(feed), one_blas_thread(), ThreadPoolExecutor(1) as searcher:
-                coming = searcher.submit(self._finder.turn)
-                while not (turn := coming.result()).final:
-                    coming = searcher.submit(self._finder.turn)
+            with closing(feed), one_blas_thread(), closing(self._finder.turns()) as turns:
+                while not (turn := next(turns)).final:
                     reports += self._judged(turn)
                     if time.monotonic() - reported_s > _STATUS_INTERVAL_S:
                         reported_s = time.monotonic()

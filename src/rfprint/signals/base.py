@@ -29,6 +29,7 @@ class Family:
     has_gaps = False  # the carrier may go off within a burst
     equalizes = False  # `equalized` works
     raster_hz: float | None = None  # channels lie on its multiples, and one crystal serves all
+    searches_in_parallel = False  # its detector is mostly compiled, so a thread of its own pays
     block_samples = 2**18  # how many the detector likes at once
 
     def __init__(self, name: str) -> None:

@@ -29,6 +29,7 @@ class Ble(Family):
     waveforms: ClassVar = {"ble": Advertisement}
     addressed = True
     raster_hz = RASTER_HZ
+    searches_in_parallel = True
     block_samples = 2**19
 
     synchronize = staticmethod(detection.synchronize)

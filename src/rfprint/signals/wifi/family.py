@@ -22,6 +22,7 @@ class Wifi(Family):
     waveforms: ClassVar = {"wifi": WifiFrame}
     addressed = equalizes = True
     raster_hz = 1e6
+    searches_in_parallel = True
     block_samples = 2**20  # the detector has a high fixed cost for each push
 
     calibrate = staticmethod(wifi.calibrate)
