@@ -84,7 +84,7 @@ def occupied_band(
             inside &= (apart > reach + abs(order)) | (excess > 0.2 * excess[peak])
         inside |= (np.abs(distance) <= reach - 2) & (excess > _BAND_DEPTH * excess[peak])
         inside &= (np.abs(distance) <= reach) | (excess > 4 * _BAND_DEPTH * excess[peak])
-    low, high = min(within := distance[inside].tolist()), max(within)
+    low, high = distance[inside].min(), distance[inside].max()
     return float(wrapped((peak + (low + high) / 2) / size)), float(high - low + 1) / size
 
 

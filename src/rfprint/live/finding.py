@@ -90,12 +90,14 @@ class Finder:
 
     def turns(self) -> Generator[Turn, None, None]:
         """Where it pays, the next samples are searched on another core while these are judged."""
-        while not self._receiver.family.searches_in_parallel:
-            yield self._turn()
-        with ThreadPoolExecutor(1) as searcher:
-            coming = searcher.submit(self._turn)
-            while not (turn := coming.result()).final:
+        if self._receiver.family.searches_in_parallel:
+            with ThreadPoolExecutor(1) as searcher:
                 coming = searcher.submit(self._turn)
+                while not (turn := coming.result()).final:
+                    coming = searcher.submit(self._turn)
+                    yield turn
+        else:
+            while not (turn := self._turn()).final:
                 yield turn
         yield turn
 

@@ -8,7 +8,7 @@ _LEAST_RIDGE = 0.02  # of the mean variance; features that copy each other have 
 # A stranger can differ where no known devices do, so the main axes of the scatter within
 # devices count a little too.
 _WITHIN_WEIGHT = 0.1
-_ENOUGH_AXES = 16  # as many as a model keeps
+MOST_AXES = 16  # that a model keeps
 
 
 def class_means(vectors: Array, labels: Array) -> Array:
@@ -41,7 +41,7 @@ def discriminant_axes(standard: Array, labels: Array) -> Array:
     whitening = inverse_root(residuals, ridge=ridge)
     # The squares of these rows sum to the scatter between classes and a share of that within.
     rows = np.r_[means / np.sqrt(len(means)), np.sqrt(_WITHIN_WEIGHT) * residuals] @ whitening
-    if _ENOUGH_AXES <= len(rows) < features:
+    if MOST_AXES <= len(rows) < features:
         best_first = np.linalg.svd(rows, full_matrices=False)[2].T
     else:
         best_first = np.linalg.eigh(rows.T @ rows)[1][:, ::-1]

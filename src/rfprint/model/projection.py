@@ -10,12 +10,11 @@ from rfprint.bursts import Bursts
 from rfprint.dsp import degrade
 from rfprint.hardware.estimates import Estimates, Feature
 from rfprint.methods.base import Method
-from rfprint.methods.discriminants import class_means, discriminant_axes
+from rfprint.methods.discriminants import MOST_AXES, class_means, discriminant_axes
 from rfprint.scoring.groups import number_pairs, ranks_within
 from rfprint.signals import family
 from rfprint.support.arrays import Array
 
-_MOST_AXES = 16
 _SPARE_AXES = 3  # beyond one a device, on which a stranger may show
 _FEWEST_PROBES, _MOST_PROBES = 48, 96
 _PROBE_DROPS_DB = (24.0, 17.0, 10.0, 4.0)
@@ -99,7 +98,7 @@ def _axes_in_units_of_scatter(
     center, unit = vectors.mean(0), vectors.std(0) + 1e-12
     standard = ((vectors - center) / unit)[fitted]
     owners = np.unique(devices[fitted], return_inverse=True)[1]
-    count = min(owners.max() + 1 + _SPARE_AXES, _MOST_AXES)
+    count = min(owners.max() + 1 + _SPARE_AXES, MOST_AXES)
     axes = discriminant_axes(standard, owners)[:, :count] / unit[:, None]
 
     projected = (vectors - center) @ axes

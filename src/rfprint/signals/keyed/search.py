@@ -244,8 +244,10 @@ class BandDetector:
         waiting: list[Bursts] = []
         for bursts in self._waiting:
             ready = bursts.position < before
-            if ready.all() or not ready.any():
-                (given if ready.all() else waiting).append(bursts)
+            if ready.all():
+                given.append(bursts)
+            elif not ready.any():
+                waiting.append(bursts)
             else:
                 given.append(bursts[ready])
                 waiting.append(bursts[~ready])

@@ -65,14 +65,16 @@ def _excuse(
             return None
         return causes[0][0], Match(0, {}, causes[0][1])
     pulsed = [kind for kind in kinds if kind.keying == "ook"]
+    if not pulsed:
+        return None
     pulsed.sort(key=lambda kind: -roughly_explained(*rough.runs_s, *kind.nominal))
     # One tone of FSK looks like pulses, where a long lead-in on it made the band seem narrow.
     whole = View.of(bursts, index, float(bursts.narrowed().sample_rate[index]) / 2)
     if whole and whole.solid and whole.keying == "fsk":
         return None
-    if pulsed and len(rough.pulses[0]) < LEAST_PACKET:
+    if len(rough.pulses[0]) < LEAST_PACKET:
         return pulsed[0], Match(0, {}, "cut")
-    if pulsed and not (rough.clean or described(bursts, index, rough)):
+    if not (rough.clean or described(bursts, index, rough)):
         return pulsed[0], Match(0, {}, spoiled_by(rough) or "overlapped")
     return None
 

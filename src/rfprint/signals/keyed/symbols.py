@@ -13,7 +13,7 @@ import numpy as np
 from rfprint.dsp.baseband import lag_products, sign_changes, smoothed
 from rfprint.dsp.lines import symbol_clock
 from rfprint.dsp.phasors import rotation
-from rfprint.dsp.spectra import power_of
+from rfprint.dsp.spectra import mean_power, power_of
 from rfprint.signals.keyed.keying import find_tones, onto_real_axis
 from rfprint.signals.keyed.views import Readings, View, inliers
 from rfprint.support.arrays import Array
@@ -192,7 +192,7 @@ def read_image(beats: Array, *, frequency: float = 0.0) -> Readings:
     )
     # Neighbouring blocks have the image in common but not their noise, which would bias it.
     squared = abs(lag_products(blocks, 1).mean())
-    noise = max(float(power_of(blocks).mean()) - squared, 0.0)
+    noise = max(mean_power(blocks) - squared, 0.0)
     return {"iq_image_pct": (100 * math.sqrt(squared), 1e4 * noise / 4)}
 
 
@@ -208,12 +208,12 @@ def _read_phase_keying(view: View, turned: Array, grid: Grid, symbols: Array) ->
     inverse = np.linalg.inv(nearby @ nearby.T + 1e-3 * np.eye(len(nearby))).astype(np.float32)
     pulse = along @ nearby.T @ inverse
     peak = float(pulse[1, reach])
-    if peak <= 0 or _mean_square(across[1]) > (0.3 + 2 * view.noise) * peak**2:
+    if peak <= 0 or mean_power(across[1]) > (0.3 + 2 * view.noise) * peak**2:
         return {}
     along, across, pulse = along.ravel() / peak, across.ravel() / peak, pulse / peak
     linear = (pulse @ nearby).ravel()
     errors = along - linear
-    variance = 1e4 * _mean_square(errors) * float(inverse[reach, reach])
+    variance = 1e4 * mean_power(errors) * float(inverse[reach, reach])
     before, after = 100 * pulse[1, [reach - 1, reach + 1]].astype(float)
     # Wrong decisions narrow the pulse, as often as noise makes them.
     width_variance = variance + (30 * math.exp(-2 / (view.noise + 1e-9))) ** 2
@@ -236,10 +236,6 @@ def _read_phase_keying(view: View, turned: Array, grid: Grid, symbols: Array) ->
     return readings
 
 
-def _mean_square(values: Array) -> float:
-    return float(values @ values) / len(values)
-
-
 def _slope(cause: Array, effect: Array, *, beside: Array) -> tuple[float, float, Array]:
     """A regression's coefficient with one other term beside it, its variance, and the residuals."""
     cause, effect = (
@@ -248,7 +244,7 @@ def _slope(cause: Array, effect: Array, *, beside: Array) -> tuple[float, float,
     leverage = float(cause @ cause) + 1e-12
     slope = float(cause @ effect) / leverage
     residuals = effect - slope * cause
-    return slope, _mean_square(residuals) / leverage, residuals
+    return slope, mean_power(residuals) / leverage, residuals
 
 
 def read_statistics(view: View) -> Readings:
