@@ -321,6 +321,21 @@ def test_training_names_a_stray_session_and_leaves_it_out(truth, rng, caplog):
     np.testing.assert_allclose(profiles.mean, truth[:4], atol=3 * DRIFT)
 
 
+@pytest.mark.parametrize("names", [("fingerprint", "b"), ("a", "fingerprint"), ("default-a", "b")])
+def test_a_sessions_name_decides_nothing(truth, rng, names):
+    heard = observe(truth[:4], rng, sessions=2, count=10, noise=0.1)
+    second = heard.bursts.session == "1"
+    heard.estimates.values[(heard.bursts.device == "102") & second] += truth[9] - truth[2]
+    plain, named = (
+        only(enrol(relabelled(heard, session=np.where(second, *each), time_s=np.nan)))
+        for each in (("a", "b"), names)
+    )
+    assert not named.enrolment.left_out.any()
+    np.testing.assert_array_equal(
+        named.profiles.threshold_variance, plain.profiles.threshold_variance
+    )
+
+
 def test_stated_protection_is_what_other_radios_meet(rng):
     truth = rng.standard_normal((40, len(FEATURES)))
     roster = enrol(observe(truth, rng, sessions=3, count=20, noise=0.5))

@@ -1,6 +1,9 @@
 import json
+import signal as signals
 import socket
 import struct
+import subprocess
+import sys
 import threading
 from collections import Counter
 
@@ -14,7 +17,7 @@ from rfprint import RfprintError, io
 from rfprint.cli import app
 from rfprint.simulation import Fleet
 from rfprint.simulation.household import Household
-from rfprint.surveying import hearing
+from rfprint.surveying import spool
 
 
 def run(*arguments, status=0):
@@ -57,7 +60,7 @@ def test_a_household_is_listed_with_its_carriers_and_periods(house, heard):
 
 
 def test_batches_do_not_change_the_groups(house, heard, monkeypatch):
-    monkeypatch.setattr(hearing, "_BATCH_BURSTS", 5)
+    monkeypatch.setattr(spool, "_BATCH_BURSTS", 5)
     again = rfprint.survey(heard.bursts())
     assert emitter_numbers(again).tolist() == emitter_numbers(heard).tolist()
 
@@ -152,6 +155,26 @@ def test_it_listens_to_a_dongle_for_so_many_seconds():
         found = rfprint.survey(address, seconds=2.75, rate="1M", frequency="433.92M")
     assert [len(each) for each in senders_of(house, found)] == [1] * 4
     assert len(found.columns) == sum(each.start < 2_750_000 for each in house.truth)
+
+
+@pytest.mark.parametrize("number", [signals.SIGINT, signals.SIGTERM])
+def test_a_signal_ends_the_listening_and_what_was_heard_is_saved(house, tmp_path, number):
+    stored = io.encode(2 * house.samples, "cu8").tobytes()
+    command = "-m rfprint survey - --format cu8 --rate 500k --json -o heard.h5"
+    with subprocess.Popen(
+        [sys.executable, *command.split()],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        cwd=tmp_path,
+    ) as process:
+        # The pipe stays open, and has just taken more than it holds, so the survey is at work.
+        process.stdin.write(3 * stored)
+        process.stdin.flush()
+        process.send_signal(number)
+        found = json.loads(process.stdout.read())
+        assert process.wait() == 0
+    assert found["bursts"] >= 2 * len(house.truth)
+    assert len(rfprint.load(tmp_path / "heard.h5")) == found["bursts"]
 
 
 def test_the_real_household_on_one_band(real_data):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -36,6 +37,11 @@ def assign_sessions(bursts: Bursts) -> Bursts:
         which = np.maximum(np.searchsorted(own_s, known_s, "right") - 1, 0)
         session[members] = np.array(names or [UNDATED_SESSION], object)[which]
     return bursts.replace(session=session)
+
+
+def is_unnamed(session: str) -> bool:
+    """Whether this is the name of an undated session that nobody named, or of a further one."""
+    return bool(re.fullmatch(rf"{UNDATED_SESSION}( \(\d+\))?", session))
 
 
 def grouping(bursts: Bursts) -> dict[str, dict[str, int]]:

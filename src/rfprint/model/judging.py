@@ -10,7 +10,7 @@ import numpy as np
 
 from rfprint.hardware.estimates import CAUSES
 from rfprint.model.assessed import Assessed
-from rfprint.model.hearing import Finding, Hearing, Thresholds
+from rfprint.model.hypothesis_test import Finding, HypothesisTest, Thresholds
 from rfprint.model.verdict import CLAIM_WORDS, Verdict
 from rfprint.scoring import Roster, Scorer, form_pools
 from rfprint.scoring.groups import group_medians, group_sums
@@ -81,11 +81,11 @@ class Judge:
         # A radio's states drift together, so a pool of several would count that drift again.
         pools = form_pools(bursts, completed, scorer, size=self.pool, apart=causes + bursts.mode)
         rates = self.false_rejection_rate, self.false_acceptance_rate
-        hearing = Hearing(
+        test = HypothesisTest(
             scorer, assessed, pools, claims, Thresholds(*rates, self.receiver_in_doubt)
         )
         of_other_kinds = set(self.roster.devices) - set(scorer.profiles.devices)
-        for finding in hearing.findings():
+        for finding in test.findings():
             if claims is not None and (claim := claims[finding.members[0]]) in of_other_kinds:
                 reason = f"{claim} does not send this kind of signal"
                 finding = finding._replace(word="unknown", p_value=0.0, reason=reason, cause="")

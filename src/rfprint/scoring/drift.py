@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, softmax
 
-from rfprint.dataset.sessions import UNDATED_SESSION
+from rfprint.dataset.sessions import is_unnamed
 from rfprint.hardware.estimates import Feature
 from rfprint.scoring.enrolment import Enrolment
 from rfprint.scoring.groups import group_medians, group_sums
@@ -163,7 +163,7 @@ class _Scatter(NamedTuple):
 def _spans_days(enrolment: Enrolment) -> bool:
     """By the recorded times or, where there are none, by the user's naming of sessions."""
     dated = ~np.isnan(enrolment.time_s)
-    named = {name for name in enrolment.session[~dated] if not name.startswith(UNDATED_SESSION)}
+    named = {name for name in enrolment.session[~dated] if not is_unnamed(name)}
     return len(named) > 1 or bool(dated.any() and np.ptp(enrolment.time_s[dated]) >= _NIGHT_S)
 
 

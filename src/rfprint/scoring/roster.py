@@ -65,8 +65,8 @@ class Roster:
             if (telling := scorer.profiles.shown & ~scorer.imitable).any():
                 _require_measured(bursts[own], np.isfinite(estimates.values[own]) @ telling)
             added = aligned(added, scorer.features, known=scorer.enrolment)
-            for objection in () if force else objections(scorer, added).values():
-                raise _refusal(objection)
+            for objection in () if force else objections(scorer, added):
+                raise _refusal(objection.reason)
             kinds[kind] = scorer.with_enrolment(scorer.enrolment.joined(added))
         return Roster(kinds)
 

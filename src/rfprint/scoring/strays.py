@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,12 +19,17 @@ _FITTING_P_VALUE = 0.01
 _SUSPECTS = 8  # the devices whose sessions agree least are looked into
 
 
-def objections(scorer: Scorer, sessions: Enrolment) -> dict[int, str]:
-    """For each row that is not the enrolled device of its name, the reason."""
+class Objection(NamedTuple):
+    anothers: bool  # it is another enrolled device's, and not just unlike its own
+    reason: str
+
+
+def objections(scorer: Scorer, sessions: Enrolment) -> list[Objection]:
+    """One for each row that is not the enrolled device of its name."""
     devices = scorer.profiles.devices
     rows = np.flatnonzero(np.isin(sessions.device, devices))
     if not len(rows):
-        return {}
+        return []
     own, table = np.searchsorted(devices, sessions.device[rows]), sessions[rows]
     counts = np.isfinite(table.mean) * table.bursts[:, None]
     # It may have been heard on another receiver, and at any time.
@@ -37,12 +43,13 @@ def objections(scorer: Scorer, sessions: Enrolment) -> dict[int, str]:
     anothers = (lead > -np.log(_STRAY_P_VALUE)) & (
         scorer.test(exactly, best).p_value > _FITTING_P_VALUE
     )
-    found = {}
+    found = []
     for at in np.flatnonzero(anothers | (fit.p_value < _STRAY_P_VALUE)).tolist():
         what = f"is {devices[best[at]]!r} by its fingerprint"
         if not anothers[at]:
             what = f"lies beyond any drift: {explain(scorer, loosely, fit, at, own[at])}"
-        found[int(rows[at])] = f"session {table.session[at]!r} of {table.device[at]!r} {what}"
+        reason = f"session {table.session[at]!r} of {table.device[at]!r} {what}"
+        found.append(Objection(bool(anothers[at]), reason))
     return found
 
 
@@ -56,11 +63,11 @@ def without_strays(scorer: Scorer) -> Scorer:
         disowned = {}
         for row in rows:
             others = scorer.with_enrolment(table[np.arange(len(table.device)) != row])
-            if reasons := objections(others, table[[row]]):
+            for objection in objections(others, table[[row]]):
                 own = np.searchsorted(others.profiles.devices, device)
                 # The stray is the one without which the rest agree, or that is another's.
-                merit = others.profiles.drift.agreement[own], "fingerprint" in reasons[0]
-                disowned[row] = merit, reasons[0]
+                merit = others.profiles.drift.agreement[own], objection.anothers
+                disowned[row] = merit, objection.reason
         if not disowned:
             continue
         worst = max(disowned, key=lambda row: disowned[row][0])

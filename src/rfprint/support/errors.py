@@ -41,7 +41,7 @@ def naming(source: object) -> Iterator[None]:
     try:
         yield
     except RfprintError as error:
-        named = str(source) in error.args[0]
+        named = error.args[0].startswith(f"{source}: ")
         raise error if named else RfprintError(f"{source}: {error.args[0]}") from None
 
 

@@ -18,7 +18,7 @@ from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError, require_choice
 from rfprint.support.files import PathLike
 from rfprint.support.json_values import json_value
-from rfprint.surveying.hearing import Spool
+from rfprint.surveying.spool import Spool
 
 _UNSURE, _UNNAMED = "unsure", "unnamed"  # what `drop` takes besides names
 

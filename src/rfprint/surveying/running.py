@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import os
+import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import repeat
 from typing import Unpack
 
@@ -22,12 +24,14 @@ from rfprint.support.arrays import Array, commonest
 from rfprint.support.checks import require_between
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
+from rfprint.support.interrupts import stopped_by_signals
 from rfprint.support.progress import track
 from rfprint.surveying.clustering import split_by
 from rfprint.surveying.comparing import Comparer
 from rfprint.surveying.emitters import Emitter, Survey
 from rfprint.surveying.grouping import Grouper
-from rfprint.surveying.hearing import Spool, listen
+from rfprint.surveying.listening import listen
+from rfprint.surveying.spool import Spool
 from rfprint.surveying.strays import Radio, with_strays
 from rfprint.surveying.timeline import Timeline
 
@@ -42,10 +46,31 @@ def survey(
     """List the emitters in captures, folders, tables or burst files, or on one live source.
 
     No device's name in the inputs is read. ``seconds`` is how long to listen to a source, as
-    ``watch`` takes them, or how much of one capture to read.
+    ``watch`` takes them, or how much of one capture to read. Ctrl-C or SIGTERM ends the listening
+    to a live source, and the survey is of what was heard until then.
     """
     check_options(options)
-    spool = Spool(_heard(inputs, seconds, gain_db, options))
+    if isinstance(inputs, Bursts):
+        return _surveyed(Spool([inputs.replace(device="", session="")]))
+    given = [inputs] if isinstance(inputs, str | os.PathLike | Capture) else list(inputs)
+    paths = [each for each in given if not (isinstance(each, Capture) or is_stream(each))]
+    if len(paths) == len(given) and seconds is None and gain_db is None:
+        return _surveyed(Spool(scan(paths, **options)))
+    if len(given) != 1 or options.get("annotations"):
+        raise RfprintError("listening takes one source, and no --annotations")
+    if seconds is not None:
+        require_between("--seconds", seconds, 1e-6, 1e9)
+    elif "://" in str(given[0]):
+        raise RfprintError(f"{given[0]}: never ends; say how long to listen, as in --seconds 300")
+    source, stop = (
+        open_source(given[0], gain_db=gain_db, **file_options(options)),
+        threading.Event(),
+    )
+    with nullcontext() if source.capture else stopped_by_signals(stop.set):
+        return _surveyed(Spool(listen(source, seconds, options, stop)))
+
+
+def _surveyed(spool: Spool) -> Survey:
     found = spool.columns
     if not len(found):
         return Survey((), spool)
@@ -66,27 +91,6 @@ def survey(
         for number, radio in enumerate(radios, 1)
     )
     return Survey(tuple(emitters), spool)
-
-
-def _heard(
-    inputs: PathLike | Capture | Bursts | Sequence[PathLike],
-    seconds: float | None,
-    gain_db: float | None,
-    options: InputOptions,
-) -> Iterator[Bursts]:
-    if isinstance(inputs, Bursts):
-        return iter([inputs.replace(device="", session="")])
-    given = [inputs] if isinstance(inputs, str | os.PathLike | Capture) else list(inputs)
-    paths = [each for each in given if not (isinstance(each, Capture) or is_stream(each))]
-    if len(paths) == len(given) and seconds is None and gain_db is None:
-        return scan(paths, **options)
-    if len(given) != 1 or options.get("annotations"):
-        raise RfprintError("listening takes one source, and no --annotations")
-    if seconds is not None:
-        require_between("--seconds", seconds, 1e-6, 1e9)
-    elif "://" in str(given[0]):
-        raise RfprintError(f"{given[0]}: never ends; say how long to listen, as in --seconds 300")
-    return listen(open_source(given[0], gain_db=gain_db, **file_options(options)), seconds, options)
 
 
 def _measured(spool: Spool) -> tuple[Estimator, Estimates]:

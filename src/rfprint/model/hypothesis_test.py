@@ -41,7 +41,7 @@ class Finding(NamedTuple):
     cause: str = ""
 
 
-class Hearing:
+class HypothesisTest:
     """The evidence on numbered ``pools``. ``claims`` has one name for each burst."""
 
     def __init__(
