@@ -83,6 +83,7 @@ COLUMNS: dict[str, tuple[Any, Any]] = {
     "receiver": (object, ""),
     "file": (object, ""),
     "position": (np.int64, 0),
+    "transmission": (np.int64, -1),
     "time_s": (np.float64, np.nan),
     "swapped": (np.bool_, False),
     "tabular": (np.bool_, False),
@@ -131,6 +132,7 @@ class Bursts:
     receiver: Array
     file: Array
     position: Array  # the burst's first sample in `file`, or its row in a table
+    transmission: Array  # a number that the repeats of one transmission share
     time_s: Array  # Unix time of recording
     swapped: Array  # the capture had I and Q exchanged; the row and its carrier have them put back
     tabular: Array  # a table's row: cut by someone else, with content stated to be fixed

@@ -16,6 +16,7 @@ from rfprint.signals import FALLBACK, Detector, Dropped, families, family
 from rfprint.signals.sampling import Sampler
 from rfprint.support.errors import RfprintError, naming
 from rfprint.support.progress import Advance, log
+from rfprint.transmissions import Gatherer, numbered
 
 # Lost samples are remembered by the stretch, which also allows for error in a burst's edges.
 _STRETCH_SAMPLES = 32
@@ -61,6 +62,7 @@ class Receiver:
         self._lost_stretches = np.empty(0, np.int64)
         self._name, self._rate, self._simulated = name, sample_rate, simulated
         self._front_end, self._sampler = front_end, sampler
+        self._gatherer = Gatherer() if _repeats(front_end) else None
         self._began: int | None = None  # the detector's first sample
         self._spent = False  # the detector has been flushed
         self._origin_s = self._center_frequency = np.nan
@@ -79,11 +81,11 @@ class Receiver:
         return self._began is None
 
     def push(self, item: Block | Break) -> Bursts:
-        """The bursts that this block, or a break in the stream, completes."""
+        """The transmissions that this block, or a break in the stream, completes."""
         found = []
         with naming(self._name):
             if not self.idle and (isinstance(item, Break) or item.position != self.position):
-                found.append(self._located(self._detector.flush()))
+                found.append(self._gathered(self._detector.flush(), np.inf))
                 self._began, self._spent = None, True
             if isinstance(item, Block):
                 if self._spent:
@@ -95,8 +97,15 @@ class Receiver:
                     self.lost_samples += len(item.lost)
                     earlier = self._lost_stretches[-_REMEMBERED_STRETCHES:]
                     self._lost_stretches = np.r_[earlier, np.unique(item.lost // _STRETCH_SAMPLES)]
-                found.append(self._located(self._detector.push(item.samples)))
+                bursts = self._detector.push(item.samples)
+                settled = getattr(self._detector, "settled", self.position - (self._began or 0))
+                found.append(self._gathered(bursts, settled + (self._began or 0)))
         return Bursts.concatenate(found)
+
+    def _gathered(self, bursts: Bursts, settled: float) -> Bursts:
+        if self._gatherer is None:
+            return numbered(self._located(bursts), repeats=False)
+        return self._gatherer.push(self._located(bursts), settled=settled)
 
     def _located(self, bursts: Bursts) -> Bursts:
         dropped = getattr(self._detector, "dropped", [])
@@ -126,6 +135,10 @@ class Receiver:
         before, through = np.searchsorted(self._lost_stretches, edges)
         self.lost_bursts += int((through > before).sum())
         return bursts[through == before]
+
+
+def _repeats(front_end: FrontEnd) -> bool:
+    return family(front_end.signal).repeats and front_end.segment_s is None
 
 
 @lru_cache(maxsize=256)
@@ -188,6 +201,11 @@ def settle_front_end(
 
 def synchronized(bursts: Bursts, front_end: FrontEnd | None = None) -> Bursts:
     """Rows from anywhere, timed as bursts of the front end's signal, or of the one they show."""
+    bursts = _timed(bursts, front_end)
+    return numbered(bursts, repeats=_repeats(bursts.front_end))
+
+
+def _timed(bursts: Bursts, front_end: FrontEnd | None) -> Bursts:
     stated = bursts.front_end.signal and family(bursts.front_end.signal).name
     untimed = np.isnan(bursts.carrier_hz)
     wanted = front_end.signal if front_end else stated

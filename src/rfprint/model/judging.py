@@ -117,6 +117,7 @@ class Judge:
                 start_s=None if bursts.tabular[first] else start_s[first],
                 length=int(position[last] - position[first] + length[last]),
                 bursts=len(finding.members),
+                transmission=int(bursts.transmission[first]),
                 best=finding.best,
                 verdict=word if claims is None else CLAIM_WORDS.get(word, word),
                 score=_capped_score(finding),

@@ -26,6 +26,7 @@ class Verdict:
     start_s: float | None  # the seconds into its file; None in a table
     length: int  # from there to the last burst's end; in a table, the first row's samples
     bursts: int
+    transmission: int = field(compare=False)  # the first burst's, which its repeats share
     best: str
     verdict: str  # known, unproven, unknown or poor; from verify see CLAIM_WORDS, or unclaimed
     score: float  # natural-log likelihood ratio of this device against another radio

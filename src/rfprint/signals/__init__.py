@@ -46,7 +46,8 @@ class Detector(Protocol):
 
     It fills every column that the samples show, and ``position`` counts from the first
     sample pushed. Look-ahead and memory are bounded. It may list what it passes over in an
-    attribute ``dropped``, which the receiver empties.
+    attribute ``dropped``, which the receiver empties. If it gives bursts late, its attribute
+    ``settled`` is the position before which no further one will begin.
     """
 
     def push(self, block: Array) -> Bursts:

@@ -55,6 +55,7 @@ class BandDetector:
         self._history = History()
         self._isolator = Isolator(self._history, self._spectrogram, sample_rate, front_end)
         self._ended = False
+        self.settled = 0
         self._taken: list[Found] = []
         self._nothing = Bursts.from_rows([], front_end=front_end)
         self._waiting: list[Bursts] = []
@@ -65,7 +66,7 @@ class BandDetector:
             self._search(self._history.end // (BLOCK * self._size) * BLOCK)
         runs = self._spectrogram.first
         earliest = int(runs[runs != NO_RUN].min(initial=self._spectrogram.frames))
-        settled = (earliest - _PAD_FRAMES - MARGIN_FRAMES) * self._size
+        self.settled = settled = (earliest - _PAD_FRAMES - MARGIN_FRAMES) * self._size
         forgotten = settled - (self._silence + BLOCK) * self._size
         self._taken = [each for each in self._taken if each.end > forgotten]
         self._history.keep_from(settled - 2 * BLOCK * self._size)

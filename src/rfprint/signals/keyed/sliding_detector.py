@@ -36,7 +36,7 @@ class SlidingDetector(Cutter):
         self._states = np.zeros(1, sliding.STATE)
         self._state = self._states[0]
         self._state["opened"] = -1
-        self._previous_end = 0
+        self._previous_end = self.settled = 0
 
     def push(self, block: Array) -> Bursts:
         state = self._state
@@ -62,6 +62,7 @@ class SlidingDetector(Cutter):
             else:
                 cuts += self._review_length(position)
         needed = state["opened"] if state["opened"] >= 0 else state["position"] - self._window
+        self.settled = int(needed) - self._margin
         may_have_begun = not state["floor_is_idle"] and state["position"] <= MAX_BURST_SAMPLES
         self._history.keep_from(0 if may_have_begun else int(needed) - self._margin)
         return self._long_enough(cuts)
