@@ -15,8 +15,8 @@ from pathlib import Path
 
 import rfprint
 from benchmarks.harness import Row, measure_python, own_peak_mb
-from rfprint.live import state
-from rfprint.live.overview import Overview
+from rfprint.live.state import database as state
+from rfprint.live.state.overview import Overview
 from rfprint.methods import METHODS
 
 DEVICES = 5

@@ -21,7 +21,8 @@ from rfprint.dsp.phasors import rotation
 from rfprint.io.blocks import Block
 from rfprint.io.feed import Feed
 from rfprint.io.sources import Source
-from rfprint.live import state, watching
+from rfprint.live import watching
+from rfprint.live.state import database as state
 from rfprint.model import Model, train
 from rfprint.simulation import Fleet
 

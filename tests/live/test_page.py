@@ -10,7 +10,7 @@ import pytest
 
 from rfprint import RfprintError, live
 from rfprint.live import Monitor
-from rfprint.live.memory import Memory
+from rfprint.live.state.memory import Memory
 from rfprint.model import train
 from tests.evaluation.test_report import BROWSER_FLAGS
 from tests.live.air import events_of, on_air

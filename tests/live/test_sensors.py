@@ -7,7 +7,7 @@ from rfprint import dataset
 from rfprint.bursts import Bursts
 from rfprint.hardware.flaws import Hardware
 from rfprint.live import Monitor
-from rfprint.live.tracking import two_tracks
+from rfprint.live.alarms.tracking import two_tracks
 from rfprint.model import train
 from rfprint.simulation import Fleet
 from tests.live.air import events_of, gist

@@ -181,7 +181,7 @@ def test_only_a_live_source_that_backs_up_is_sampled(wifi, wifi_model, monkeypat
         lambda name, format, into: into.put_bytes(busy.samples.tobytes(), format),
     )
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: False))
-    monkeypatch.setattr(live.finding, "_FIRST_HZ", 20.0)
+    monkeypatch.setattr(live.stream.finding, "_FIRST_HZ", 20.0)
     reports = list(watch := live.watch(wifi_model, "-", rate=20e6, format="cf32", realtime=lossy))
     skipped = watch.status()["skipped_bursts"]
     assert (skipped > 100, "sampled" in kinds_in(reports)) == (lossy, lossy)

@@ -11,9 +11,10 @@ from typer.testing import CliRunner
 from benchmarks import system_week
 from rfprint import Model, RfprintError, live
 from rfprint.cli import app
-from rfprint.live import Monitor, state
-from rfprint.live.memory import Memory
-from rfprint.live.overview import Overview
+from rfprint.live import Monitor
+from rfprint.live.state import database as state
+from rfprint.live.state.memory import Memory
+from rfprint.live.state.overview import Overview
 from rfprint.model import Verdict
 from rfprint.simulation import Fleet
 from tests.live.air import events_in, eventually, gist, on_air

@@ -21,8 +21,8 @@ from rfprint.cli.output import (
     say,
     verdict_cell,
 )
+from rfprint.live.alarms.presence import Sighting
 from rfprint.live.monitor import Report
-from rfprint.live.presence import Sighting
 from rfprint.live.watching import Watch
 from rfprint.support.events import Event
 from rfprint.support.units import format_duration

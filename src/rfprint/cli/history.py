@@ -26,8 +26,8 @@ def history(
 ) -> None:
     """Show what a watch has stored, while it runs or afterwards."""
     from rfprint.cli.dashboard import event_line
-    from rfprint.live import state
-    from rfprint.live.overview import Overview
+    from rfprint.live.state import database as state
+    from rfprint.live.state.overview import Overview
     from rfprint.support.events import Event
     from rfprint.support.units import format_duration
 

@@ -89,7 +89,7 @@ def watch(
     """
     from rfprint import live
     from rfprint.cli.dashboard import event_line, show_watch
-    from rfprint.live.state import STATE
+    from rfprint.live.state.database import STATE
 
     if state:
         check_output(state, STATE, inputs=[model_path, inputs["labels"]])

@@ -1,7 +1,7 @@
 """Watching a live stream, and raising alarms."""
 
-from rfprint.live.measurements import enroll_from_state
 from rfprint.live.monitor import Monitor
+from rfprint.live.state.measurements import enroll_from_state
 from rfprint.live.watching import watch
 from rfprint.model import identify_stream, verify_stream
 from rfprint.support.events import Event

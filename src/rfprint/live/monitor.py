@@ -8,12 +8,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.live.alarms import Alarms
-from rfprint.live.crystal import Crystal
-from rfprint.live.evidence import FITS, Heard, Transmission, heard_in
-from rfprint.live.presence import Census, Presence
-from rfprint.live.suspicion import Suspicion
-from rfprint.live.transmissions import Transmissions
+from rfprint.live.alarms.crystal import Crystal
+from rfprint.live.alarms.evidence import FITS, Heard, Transmission, heard_in
+from rfprint.live.alarms.impostors import Impostors
+from rfprint.live.alarms.presence import Census, Presence
+from rfprint.live.alarms.standing import Alarms
+from rfprint.live.alarms.transmissions import Transmissions
 from rfprint.model import Model, Verdict
 from rfprint.model.assessed import Assessed
 from rfprint.model.pooling import Pools
@@ -76,7 +76,7 @@ class Monitor:
         self._proof_interval_s = 0.0 if self._family.repeats else _PROOF_INTERVAL_S
         self.crystal = Crystal(model, self._ppm)
         self.presence = Presence(self.census, model, self.crystal, self.model_name)
-        self.suspicion = Suspicion(model, self.crystal, self.presence, self.alarms, self._budget)
+        self.impostors = Impostors(model, self.crystal, self.presence, self.alarms, self._budget)
         self._transmissions = Transmissions(self.crystal, repeated=self._family.repeats)
 
     def push(self, bursts: Bursts) -> list[Report]:
@@ -87,7 +87,7 @@ class Monitor:
         singles, heard = self._judged(assessed, whole)
         if self.crystal.hear(heard, now_s=heard[-1].at_s):
             singles, heard = self._judged(assessed, whole)
-        reports: list[Report] = [*self.suspicion.receiver_news()]
+        reports: list[Report] = [*self.impostors.receiver_news()]
         reports += self._pools.push(assessed) if self._pool > 1 else []
         self.bursts += len(heard)
         if self.on_bursts:
@@ -107,7 +107,7 @@ class Monitor:
         self.now_s = max(self.now_s, self.began_s + stream_s)
         self.crystal.advance(self.now_s)
         reports = self.close(stream_s)
-        return [*reports, *self.suspicion.advance(self.now_s), *self.presence.advance(self.now_s)]
+        return [*reports, *self.impostors.advance(self.now_s), *self.presence.advance(self.now_s)]
 
     def close(self, stream_s: float = math.inf) -> list[Report]:
         """Report the pools and transmissions that nothing can join, by default all: at a break."""
@@ -123,7 +123,7 @@ class Monitor:
 
     def flush(self) -> list[Report]:
         """Report all that still waits, as at the end of the stream."""
-        return [*self.close(), *self.suspicion.finish(), *self.presence.finish()]
+        return [*self.close(), *self.impostors.finish(), *self.presence.finish()]
 
     def ignore(self, name: str) -> list[Event]:
         """Take a stranger or a neighbour's address as harmless, for good."""
@@ -145,14 +145,14 @@ class Monitor:
     def take(self, model: Model, *, earlier: Collection[str] = ()) -> list[Report]:
         """Go on with another model of the same signal, or after one of ``earlier`` devices."""
         model.claims(Bursts.from_rows([]), self._claim)
-        reports, ppm, tracks = self.close(), self.crystal.ppm, self.suspicion.tracks
+        reports, ppm, tracks = self.close(), self.crystal.ppm, self.impostors.tracks
         newcomers = {*model.devices} - {*(earlier or self.model.devices)}
-        newcomers |= self.suspicion.outsiders.newcomers
+        newcomers |= self.impostors.unknown.newcomers
         self._start(model)
         self.crystal.resume(ppm)
-        self.suspicion.outsiders.newcomers = newcomers
+        self.impostors.unknown.newcomers = newcomers
         for key, old in tracks.items():
-            if track := self.suspicion.track(*key):
+            if track := self.impostors.track(*key):
                 track.restore(old.stored())
         for alarm in list(self.alarms.standing.values()):
             if alarm.kind == "mismatch" and alarm.subject not in model.devices:
@@ -212,7 +212,7 @@ class Monitor:
     def _weigh(self, transmission: Transmission) -> Iterable[Event]:
         heard = transmission.typical
         poor = heard.word == "poor"
-        events = [] if poor else self.suspicion.add(transmission)
+        events = [] if poor else self.impostors.add(transmission)
         events += self.presence.add(transmission)
         if self.on_transmission and not poor:
             self.on_transmission(transmission)

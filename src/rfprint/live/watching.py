@@ -18,13 +18,13 @@ from rfprint.dataset.reader import check_options, file_options, stated_front_end
 from rfprint.io import Capture
 from rfprint.io.blocks import Block, Break
 from rfprint.io.sources import Source, open_source
-from rfprint.live.finding import Finder, Turn
-from rfprint.live.hearing import Hearing
-from rfprint.live.labelling import Labeller
 from rfprint.live.monitor import Monitor, Report
-from rfprint.live.relay import Relay
-from rfprint.live.reloading import ModelFile
-from rfprint.live.saving import save_alarm
+from rfprint.live.outputs.relay import Relay
+from rfprint.live.outputs.saving import save_alarm
+from rfprint.live.stream.finding import Finder, Turn
+from rfprint.live.stream.labelling import Labeller
+from rfprint.live.stream.receiver_health import ReceiverHealth
+from rfprint.live.stream.reloading import ModelFile
 from rfprint.model import Model
 from rfprint.receiver import stream_bursts
 from rfprint.signals import family
@@ -34,7 +34,7 @@ from rfprint.support.files import PathLike
 from rfprint.support.threads import one_blas_thread
 
 if TYPE_CHECKING:
-    from rfprint.live.outlets import Outlets
+    from rfprint.live.outputs.outlets import Outlets
 
 _STATUS_INTERVAL_S = 60.0
 _DETECTOR_LAG_S = 0.5  # beyond the last burst's own length
@@ -107,7 +107,7 @@ def watch(
             _warm_up(model, front_end, opened)
         watching = Watch(opened, front_end, monitor, labeller)
         if state or mqtt or webhook or serve is not None:
-            from rfprint.live.outlets import Outlets
+            from rfprint.live.outputs.outlets import Outlets
 
             watching.outlets = Outlets(
                 monitor, state=state, keep_days=keep_days, serve=serve, mqtt=mqtt, webhook=webhook
@@ -134,7 +134,7 @@ class Watch:
         self._finder, self._labeller = Finder(source, front_end, self._tap), labeller
         self._relay = Relay(monitor.alarms)
         monitor.on_bursts = self._relay.add if labeller.labels else None
-        self._hearing = Hearing(source.sample_rate, monitor.model.noise_density)
+        self._hearing = ReceiverHealth(source.sample_rate, monitor.model.noise_density)
         self._outage: dict[str, str] = {}
         self._longest_s = 0.0
 

@@ -15,7 +15,7 @@ from rfprint.dataset.reader import InputOptions, stated_front_end
 from rfprint.io import Capture
 from rfprint.io.blocks import Block, Break
 from rfprint.io.sources import Source
-from rfprint.live.labelling import Labeller
+from rfprint.live.stream.labelling import Labeller
 from rfprint.receiver import Receiver, settle_front_end
 from rfprint.support.events import Event
 from rfprint.support.progress import log, track

@@ -160,7 +160,7 @@ class Traffic:
         return min(len(self.times_s) * DAY_S / span_s, so_far)
 
 
-class Evidence:
+class Cusum:
     """One sender's last transmissions, and a running test (Page's CUSUM) of whether they fit."""
 
     def __init__(self) -> None:

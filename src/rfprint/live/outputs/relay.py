@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rfprint.dataset.labels import PACKAGE_GAP_S
-from rfprint.live.alarms import Alarms
-from rfprint.live.evidence import Heard
+from rfprint.live.alarms.evidence import Heard
+from rfprint.live.alarms.standing import Alarms
 
 
 class Relay:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rfprint.live.overview import Facts
+from rfprint.live.state.overview import Facts
 from rfprint.scoring.explanations import decimals
 
 _BAND = 3  # tolerances either side of the enrolled value

@@ -14,13 +14,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from rfprint.live.alarms import Alarm
-from rfprint.live.evidence import DAY_S
-from rfprint.live.measurements import Measurements
+from rfprint.live.alarms.evidence import DAY_S
+from rfprint.live.alarms.likeness import Likeness
+from rfprint.live.alarms.presence import Sighting
+from rfprint.live.alarms.standing import Alarm
 from rfprint.live.monitor import Monitor
-from rfprint.live.presence import Sighting
-from rfprint.live.state import connect, records, refusing
-from rfprint.live.strangers import Likeness
+from rfprint.live.state.database import connect, records, refusing
+from rfprint.live.state.measurements import Measurements
 from rfprint.support.checks import require_between
 from rfprint.support.errors import RfprintError
 from rfprint.support.events import Event, health
@@ -94,7 +94,7 @@ class Memory:
         self.news = [each for each in reports if isinstance(each, Event)]
         monitor.crystal.resume(self.earlier.get("receiver_ppm"))
         for key, points in records(database, "track").items():
-            if track := monitor.suspicion.track(*json.loads(key)):
+            if track := monitor.impostors.track(*json.loads(key)):
                 track.restore(points)
 
     def _senders(self) -> dict[str, dict[Any, Sighting]]:
@@ -183,7 +183,7 @@ class Memory:
                 yield (role, name or ""), _json(vars(seen) | {"likeness": likeness})
         for name in monitor.census.ignored:
             yield ("ignored", name), "{}"
-        for key, track in monitor.suspicion.tracks.items():
+        for key, track in monitor.impostors.tracks.items():
             name, latest_s = json.dumps(key), track.points[-1][0] if track.points else 0.0
             if self._stored_tracks.get(name, (None,))[0] != latest_s:
                 self._stored_tracks[name] = latest_s, json.dumps(track.stored())

@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 
 from rfprint.dataset.labels import PACKAGE_GAP_S
-from rfprint.live.crystal import Crystal
-from rfprint.live.evidence import Heard, Transmission
+from rfprint.live.alarms.crystal import Crystal
+from rfprint.live.alarms.evidence import Heard, Transmission
 
 _LONGEST_S = 5.0
 _KEPT_REPEATS = 16

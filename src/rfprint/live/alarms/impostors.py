@@ -14,22 +14,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfprint.live.alarms import CLEAR_AFTER_S, Alarms
-from rfprint.live.crystal import Crystal
-from rfprint.live.evidence import (
+from rfprint.live.alarms.common_mode import MOSTLY, mostly_suspect, witnesses
+from rfprint.live.alarms.crystal import Crystal
+from rfprint.live.alarms.evidence import (
     BLATANT_P_VALUE,
     LEAST_TRANSMISSIONS,
-    Evidence,
+    Cusum,
     Heard,
     Traffic,
     Transmission,
     Who,
 )
-from rfprint.live.outsiders import Outsiders
-from rfprint.live.presence import Presence
-from rfprint.live.strangers import Likeness
-from rfprint.live.tracking import Track, oscillators
-from rfprint.live.witnesses import MOSTLY, mostly_suspect, witnesses
+from rfprint.live.alarms.likeness import Likeness
+from rfprint.live.alarms.presence import Presence
+from rfprint.live.alarms.standing import CLEAR_AFTER_S, Alarms
+from rfprint.live.alarms.tracking import Track, oscillators
+from rfprint.live.alarms.unknown_emitters import UnknownEmitters
 from rfprint.model import Model, Verdict
 from rfprint.scoring.crystal import LEAST_DEVICES
 from rfprint.signals import family
@@ -53,7 +53,7 @@ class _Case(NamedTuple):
     blatant: bool = False  # they are the repeats of one transmission
 
 
-class Suspicion:
+class Impostors:
     """Takes transmissions that could be judged, in order, and gives the alarms that they cause."""
 
     def __init__(
@@ -65,17 +65,17 @@ class Suspicion:
         false_alarms_per_day: float,
     ) -> None:
         self.tracks: dict[tuple[str, str, str, int], Track] = {}  # device, kind, mode, channel
-        self.outsiders = Outsiders(model, crystal, presence, alarms)
+        self.unknown = UnknownEmitters(model, crystal, presence, alarms)
         self._model, self._crystal, self._presence, self._alarms = model, crystal, presence, alarms
         self._share = false_alarms_per_day / 2
         self._addressed = family(model.front_end.signal).addressed
-        self._evidence: dict[Who, Evidence] = {}
+        self._evidence: dict[Who, Cusum] = {}
         self._waiting: dict[Who, _Case] = {}
         self._traffic = Traffic()
         self._reviewed_s = self._receiver_blamed_s = -math.inf
 
     def add(self, transmission: Transmission) -> list[Event]:
-        return [*self.outsiders.welcome(transmission), *self._suspected(transmission)]
+        return [*self.unknown.welcome(transmission), *self._suspected(transmission)]
 
     def _suspected(self, transmission: Transmission) -> list[Event]:
         heard = transmission.typical
@@ -83,15 +83,15 @@ class Suspicion:
         if claimed := heard.device:
             return self._weigh(Who(claimed, True), transmission) or self._follow(claimed, heard)
         if heard.ssid in self._model.ssids and verdict.sender:
-            return self.outsiders.announced(heard)
+            return self.unknown.announced(heard)
         if verdict.sender or self._addressed:
             return []
         if verdict.verdict == "unknown":
             likeness = Likeness.of(transmission.repeats, self._model.roster)
             if name := self._presence.stranger_like(likeness):
-                return self.outsiders.stranger(name, likeness, transmission.repeats, 1)
+                return self.unknown.stranger(name, likeness, transmission.repeats, 1)
             if heard.kind not in self._model.roster.kinds:
-                return self.outsiders.foreign(likeness, transmission)
+                return self.unknown.foreign(likeness, transmission)
         return self._weigh(Who(verdict.best, False), transmission)
 
     def advance(self, now_s: float) -> Iterator[Event]:
@@ -134,7 +134,7 @@ class Suspicion:
     def _weigh(self, who: Who, transmission: Transmission) -> list[Event]:
         heard = transmission.typical
         if (evidence := self._evidence.get(who)) is None:
-            evidence = self._evidence[who] = Evidence()
+            evidence = self._evidence[who] = Cusum()
         self._traffic.add(heard.at_s)
         mounted = evidence.add(heard, threshold=self._threshold())
         if not heard.suspect:
@@ -176,7 +176,7 @@ class Suspicion:
         others = np.where(np.arange(len(distances)) == distances.argmax(), np.nan, heard.measured)
         return self._together(who, [heard._replace(measured=others)]).p_value < limit
 
-    def _case(self, who: Who, evidence: Evidence) -> _Case | None:
+    def _case(self, who: Who, evidence: Cusum) -> _Case | None:
         recent = list(evidence.recent)
         pools = self._crystal.pooled(recent, who.claim)
         pools = [pool for pool in pools if pool.bursts >= LEAST_TRANSMISSIONS]
@@ -227,7 +227,7 @@ class Suspicion:
         del self._evidence[who]  # from now on it is known by its likeness
         likeness = Likeness.of(case.culprits, self._model.roster)
         name = self._presence.stranger_like(likeness)
-        return self.outsiders.stranger(name, likeness, case.culprits, count)
+        return self.unknown.stranger(name, likeness, case.culprits, count)
 
     def _blame_receiver(self, devices: list[str], onset_s: float, now_s: float) -> list[Event]:
         known, self._receiver_blamed_s = now_s - self._receiver_blamed_s < CLEAR_AFTER_S, now_s

@@ -17,7 +17,7 @@ from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from rfprint import __version__
-from rfprint.live.state import connect
+from rfprint.live.state.database import connect
 from rfprint.support.errors import RfprintError
 from rfprint.support.events import Event, health
 
@@ -95,7 +95,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-class Courier:
+class DeliveryWorker:
     """A thread that takes one target through the state file's events."""
 
     def __init__(self, target: Target, state: Path) -> None:

@@ -15,9 +15,9 @@ import numpy as np
 
 from rfprint.bursts import SESSION_GAP_S, Bursts
 from rfprint.hardware.estimates import Estimates
-from rfprint.live.evidence import DAY_S, FITS, Transmission
+from rfprint.live.alarms.evidence import DAY_S, FITS, Transmission
 from rfprint.live.monitor import Monitor
-from rfprint.live.state import opened
+from rfprint.live.state.database import opened
 from rfprint.model import Model
 from rfprint.scoring import Scorer
 from rfprint.support.files import PathLike

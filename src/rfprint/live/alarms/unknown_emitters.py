@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from rfprint.live.alarms import Alarms
-from rfprint.live.crystal import Crystal
-from rfprint.live.evidence import BLATANT_P_VALUE, LEAST_TRANSMISSIONS, Heard, Transmission
-from rfprint.live.presence import Presence
-from rfprint.live.strangers import Likeness
+from rfprint.live.alarms.crystal import Crystal
+from rfprint.live.alarms.evidence import BLATANT_P_VALUE, LEAST_TRANSMISSIONS, Heard, Transmission
+from rfprint.live.alarms.likeness import Likeness
+from rfprint.live.alarms.presence import Presence
+from rfprint.live.alarms.standing import Alarms
 from rfprint.model import Model, Verdict
 from rfprint.support.events import Event
 
 
-class Outsiders:
+class UnknownEmitters:
     """Gives each one alarm, and folds its later transmissions into that."""
 
     def __init__(self, model: Model, crystal: Crystal, presence: Presence, alarms: Alarms) -> None:

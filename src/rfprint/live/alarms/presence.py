@@ -10,9 +10,9 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rfprint.live.crystal import Crystal
-from rfprint.live.evidence import DAY_S, FITS, Heard, Transmission
-from rfprint.live.strangers import Likeness
+from rfprint.live.alarms.crystal import Crystal
+from rfprint.live.alarms.evidence import DAY_S, FITS, Heard, Transmission
+from rfprint.live.alarms.likeness import Likeness
 from rfprint.model import Model
 from rfprint.signals import family
 from rfprint.support.events import Event, notice

@@ -6,7 +6,7 @@ import sqlite3
 from dataclasses import dataclass
 from typing import Any
 
-from rfprint.live.state import records
+from rfprint.live.state.database import records
 
 Facts = dict[str, Any]
 

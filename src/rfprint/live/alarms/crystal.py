@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from rfprint.live.evidence import Heard, as_assessed
+from rfprint.live.alarms.evidence import Heard, as_assessed
 from rfprint.model import Model, Verdict
 from rfprint.scoring.crystal import LEAST_DEVICES
 from rfprint.support.events import Event, health

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.live.evidence import DAY_S, Heard, as_assessed, as_bursts
+from rfprint.live.alarms.evidence import DAY_S, Heard, as_assessed, as_bursts
 from rfprint.model import Model, Verdict
 from rfprint.support.events import Event
 from rfprint.support.json_values import json_value

@@ -27,8 +27,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from rfprint.live import charts, state
-from rfprint.live.overview import Overview
+from rfprint.live.outputs import charts
+from rfprint.live.state import database as state
+from rfprint.live.state.overview import Overview
 from rfprint.support.errors import RfprintError
 from rfprint.support.units import format_duration, format_si
 
@@ -67,7 +68,7 @@ class Page:
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}/"
         self._form_key = secrets.token_urlsafe()  # which no other site can read, and so send
         self._templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("rfprint.live"),
+            loader=jinja2.PackageLoader("rfprint.live.outputs"),
             autoescape=True,
             trim_blocks=True,
             lstrip_blocks=True,

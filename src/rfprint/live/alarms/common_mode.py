@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rfprint.live.crystal import Crystal
-from rfprint.live.evidence import Evidence, Heard, Who
+from rfprint.live.alarms.crystal import Crystal
+from rfprint.live.alarms.evidence import Cusum, Heard, Who
 from rfprint.support.arrays import Array
 
 MOSTLY = 0.75
@@ -15,7 +15,7 @@ _ASKED = 8  # of each witness's latest transmissions
 
 
 def witnesses(
-    culprits: Sequence[Heard], others: Mapping[Who, Evidence], crystal: Crystal
+    culprits: Sequence[Heard], others: Mapping[Who, Cusum], crystal: Crystal
 ) -> tuple[set[str], set[str], set[str]]:
     """The other devices that have moved with the culprits, that have not, and that may yet."""
     direction = _deviation(culprits)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from rfprint.live.evidence import Heard, as_assessed
+from rfprint.live.alarms.evidence import Heard, as_assessed
 from rfprint.scoring import Roster
 from rfprint.scoring.student import misfit_probability, normal_squared
 

@@ -21,7 +21,7 @@ _FOLLOWING = 0.01  # of the way to each quiet span's floor: weather and warmth t
 _SETTLED_SPANS = 360  # after which a higher floor, over which devices are heard, is the new one
 
 
-class Hearing:
+class ReceiverHealth:
     """Takes short looks at a stream. ``noise_density`` is that at enrolment, if known."""
 
     def __init__(self, sample_rate: float, noise_density: float | None) -> None:

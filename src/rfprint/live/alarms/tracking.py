@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rfprint.live.evidence import Heard
+from rfprint.live.alarms.evidence import Heard
 from rfprint.scoring import Scorer
 from rfprint.scoring.explanations import decimals
 from rfprint.scoring.student import log_density

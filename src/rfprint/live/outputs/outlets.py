@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from rfprint.live.delivery import Courier, Target, Webhook
-from rfprint.live.memory import Memory
 from rfprint.live.monitor import Monitor
-from rfprint.live.state import refusing
+from rfprint.live.outputs.delivery import DeliveryWorker, Target, Webhook
+from rfprint.live.state.database import refusing
+from rfprint.live.state.memory import Memory
 from rfprint.support.errors import require_extra
 from rfprint.support.events import Event
 from rfprint.support.files import PathLike
@@ -33,12 +33,12 @@ class Outlets:
         webhook: str | None,
     ) -> None:
         self._targets: list[Target] = [Webhook(webhook)] if webhook else []
-        self._couriers: list[Courier] = []
+        self._couriers: list[DeliveryWorker] = []
         self._publish: Callable[[str], None] | None = None
         self._page, self._kept = None, bool(state)
         if mqtt:
             require_extra("paho", extra="live", purpose="--mqtt")
-            from rfprint.live.mqtt import Mqtt
+            from rfprint.live.outputs.mqtt import Mqtt
 
             self._targets.append(broker := Mqtt(mqtt))
             self._publish = broker.pass_on
@@ -46,7 +46,7 @@ class Outlets:
             if serve is not None:
                 for module in ("starlette", "uvicorn"):
                     require_extra(module, extra="live", purpose="--serve")
-                from rfprint.live.page import Page
+                from rfprint.live.outputs.page import Page
 
                 self._page = Page(serve)
                 stack.callback(self._page.close)
@@ -63,7 +63,7 @@ class Outlets:
         """Gives the events of taking the state up."""
         with refusing(self.memory.path):
             failures = self.memory.write([], facts, now=True)
-            self._couriers = [Courier(target, self.memory.path) for target in self._targets]
+            self._couriers = [DeliveryWorker(target, self.memory.path) for target in self._targets]
         if self._page:
             self._stack.enter_context(self._page.serving(self.memory.path))
         return [*failures, *self.memory.news]

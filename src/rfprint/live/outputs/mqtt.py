@@ -17,8 +17,8 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from rfprint import __version__
-from rfprint.live.delivery import TIMEOUT_S, Target
-from rfprint.live.overview import Overview
+from rfprint.live.outputs.delivery import TIMEOUT_S, Target
+from rfprint.live.state.overview import Overview
 from rfprint.support.errors import RfprintError
 
 _DISCOVERY = "homeassistant"

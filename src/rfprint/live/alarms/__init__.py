@@ -1,0 +1,1 @@
+"""From verdicts to alarms and notices."""

@@ -1,0 +1,1 @@
+"""Where a watch's findings go: the page, MQTT, webhooks and saved bursts."""

@@ -1,0 +1,1 @@
+"""What a watch remembers, and the file that holds it."""

@@ -1,0 +1,1 @@
+"""From a source to labelled bursts, and whether the receiver can hear."""
