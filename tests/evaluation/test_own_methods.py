@@ -93,6 +93,41 @@ def test_arrays_of_each_layout_are_the_same_bursts(fleet):
         Bursts.from_rows(np.ones((4, 3, 64)))
 
 
+@pytest.mark.parametrize("method", ["physical", "dwtws", KNeighborsClassifier(1)])
+def test_what_was_trained_on_arrays_takes_arrays(method, fleet, tmp_path):
+    x = np.array([row[:720] for row in fleet[fleet.session == "day00"].rows()])
+    y = 5 * np.unique(fleet.device[fleet.session == "day00"], return_inverse=True)[1]
+    rfprint.train(x, method, labels=y, rate=40e6).save(tmp_path / "model")
+    model = Model.load(tmp_path / "model", method=method)
+    bursts = Bursts.from_rows(x, sample_rate=40e6)
+    assert model.identify(x) == model.identify(bursts)
+    assert model.method.predict(x).tolist() == y.astype(str).tolist()
+    assert model.method.score(x, y) == model.method.score(bursts, y) == 1
+    np.testing.assert_allclose(model.method.transform(x), model.method.transform(bursts))
+
+
+def test_an_estimator_that_raises_is_one_failed_row(fleet):
+    found = evaluate(fleet, methods=[KNeighborsClassifier(999), "physical"], workers=1, **QUICK)
+    assert "ValueError" in found.results[0].error and found.results[1].accuracy > 0.9
+    assert any("No figure for KNeighborsClassifier" in finding for finding in found.findings)
+
+
+def test_an_estimator_of_another_scikit_learn_is_named_or_refused(
+    fleet, tmp_path, monkeypatch, caplog
+):
+    estimator = KNeighborsClassifier(1, algorithm="brute")
+    model = rfprint.train(fleet, estimator)
+    with monkeypatch.context() as newer:
+        newer.setattr("sklearn.base.__version__", "9.0")
+        model.save(tmp_path / "alike")
+        del model.method.estimator_._fit_method
+        model.save(tmp_path / "unlike")
+    Model.load(tmp_path / "alike", method=estimator)
+    assert "from scikit-learn 9.0" in caplog.text
+    with pytest.raises(RfprintError, match="does not work with scikit-learn"):
+        Model.load(tmp_path / "unlike", method=estimator)
+
+
 @pytest.mark.parametrize("transform", [cwt, dwtws, gabor_image])
 @pytest.mark.parametrize("shape", [(3, 64, 2), (3, 2, 64)])
 def test_a_transform_refuses_i_and_q_apart(transform, shape):

@@ -13,6 +13,7 @@ from rfprint.features import gabor_image, select_tiles  # noqa: E402
 from rfprint.features.tiles import cut_tiles  # noqa: E402
 from rfprint.methods import make_method  # noqa: E402
 from rfprint.methods.networks import checkpoint  # noqa: E402
+from rfprint.methods.networks.inference import choose_device  # noqa: E402
 from rfprint.methods.networks.probe import probe_accuracy  # noqa: E402
 from rfprint.model import Model, train  # noqa: E402
 from rfprint.signals import family  # noqa: E402
@@ -206,6 +207,15 @@ def test_asking_for_a_missing_gpu_names_the_remedy():
         make_method("gabor", accelerator="cuda").fit(table())
 
 
+def test_a_gpu_is_chosen_by_its_number(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert choose_device("cuda:1") == torch.device("cuda", 1)
+    for name, cause in (("cuda:2", "only cuda:0 to cuda:1"), ("cuda:x", "unknown accelerator")):
+        with pytest.raises(RfprintError, match=cause):
+            choose_device(name)
+
+
 def test_gabor_names_real_bluetooth_devices(real_data):
     bursts = dataset.load(real_data / "ble" / "train.npz")
     held = np.arange(len(bursts)) % 5 == 0
@@ -226,10 +236,10 @@ def test_centring_lets_a_network_fit_radios_that_differ_little(caplog):
 
 def test_the_papers_preset_has_none_of_our_additions():
     method = make_method("gabor", preset="paper", epochs=1, ensemble=1, fallback=True).fit(table())
-    expected = {"center": False, "min_snr_db": 9, "image": "power", "filter_size": 35}
+    expected = {"center": False, "min_snr_db": 9, "image": "magnitude", "filter_size": 35}
     assert method.chosen_ == expected | {"disjoint": True, "fallback": True, "match_band": False}
     waveforms = method.waveforms(table())
-    images = gabor_image(waveforms)
+    images = gabor_image(waveforms, image="magnitude")
     pixels = cut_tiles(images, select_tiles(images)) / 255
     np.testing.assert_allclose(method.prepare(waveforms).values, pixels, atol=1e-6)
 

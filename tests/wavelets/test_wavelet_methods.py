@@ -13,6 +13,7 @@ from rfprint import dataset
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, degrade
 from rfprint.features import cwt
+from rfprint.features.wavelets import morlet_bank
 from rfprint.methods import make_method, wavelet_svm
 from rfprint.methods.svm import Svm
 from rfprint.model import Model, train
@@ -60,8 +61,19 @@ def test_the_papers_three_devices_are_told_apart():
     fleet = Fleet("bpsk", preset="paper", payload_symbols=40)
     bursts = fleet.bursts(sessions=[0], count=40, snr_db=30)
     method = make_method("dwtws").fit(bursts[::2])
-    assert method.summary()["scales"] < 64
+    assert method.summary()["scales"] != 64
     assert method.score(bursts[1::2]) >= 0.98
+    assert make_method("dwtws", preset="paper").fit(bursts[::2]).score(bursts[1::2]) >= 0.98
+
+
+def test_scales_may_be_a_list_which_a_model_keeps(preambles, tmp_path):
+    train(preambles[::3], "dwtws", scales=[1, 2, 3, 4]).save(tmp_path / "model")
+    listed = Model.load(tmp_path / "model").method.features(preambles)
+    counted = make_method("dwtws", scales=4).fit(preambles[::3]).features(preambles)
+    np.testing.assert_allclose(listed, counted, atol=1e-4)
+    for wrong in ([], [0], "papers", [[1]], ["1"]):
+        with pytest.raises(RfprintError, match="scales"):
+            make_method("dwtws", scales=wrong).fit(preambles[::3])
 
 
 def test_a_long_default_window_is_trimmed_to_a_quick_length_and_a_stated_one_is_not():
@@ -144,7 +156,10 @@ def test_the_papers_preset_is_its_24_features_into_a_plain_svm():
     method = make_method("dwtws", preset="paper").fit(bursts)
     rows = align(bursts, rate=method.rate_, window=Window(*method.window_))
     features = method.features(bursts)
-    phase = np.angle(cwt(rows))  # as received
+    rows *= np.exp(-1j * np.angle(rows @ method.reference_.conj()))[:, None]
+    bank = morlet_bank(rows.shape[1], scales=6.4 / np.arange(1, 33))
+    assert bank.frequencies[29] * 2.4e6 == pytest.approx(1.125e6)  # as the paper states
+    phase = np.angle(cwt(rows, bank))
     np.testing.assert_allclose(features[:, 4], phase.mean((1, 2)), atol=1e-2)
     assert features.shape[1] == 24 and not method.summary()["out_of_band"]
     peer = make_pipeline(StandardScaler(), OneVsRestClassifier(SVC(gamma=1 / 24)))

@@ -65,7 +65,7 @@ RandomChannels = Annotated[
     bool, typer.Option("--random-channels", help="Wi-Fi: train through random channels.")
 ]
 Accelerator = Annotated[
-    str | None, typer.Option(metavar="NAME", help="For networks: auto, cpu or cuda.")
+    str | None, typer.Option(metavar="NAME", help="For networks: auto, cpu, cuda or cuda:N.")
 ]
 
 # Each option's type, metavar and help.

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from rfprint.support.arrays import Array
 
-ARRAY_OPTIONS = ("labels", "rate", "sessions", "signal", "frequency")
+ARRAY_OPTIONS = ("labels", "rate", "sessions", "receivers", "signal", "frequency")
 
 
 def is_array(source: object) -> TypeIs[Array]:
@@ -28,6 +28,7 @@ def from_array(
     labels: Any = None,
     rate: float | str | None = None,
     sessions: Any = None,
+    receivers: Any = None,
     signal: str | None = None,
     frequency: float | str | None = None,
 ) -> Bursts:
@@ -37,6 +38,8 @@ def from_array(
     columns = {"device": labels, "sample_rate": parse_hz(rate)}
     if sessions is not None:
         columns["session"] = sessions
+    if receivers is not None:
+        columns["receiver"] = receivers
     if frequency is not None:
         columns["center_frequency"] = parse_hz(frequency)
     bursts = Bursts.from_rows(rows, front_end=FrontEnd(signal), **columns)

@@ -64,7 +64,7 @@ class Outcome:
 
 
 def run_cell(bursts: Bursts, cell: Cell) -> list[Outcome]:
-    """Train and test each variant. One that refuses the data has an ``error`` among its facts."""
+    """Train and test each variant. One that cannot go on has an ``error`` among its facts."""
     # Made first, so that the libraries they load are held to one thread too.
     seed = (cell.seed + cell.train_noise.draw) % 2**31
     methods = [make_variant(variant, seed=seed) for variant in cell.variants]
@@ -130,6 +130,10 @@ class _Trial:
             yield
         except RfprintError as error:
             self.facts["error"] = str(error)
+        except Exception as error:
+            if not self.cell.variants[0].outside:  # a fault of ours must not pass for a refusal
+                raise
+            self.facts["error"] = f"it raised {type(error).__name__}: {error}".splitlines()[0]
 
     def fit(self, train: Bursts) -> None:
         from rfprint import model

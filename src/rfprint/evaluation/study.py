@@ -46,8 +46,8 @@ def evaluate(
     """Compare methods on identical splits of labelled bursts.
 
     ``source`` is the data, which may be an array with ``labels``, a ``rate`` and perhaps
-    ``sessions``; or it is a recipe: a :class:`Recipe`, a TOML file, or a shipped one's
-    name. A recipe runs at ``size``, on ``data`` if given and else on its own. ``settings``
+    ``sessions`` and ``receivers``; or it is a recipe: a :class:`Recipe`, a TOML file, or a shipped
+    one's name. A recipe runs at ``size``, on ``data`` if given and else on its own. ``settings``
     are fields of :class:`Recipe`, which take the place of the recipe's, and the input options
     of ``rfprint.load``. A setting of ``None`` is left as it was.
 

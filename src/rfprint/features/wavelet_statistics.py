@@ -9,9 +9,9 @@ import scipy.fft
 
 from rfprint.features.moments import MOMENTS, add_powers, from_power_sums, power_sums, to_polar
 from rfprint.features.segments import SHORTEST, aligned_segments, segment_length
-from rfprint.features.wavelets import BATCH_VALUES, morlet_bank
+from rfprint.features.wavelets import BATCH_VALUES, Scales, morlet_bank, scale_values
 from rfprint.support.arrays import Array
-from rfprint.support.checks import as_rows, whole_number
+from rfprint.support.checks import as_rows
 from rfprint.support.errors import RfprintError, require_choice
 from rfprint.support.jit import kernel
 from rfprint.support.threads import map_batches
@@ -38,7 +38,7 @@ def dwtws(
     bursts: Array,
     *,
     planes: Sequence[str] = PLANES,
-    scales: int = 64,
+    scales: Scales = 64,
     thickness: float = 0.25,
     segment: int = 4096,
     reference: Array | None = None,
@@ -48,13 +48,13 @@ def dwtws(
     Each burst is scaled to a peak of one and its common phase is removed, by matching it to the
     waveform ``reference`` if there is one. Bursts over ``segment`` samples are cut into equal
     segments, whose features are averaged. ``planes`` chooses among the Morlet coefficients at
-    scales 1 to ``scales``, their 2-D spectrum, and the 2-D spectrum of their slices, each
-    ``thickness`` of the peak thick.
+    ``scales`` (a list, a count for 1 to that number, or ``"paper"``), their 2-D spectrum, and the
+    2-D spectrum of their slices, each ``thickness`` of the peak thick.
     """
     rows = as_rows(bursts, shortest=SHORTEST)
     chosen = _plane_indices(planes)
     _check_thickness(thickness)
-    scales = whole_number("scales", scales, 1)
+    scales = tuple(scale_values(scales).tolist())
     analyzer = _analyzer(segment_length(rows.shape[1], longest=segment), scales)
     features = np.empty((len(rows), 8 * len(chosen)))
 
@@ -68,7 +68,7 @@ def dwtws(
         moments = from_power_sums(np.concatenate(sums)[:, chosen])
         features[part] = moments.reshape(*segments.shape[:2], -1).mean(1)
 
-    map_batches(work, len(rows), batch=max(1, 4 * BATCH_VALUES // (scales * rows.shape[1])))
+    map_batches(work, len(rows), batch=max(1, 4 * BATCH_VALUES // (len(scales) * rows.shape[1])))
     return features.reshape(*np.shape(bursts)[:-1], features.shape[1])
 
 
@@ -91,11 +91,11 @@ def spectrum_2d(plane: Array) -> Array:
 class _Analyzer:
     """All that segments of one length have in common."""
 
-    def __init__(self, length: int, scales: int) -> None:
+    def __init__(self, length: int, scales: tuple[float, ...]) -> None:
         self.bank = morlet_bank(length, scales=scales)
         # The coefficients' 2-D spectrum is this times the segment's own spectrum.
         across = scipy.fft.fft(self.bank.spectra, axis=0)
-        self.across_phase = np.angle(across[: scales // 2 + 1])  # the other rows mirror these
+        self.across_phase = np.angle(across[: len(scales) // 2 + 1])  # the rest mirror these
         self.across_sums = power_sums(np.abs(across).T)
         self.step = max(1, BATCH_VALUES // across.size)  # segments at a time
         self._thread = threading.local()

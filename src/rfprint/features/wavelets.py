@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import TypeAlias
 
 import numpy as np
 import scipy.fft
@@ -18,6 +19,11 @@ from rfprint.support.threads import map_batches
 BOUNDARIES = ("circular", "zero")
 MAX_BANK_VALUES = 2**27
 BATCH_VALUES = 2**18  # coefficients that one thread works on at a time
+# The DWTWS paper's 30th scale lies at 1.125 MHz of 2.4 MS/s: the 30th of 32 even steps to the
+# Nyquist frequency. `cmor1-0.1` peaks at 0.1 / scale cycles a sample.
+PAPER_SCALES = tuple(6.4 / step for step in range(1, 33))
+
+Scales: TypeAlias = int | str | Sequence[float] | Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,25 +61,34 @@ class FilterBank:
             out[:] = whole[..., : self.length]
 
 
+def scale_values(scales: Scales) -> Array:
+    """Scales in samples, from a list of them, a count (1 to that number), or ``"paper"``."""
+    if isinstance(scales, int | np.integer):
+        scales = np.arange(1, min(scales, MAX_BANK_VALUES // 64) + 1)
+    values = np.asarray(PAPER_SCALES if isinstance(scales, str) and scales == "paper" else scales)
+    listed = values.ndim == 1 and values.size and values.dtype.kind in "iuf"
+    if not listed or not np.all((values >= 0.1) & (values <= 1e9)):
+        raise RfprintError(
+            "scales must be a count of 1 or more, a list of values from 0.1 up, or paper"
+        )
+    return values.astype(float)
+
+
 def morlet_bank(
     length: int,
     *,
-    scales: int | Sequence[float] | Array = 64,
+    scales: Scales = 64,
     bandwidth: float = 1.0,
     center: float = 0.1,
     boundary: str = "circular",
 ) -> FilterBank:
     """Complex Morlet wavelets ``psi(t / s) / sqrt(s)``; the defaults are ``cmor1-0.1``.
 
-    ``psi(t) = exp(-t**2 / bandwidth) exp(2j pi center t) / sqrt(pi bandwidth)``. A whole number
-    of ``scales`` means 1 to that number. ``boundary`` says what lies beyond a burst's ends:
+    ``psi(t) = exp(-t**2 / bandwidth) exp(2j pi center t) / sqrt(pi bandwidth)``. For ``scales``
+    see :func:`scale_values`. ``boundary`` says what lies beyond a burst's ends:
     the burst again (``circular``) or nothing (``zero``).
     """
-    if isinstance(scales, int | np.integer):
-        scales = np.arange(1, min(scales, MAX_BANK_VALUES // 64) + 1)
-    scales = np.array(scales, float, ndmin=1)
-    if scales.ndim > 1 or not scales.size or not np.all((scales >= 0.1) & (scales <= 1e9)):
-        raise RfprintError("scales must be a count of 1 or more, or a list of values from 0.1 up")
+    scales = scale_values(scales)
     if not (0.01 <= bandwidth <= 1e6 and abs(center) <= 100):
         raise RfprintError(
             f"no Morlet wavelet has bandwidth {bandwidth} and centre {center}; try 1 and 0.1"

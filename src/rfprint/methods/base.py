@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from rfprint.bursts import Bursts
+from rfprint.bursts import Bursts, FrontEnd
+from rfprint.dataset.arrays import from_array, is_array
 from rfprint.methods.packing import packed, unpacked
 from rfprint.receiver import synchronized
 from rfprint.signals import family
-from rfprint.support.arrays import Array
+from rfprint.support.arrays import Array, commonest
 from rfprint.support.errors import RfprintError, require_choice
 
 
@@ -36,6 +37,8 @@ class Method(ABC):
     """
 
     name: ClassVar[str]
+    # Parameters that say where and how one run worked, or that are the user's own code.
+    not_stored: ClassVar[tuple[str, ...]] = ("accelerator", "checkpoint", "estimator", "network")
 
     seed: int = 0
     equalize: bool = False
@@ -50,11 +53,18 @@ class Method(ABC):
     def uses_gpu(self) -> bool:
         return False
 
+    @property
+    def embeds(self) -> bool:
+        """Whether ``transform`` suits devices that training never saw, so they may be enrolled."""
+        return False
+
     def fit(self, bursts: Bursts, y: Any = None) -> Self:
         """Learn the devices, named by ``y`` or else by ``bursts.device``."""
         self.set_params(**self.get_params())
         if self.seed < 0:
             raise RfprintError(f"the seed {self.seed} is negative; give 0 or more")
+        if is_array(bursts):
+            raise RfprintError("an array states no sample rate; use rfprint.train with rate=")
         bursts = synchronized(bursts)
         classes, labels = np.unique(bursts.device if y is None else y, return_inverse=True)
         if y is not None:
@@ -68,10 +78,25 @@ class Method(ABC):
                 f"equalisation and random channels need Wi-Fi preambles, not {bursts.signal!r} "
                 "bursts; leave those options out"
             )
+        self.expect(
+            bursts.front_end, commonest(bursts.sample_rate), commonest(bursts.center_frequency)
+        )
         self.classes_ = classes
         self._fit(bursts, labels)
         self.classes_ = classes
         return self
+
+    def expect(self, front_end: FrontEnd, rate: float | None, frequency: float | None) -> None:
+        """Say how the rows of a plain array were recorded: as most training bursts were."""
+        self._recording = {"signal": front_end.signal, "rate": rate, "frequency": frequency}
+
+    def as_bursts(self, given: Bursts | Array) -> Bursts:
+        """Bursts as they are, or the rows of a plain array as bursts like those of training."""
+        if not is_array(given):
+            return given
+        self.classes_  # noqa: B018 (an untrained method says so)
+        recording: dict[str, Any] = self._recording
+        return from_array(given, labels="", **recording)
 
     @abstractmethod
     def _fit(self, bursts: Bursts, labels: Array) -> None:
@@ -86,24 +111,28 @@ class Method(ABC):
         scores = self.decision_function(bursts)
         return np.c_[-scores, scores] / 2 if scores.ndim == 1 else scores
 
-    def decision_function(self, bursts: Bursts) -> Array:
+    def decision_function(self, bursts: Bursts | Array) -> Array:
         """:meth:`log_likelihoods`; of two classes, their log ratio, as in scikit-learn."""
-        scores = self.log_likelihoods(bursts)
+        scores = self.log_likelihoods(self.as_bursts(bursts))
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     @abstractmethod
     def transform(self, bursts: Bursts) -> Array:
         """One vector a burst, for scoring: (bursts, features)."""
 
-    def predict(self, bursts: Bursts) -> Array:
+    def predict(self, bursts: Bursts | Array) -> Array:
         """The likeliest device of each burst, or an empty name where there is no verdict."""
-        scores = self.log_likelihoods(bursts)
+        scores = self.log_likelihoods(self.as_bursts(bursts))
         named, blank = self.classes_[scores.argmax(1)], np.isnan(scores).all(1)
         return np.where(blank, "", named.astype(object)) if blank.any() else named
 
-    def score(self, bursts: Bursts, y: Any = None) -> float:
-        """The accuracy: the share of bursts named rightly."""
-        return float(np.mean(self.predict(bursts) == (bursts.device if y is None else y)))
+    def score(self, bursts: Bursts | Array, y: Any = None) -> float:
+        """The accuracy: the share of bursts named rightly. Device 3 is the device named "3"."""
+        bursts = self.as_bursts(bursts)
+        named, truth = self.predict(bursts), np.asarray(bursts.device if y is None else y)
+        if {named.dtype.kind, truth.dtype.kind} & set("OU"):
+            named, truth = named.astype(str), truth.astype(str)
+        return float(np.mean(named == truth))
 
     def summary(self) -> dict[str, Any]:
         """Facts about the training that a user should see, as plain JSON values."""

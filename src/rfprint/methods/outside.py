@@ -12,6 +12,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.methods.base import Method
+from rfprint.methods.packing import failing_clearly
 from rfprint.methods.waveforms import WaveformMethod
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
@@ -88,8 +89,15 @@ class EstimatorMethod(WaveformMethod):
         self.estimator_ = estimator.fit(self._rows(bursts), labels)
         self._check_fit(bursts, labels)
 
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        with failing_clearly():
+            self._scores(np.random.default_rng(0).random((1, 2 * self.window_[1]), np.float32))
+
     def log_likelihoods(self, bursts: Bursts) -> Array:
-        rows = self._rows(bursts)
+        return self._scores(self._rows(bursts))
+
+    def _scores(self, rows: Array) -> Array:
         scores: Array = np.empty((0, len(self.classes_)))
         if not len(rows):
             return scores

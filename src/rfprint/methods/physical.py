@@ -57,7 +57,8 @@ class Physical(Method):
 
     def estimates(self, bursts: Bursts) -> Estimates:
         """Each burst's flaws and their variances. The carrier counts from the enrolled centre."""
-        return self._measure(synchronized(bursts, self.front_end_), self.roster_.features)
+        bursts = synchronized(self.as_bursts(bursts), self.front_end_)
+        return self._measure(bursts, self.roster_.features)
 
     def _priors(self, features: tuple[Feature, ...], kind: str) -> list[Feature]:
         own = {feature.name: feature for feature in self.estimator_.features_of(kind)}
@@ -77,6 +78,7 @@ class Physical(Method):
         return Estimates(values, measured.variances[:, chosen], measured.kinds, measured.causes)
 
     def log_likelihoods(self, bursts: Bursts) -> Array:
+        bursts = self.as_bursts(bursts)
         return self.roster_.log_likelihoods(self.estimates(bursts), bursts.time_s)
 
     def transform(self, bursts: Bursts) -> Array:

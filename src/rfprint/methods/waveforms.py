@@ -109,6 +109,7 @@ class WaveformMethod(Method):
         return family(self.signal_).condition(bursts, rate=self.rate_, window=window)
 
     def _timed(self, bursts: Bursts) -> Bursts:
+        bursts = self.as_bursts(bursts)
         return synchronized(bursts, bursts.front_end.overridden_by(FrontEnd(self.signal_)))
 
     def summary(self) -> dict[str, Any]:

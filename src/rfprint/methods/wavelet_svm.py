@@ -37,19 +37,24 @@ class WaveletSvm(WaveformMethod):
     A window over ``segment`` samples is cut into equal segments, whose features are averaged.
     ``penalty`` (C), ``gamma`` and ``whiten`` (distances set against the scatter within devices)
     are chosen inside the training data when None. ``remove_phase`` takes out each burst's
-    common phase.
+    common phase, and with ``condition`` the family's own filtering and scaling come first.
     """
 
-    paper: ClassVar[dict[str, Any]] = {"remove_phase": False}
+    paper: ClassVar[dict[str, Any]] = {"remove_phase": False, "condition": False}
 
     segment: int = 4096
     penalty: float | None = None
     gamma: float | None = None
     whiten: bool | None = None
     remove_phase: bool | None = None
+    condition: bool | None = None
 
     def _choices(self) -> dict[str, Sequence[Any]]:
-        return {"remove_phase": [True]}
+        return {"remove_phase": [True], "condition": [True]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.chosen_.setdefault("condition", True)
 
     @abstractmethod
     def _measure(self, bursts: Bursts) -> Array:
@@ -107,7 +112,7 @@ class WaveletSvm(WaveformMethod):
         )
 
     def waveforms(self, bursts: Bursts) -> Array:
-        if self.equalize or self.setting("remove_phase"):
+        if self.equalize or (self.setting("remove_phase") and self.setting("condition")):
             return super().waveforms(bursts)
         return normalize_peak(self._aligned(bursts))
 
@@ -182,17 +187,21 @@ def _through_channels(bursts: Bursts, rng: np.random.Generator) -> Bursts:
 class Dwtws(WaveletSvm):
     """The 24 statistics of :func:`rfprint.features.dwtws`; two ``planes`` give 16.
 
-    The paper does not state its ``scales``, so by default training chooses 64, 32, 16 or 8.
+    ``scales`` is a list, a count or ``paper``; by default training chooses paper, 64, 16 or 8.
     With ``out_of_band``, a second SVM learns only what lies beyond the signal's band
     (:func:`rfprint.features.out_of_band.regrowth`). It names the bursts that are noisier within
     the band than training was, and as clean beyond it.
     """
 
     name: ClassVar[str] = "dwtws"
-    paper: ClassVar[dict[str, Any]] = WaveletSvm.paper | {"scales": 64, "out_of_band": False}
+    paper: ClassVar[dict[str, Any]] = WaveletSvm.paper | {
+        "scales": "paper",
+        "remove_phase": True,  # the paper's features do not depend on it
+        "out_of_band": False,
+    }
 
     planes: Sequence[str] = PLANES
-    scales: int | None = None
+    scales: int | str | Sequence[float] | None = None
     thickness: float = 0.25
     out_of_band: bool | None = None
 
@@ -211,7 +220,7 @@ class Dwtws(WaveletSvm):
         return scores
 
     def _choices(self) -> dict[str, Sequence[Any]]:
-        return super()._choices() | {"scales": (64, 32, 16, 8), "out_of_band": [True]}
+        return super()._choices() | {"scales": ("paper", 64, 16, 8), "out_of_band": [True]}
 
     def _trimmed(self, length: int) -> int:
         """A long window gives up its last few samples, for FFTs several times as quick."""

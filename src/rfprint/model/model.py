@@ -39,11 +39,9 @@ from rfprint.support.errors import RfprintError, naming, require_choice
 from rfprint.support.files import PathLike, locked
 from rfprint.support.units import format_si
 
-# Bursts, or a capture or path that is then cut with the model's own front end.
-Heard: TypeAlias = Bursts | Capture | PathLike
-
-# Parameters that say where and how one run worked, or that are the user's own code.
-_RUN_PARAMETERS = ("accelerator", "checkpoint", "estimator", "network")
+# Bursts; a capture or path, which is cut with the model's own front end; or an array of rows
+# recorded as the training bursts were.
+Heard: TypeAlias = Bursts | Capture | PathLike | Array
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -68,6 +66,7 @@ class Model:
     def __post_init__(self) -> None:
         self._editions: dict[str, object] = {}  # of the file that it was loaded from
         self._take(self.roster)
+        self.method.expect(self.front_end, self.capture_rate, self.center_frequency)
 
     @property
     def devices(self) -> list[str]:
@@ -104,7 +103,9 @@ class Model:
     def assess(self, bursts: Heard) -> Assessed:
         """Measure bursts once, for any number of verdicts from a :meth:`judge`."""
         bursts = self._cut(bursts)
-        votes = np.empty((len(bursts), 0 if self.projection is None else len(self.devices)))
+        # An embedding's devices are named by their enrolment, since training saw only some.
+        voting = self.projection is not None and not self.method.embeds
+        votes = np.empty((len(bursts), len(self.devices) * voting))
         if not len(bursts):
             estimates = Estimates(*np.empty((2, 0, len(self.roster.features))))
         elif self.projection is None:
@@ -112,7 +113,8 @@ class Model:
             estimates = self.method.estimates(bursts)
         else:
             scores, vectors = self.method.assess(bursts)
-            votes = np.nan_to_num(scores[:, np.isin(self.method.classes_, self.devices)])
+            if voting:
+                votes = np.nan_to_num(scores[:, np.isin(self.method.classes_, self.devices)])
             estimates = self.projection.estimates(vectors, bursts.snr_db)
             causes = np.where(family(bursts.signal).comparable(bursts), estimates.cause, "format")
             estimates = dataclasses.replace(estimates, causes=causes)
@@ -157,10 +159,10 @@ class Model:
         # Bursts labelled by an enrolled address are more of its owner, not a second device.
         bursts = bursts.replace(device=self._as_enrolled(bursts.device))
         new = sorted(set(bursts.device) - set(self.method.classes_))
-        if new and self.projection is not None:
+        if new and self.projection is not None and not self.method.embeds:
             raise RfprintError(
                 f"a {self.method.name} model needs retraining to enrol the new device {new[0]!r}; "
-                "run 'rfprint train' on all devices, or use the physical method"
+                "run 'rfprint train' on all devices, or use physical or an embedding"
             )
         if not force:
             require_own_addresses(bursts, self.senders)
@@ -228,7 +230,9 @@ class Model:
         """Synchronised bursts of the model's signal, at a rate that holds what it learned."""
         if isinstance(heard, str | os.PathLike):
             heard = load(heard, front_end=self.front_end, labelled=labelled)
-        bursts = find_bursts(heard, self.front_end) if isinstance(heard, Capture) else heard
+        if isinstance(heard, Capture):
+            heard = find_bursts(heard, self.front_end)
+        bursts = self.method.as_bursts(heard)
         if len(bursts):
             slowest = np.argmin(bursts.sample_rate)
             source = bursts.file[slowest] or "the bursts"
@@ -260,7 +264,7 @@ class Model:
         method = {
             "name": self.method.name,
             "parameters": {
-                key: parameters[key] for key in parameters if key not in _RUN_PARAMETERS
+                key: parameters[key] for key in parameters if key not in self.method.not_stored
             },
             "state": self.method.state(),
         }

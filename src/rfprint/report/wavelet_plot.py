@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from rfprint.features.segments import SHORTEST, aligned_segments
 from rfprint.features.wavelet_statistics import slice_projection, spectrum_2d
-from rfprint.features.wavelets import cwt, morlet_bank
+from rfprint.features.wavelets import Scales, cwt, morlet_bank
 from rfprint.report.axis_units import frequency_unit, time_unit
 from rfprint.report.figures import drawing, label
 from rfprint.support.arrays import Array
@@ -22,7 +22,7 @@ def plot_wavelet(
     path: PathLike | None = None,
     *,
     rate: float,
-    scales: int = 64,
+    scales: Scales = 64,
     thickness: float = 0.25,
     segment: int = 4096,
     title: str = "",
@@ -36,7 +36,7 @@ def plot_wavelet(
     slices = slice_projection(coefficients, thickness=thickness)
     tick_s, time_name = time_unit(len(samples) / rate)
     tick_hz, frequency_name = frequency_unit(rate)
-    in_time = (0, len(samples) / rate / tick_s, 0.5, scales + 0.5)
+    in_time = (0, len(samples) / rate / tick_s, 0.5, len(coefficients) + 0.5)
     in_frequency = (-rate / 2 / tick_hz, rate / 2 / tick_hz, -0.5, 0.5)
 
     with drawing(*filter(None, [path]), size=(11, 7.5)) as figure:
@@ -55,7 +55,7 @@ def plot_wavelet(
             ("The slices' 2-D spectrum", _db(spectrum_2d(slices)), "magma", (-_RANGE_DB, 0), "dB"),
         )
         for column, panels, extent, across, up in (
-            (left, planes, in_time, f"Time ({time_name})", "Scale (samples)"),
+            (left, planes, in_time, f"Time ({time_name})", "Scale (number)"),
             (right, spectra, in_frequency, f"Frequency ({frequency_name})", "Cycles a scale"),
         ):
             for axes, (name, values, colors, limits, unit) in zip(column, panels, strict=True):

@@ -45,7 +45,7 @@ class Gabor(NetworkMethod):
         "window_width": (require_between, 1e-6, 100),
     }
     paper: ClassVar[dict[str, Any]] = NetworkMethod.paper | {
-        "image": "power",
+        "image": "magnitude",
         "filter_size": 35,
         "disjoint": True,
         "fallback": False,

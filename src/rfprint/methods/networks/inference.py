@@ -1,5 +1,6 @@
 """Running networks over bursts, and turning tiles and members into one verdict a burst."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -9,10 +10,9 @@ import torch
 from torch import nn
 
 from rfprint.support.arrays import Array
-from rfprint.support.errors import RfprintError, require_choice
+from rfprint.support.errors import RfprintError
 from rfprint.support.threads import one_blas_thread, thread_count
 
-ACCELERATORS = ("auto", "cpu", "cuda")
 _PIXELS_AT_ONCE = 2**19
 # Keeps one overconfident burst from vetoing a pool.
 _LEAST_PROBABILITY = 1e-6
@@ -29,12 +29,14 @@ class Inputs(NamedTuple):
 
 
 def choose_device(accelerator: str) -> torch.device:
-    require_choice("accelerator", accelerator, ACCELERATORS)
-    if accelerator != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda")
-    if accelerator == "cuda":
-        raise RfprintError("PyTorch finds no CUDA device here; use --accelerator cpu or auto")
-    return torch.device("cpu")
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", str(accelerator)):
+        raise RfprintError(f"unknown accelerator {accelerator!r}; choose auto, cpu, cuda or cuda:N")
+    count = torch.cuda.device_count() if accelerator != "cpu" and torch.cuda.is_available() else 0
+    device = torch.device(("cuda" if count else "cpu") if accelerator == "auto" else accelerator)
+    if device.type == "cuda" and (device.index or 0) >= count:
+        found = f"only cuda:0 to cuda:{count - 1}" if count else "no CUDA device"
+        raise RfprintError(f"PyTorch finds {found} here; use --accelerator cpu or auto")
+    return device
 
 
 def array_module(device: torch.device) -> dict[str, Any]:

@@ -146,7 +146,7 @@ def train(job: Job, checkpoint: Checkpoint) -> tuple[list[Weights], Array]:
         checkpoint.write(joined({"folds": record, "chosen": chosen, **states}))
 
     with (
-        torch.random.fork_rng([0] if job.device.type == "cuda" else []),
+        torch.random.fork_rng([job.device.index or 0] if job.device.type == "cuda" else []),
         sharing_cores(job.method.members),
         checkpoint.announcing(),
         track(f"Training {job.method.name}", job.method.folds * job.method.epochs) as advance,
