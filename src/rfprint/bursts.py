@@ -6,7 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -48,15 +48,8 @@ class Window(NamedTuple):
 # Recorded times this far apart are from different sessions.
 SESSION_GAP_S = 3600.0
 
-# What hardware/reference.py fits, each with its variance. A variance of zero means "not measured".
-MEASUREMENTS = (
-    *("image_i", "image_q", "leakage_i", "leakage_q", "cubic_i", "cubic_q"),  # shares of the signal
-    "clock",  # the share by which the sender's runs fast
-    *("receiver_image_i", "receiver_image_q"),
-    "phase_noise_db",  # of a block's phase, over one square radian
-    "shift_hz",  # of the settled carrier, from `carrier_hz`
-)
-MEASURED = np.dtype([(name + part, "<f4") for name in MEASUREMENTS for part in ("", "_variance")])
+# A family names its own measurements, each a float32 field. Zero stands for "not measured".
+_NO_FIELDS = np.dtype([])
 
 # Each column's type, and the value that stands for "not known".
 COLUMNS: dict[str, tuple[Any, Any]] = {
@@ -77,7 +70,7 @@ COLUMNS: dict[str, tuple[Any, Any]] = {
     "recipient": (object, ""),
     "ssid": (object, ""),
     "mode": (object, ""),
-    "measured": (MEASURED, np.zeros((), MEASURED)),
+    "measured": (_NO_FIELDS, np.zeros((), _NO_FIELDS)),
     "device": (object, ""),
     "session": (object, ""),
     "receiver": (object, ""),
@@ -126,7 +119,7 @@ class Bursts:
     recipient: Array  # the address that it is sent to
     ssid: Array  # the network that it announces
     mode: Array  # its format and rate, such as "802.11a/g 6 Mb/s"
-    measured: Array  # MEASURED, from the whole frame, of which the row may hold only the start
+    measured: Array  # records of what was fitted to the whole frame while it was in hand
     device: Array
     session: Array
     receiver: Array
@@ -183,6 +176,9 @@ class Bursts:
         signals = {part.signal for part in parts}
         if len(signals) > 1:
             raise RfprintError(f"cannot mix {' and '.join(sorted(signals))} bursts; set --signal")
+        if len(kinds := dict.fromkeys(part.measured.dtype for part in parts)) > 1:
+            fields = joined_fields(*kinds)
+            parts = [part.replace(measured=part.measured_as(fields)) for part in parts]
         if all(part.samples is parts[0].samples for part in parts):
             # Slices of one table go on sharing its samples, which may fill much of memory.
             merged = {
@@ -242,6 +238,10 @@ class Bursts:
         row: Array = np.fft.ifft(spectrum) * step + dc
         return row
 
+    def measured_as(self, fields: np.dtype[Any]) -> Array:
+        """The column ``measured`` with these fields."""
+        return with_fields(self.measured, fields)
+
     def narrowed(self) -> Bursts:
         """The same bursts at the rates at which they are held, where measuring costs least.
 
@@ -279,7 +279,7 @@ class Bursts:
 
         What was ``measured`` on the old samples goes with them.
         """
-        columns = {name: column for name, column in self.columns.items() if name != "measured"}
+        columns = self.columns | {"measured": np.zeros_like(self.measured)}
         return Bursts.from_flat(samples, self.size, front_end=self.front_end, **columns)
 
     def without_samples(self) -> Bursts:
@@ -304,6 +304,21 @@ class Bursts:
         return self.samples[self.offset[index] : self.offset[index] + self.size[index]]
 
 
+@lru_cache(maxsize=16)
+def joined_fields(*kinds: np.dtype[Any]) -> np.dtype[Any]:
+    """The type of a record that has all the fields of these."""
+    names = dict.fromkeys(name for kind in kinds for name in kind.names or ())
+    return np.dtype([(name, "<f4") for name in names])
+
+
+def with_fields(records: Array, fields: np.dtype[Any]) -> Array:
+    """A copy of records with other fields, which are zero where they had none."""
+    copied = np.zeros(len(records), fields)
+    for name in set(records.dtype.names or ()).intersection(fields.names or ()):
+        copied[name] = records[name]
+    return copied
+
+
 @cache
 def _no_bursts() -> Bursts:
     return Bursts.from_rows([])
@@ -326,15 +341,17 @@ def _column(name: str, value: Any, count: int) -> Array:
     if name not in COLUMNS:
         raise RfprintError(f"bursts have no column {name!r}; they have {', '.join(COLUMNS)}")
     dtype = COLUMNS[name][0]
-    if dtype is MEASURED and isinstance(value, Sequence):  # of records, as `tolist` gives them
-        value = np.array([*map(tuple, value)], dtype)
     values = np.asarray(value)
+    if dtype is _NO_FIELDS:
+        if values.dtype.names is None and values.size:
+            raise RfprintError("column 'measured' takes records with named fields")
+        dtype = joined_fields(values.dtype)
     if dtype is object and (values.dtype != object or name == "device"):
         values = values.astype(str)
     if name in _NAMES and _CONTROL.search("".join(map(str, set(values.ravel().tolist())))):
         values = np.asarray(np.frompyfunc(_escaped, 1, 1)(values), object)
     if values.ndim == 0:
-        return np.full(count, values if dtype is MEASURED else values.item(), dtype)
+        return np.full(count, values if name == "measured" else values.item(), dtype)
     if values.shape != (count,):
         raise RfprintError(f"column {name!r} has shape {values.shape} for {count} bursts")
     return np.ascontiguousarray(values, dtype)

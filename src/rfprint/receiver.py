@@ -71,8 +71,7 @@ class Receiver:
 
     def _new_detector(self) -> Detector:
         detector = self.family.detector(self._rate, self._front_end)
-        if hasattr(detector, "sampler"):
-            detector.sampler = self._sampler
+        detector.sampler, detector.dropped = self._sampler, []
         return detector
 
     @property
@@ -85,7 +84,7 @@ class Receiver:
         found = []
         with naming(self._name):
             if not self.idle and (isinstance(item, Break) or item.position != self.position):
-                found.append(self._gathered(self._detector.flush(), np.inf))
+                found.append(self._gathered(self._detector.flush(), final=True))
                 self._began, self._spent = None, True
             if isinstance(item, Block):
                 if self._spent:
@@ -97,18 +96,17 @@ class Receiver:
                     self.lost_samples += len(item.lost)
                     earlier = self._lost_stretches[-_REMEMBERED_STRETCHES:]
                     self._lost_stretches = np.r_[earlier, np.unique(item.lost // _STRETCH_SAMPLES)]
-                bursts = self._detector.push(item.samples)
-                settled = getattr(self._detector, "settled", self.position - (self._began or 0))
-                found.append(self._gathered(bursts, settled + (self._began or 0)))
+                found.append(self._gathered(self._detector.push(item.samples)))
         return Bursts.concatenate(found)
 
-    def _gathered(self, bursts: Bursts, settled: float) -> Bursts:
+    def _gathered(self, bursts: Bursts, *, final: bool = False) -> Bursts:
         if self._gatherer is None:
             return numbered(self._located(bursts), repeats=False)
-        return self._gatherer.push(self._located(bursts), settled=settled)
+        settled = min(self._detector.settled + (self._began or 0), self.position)
+        return self._gatherer.push(self._located(bursts), settled=np.inf if final else settled)
 
     def _located(self, bursts: Bursts) -> Bursts:
-        dropped = getattr(self._detector, "dropped", [])
+        dropped = self._detector.dropped
         for each in dropped:
             self.drops.counts[each.reason] += 1
             self.drops.latest.append(each._replace(position=each.position + (self._began or 0)))

@@ -19,7 +19,7 @@ EXPECTED = {
     "settling_hz": (-595, 400),
     "drift_hz_per_us": (10, 3),
     "modulation_index": (0.52, 0.001),
-    "filter_width_ns": (294, 15),
+    "gaussian_width_ns": (294, 15),
     "clock_ppm": (200, 40),
     "leakage_i_percent": (1.5, 0.4),
     "leakage_q_percent": (3, 0.4),
@@ -43,7 +43,7 @@ def sent(air, rate, *, count=16, snr_db=30, **flaws):
 def test_each_flaw_is_measured_back(air, rate, octets):
     values = ESTIMATOR.measure(sent(air, rate, octets=octets, **FLAWS).bursts()).values
     for name, column in zip(NAMES, values.T, strict=True):
-        if name == "filter_width_ns" and rate < 2e6:
+        if name == "gaussian_width_ns" and rate < 2e6:
             assert np.isnan(column).all()
         else:
             assert column.mean() == pytest.approx(EXPECTED[name][0], abs=EXPECTED[name][1]), name
@@ -109,3 +109,44 @@ def test_what_cannot_be_told_from_the_receivers_flaws_is_left_unmeasured(air):
     values = ESTIMATOR.measure(sent(air, 4e6, hz=0.0, leakage=0.03).bursts()).values
     assert np.isnan(values[:, NAMES.index("leakage_i_percent")]).all()
     assert np.isfinite(values[:, NAMES.index("modulation_index")]).all()
+
+
+def feature(heard, name, **columns):
+    return ESTIMATOR.measure(heard.bursts().replace(**columns)).values[:, NAMES.index(name)]
+
+
+@pytest.mark.parametrize("octets", [0, 12, 31])
+@pytest.mark.parametrize("hz_per_us", [50, -130])
+def test_a_drifting_carrier_reads_alike_in_packets_of_any_length(air, octets, hz_per_us):
+    heard = sent(air, 4e6, octets=octets, hz_per_us=hz_per_us, snr_db=40)
+    assert feature(heard, "drift_hz_per_us").mean() == pytest.approx(hz_per_us, abs=0.7)
+    assert feature(heard, "carrier_hz").mean() == pytest.approx(30e3 + 68 * hz_per_us, abs=30)
+
+
+@pytest.mark.parametrize("tuned_hz", [2402e6, np.nan])
+@pytest.mark.parametrize("hz", [300e3, -300e3, 250e3])
+def test_a_carrier_far_from_its_channel_keeps_its_sign(air, tuned_hz, hz):
+    carrier_hz = feature(sent(air, 4e6, count=3, hz=hz), "carrier_hz", center_frequency=tuned_hz)
+    np.testing.assert_allclose(carrier_hz, hz, atol=150)
+
+
+@pytest.mark.parametrize("echo", [-0.7, 0.7, -0.6 + 0.3j])
+def test_an_echo_is_not_taken_for_the_transmitters_filter(air, echo):
+    heard = sent(air, 20e6, snr_db=40)
+    heard.samples += echo * np.roll(heard.samples, 2)
+    estimates, at = ESTIMATOR.measure(heard.bursts()), NAMES.index("gaussian_width_ns")
+    error_ns = abs(estimates.values[:, at].mean() - 265)
+    assert error_ns < 5 + estimates.variances[:, at].mean() ** 0.5
+
+
+def test_a_packet_is_demodulated_once_and_again_only_when_its_samples_change(air, monkeypatch):
+    form, rows = family("ble").formats[0], []
+    usual = form.demodulate
+    monkeypatch.setattr(form, "demodulate", lambda heard: rows.extend(heard.origin) or usual(heard))
+    bursts = sent(air, 4e6, count=5, **FLAWS).bursts()
+    first = ESTIMATOR.measure(bursts)
+    assert len(rows) == 5
+    mixed = rfprint.Bursts.concatenate([bursts.with_samples(bursts.samples)[:2], bursts[2:]])
+    again = ESTIMATOR.measure(mixed)
+    assert len(rows) == 7
+    assert (np.abs(again.values - first.values) < 0.1 * first.variances**0.5).all()

@@ -229,6 +229,7 @@ def bursts(rows, rng):
         name: ["é/\udcff", "", "b", "b", "c", ""] if dtype is object else rng.uniform(1, 9, 6)
         for name, (dtype, _) in COLUMNS.items()
     }
+    columns["measured"] = columns["measured"].astype([("clock", "f4"), ("clock_variance", "f4")])
     ragged = [row[: 10 + 5 * index] for index, row in enumerate(rows)]
     return Bursts.from_rows(ragged, front_end=FrontEnd("any", gap_s=0.01), **columns)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rfprint.bursts import MEASURED, Bursts, FrontEnd
+from rfprint.bursts import Bursts, FrontEnd
 from rfprint.io import Annotation, Capture, require_rate, write_sigmf
 from rfprint.io.blocks import segment_place
 from rfprint.io.guards import parsing
@@ -21,6 +21,7 @@ from rfprint.support.progress import log
 MAX_BURST_SAMPLES = 2**24
 _MARGIN = 1024  # idle samples, from which noise and DC are measured
 _BATCH = 256
+_MOST_MEASUREMENTS = 256
 # An annotation with this key spans a burst's row, margins and all, and holds these of its columns.
 _EXCERPT = "rfprint:burst"
 _EXCERPT_COLUMNS = (
@@ -101,12 +102,13 @@ def write_excerpts(path: PathLike, bursts: Bursts, *, description: str) -> Path:
     notes, whole = [], bursts.replace(decimation=1).columns
     bursts = Bursts.from_rows(list(bursts.rows()), front_end=bursts.front_end, **whole)
     columns = {name: bursts.columns[name] for name in _EXCERPT_COLUMNS}
+    names = bursts.measured.dtype.names or ()
     columns |= {"dc_i": bursts.dc.real, "dc_q": bursts.dc.imag}
     for index, (first, size) in enumerate(zip(bursts.offset, bursts.size, strict=True)):
         known = {name: float(c[index]) for name, c in columns.items() if np.isfinite(c[index])}
-        measured = dict(zip(MEASURED.names or (), bursts.measured[index].tolist(), strict=True))
+        measured = dict(zip(names, bursts.measured[index].tolist(), strict=True))
         told = {"signal": bursts.signal, "mode": bursts.mode[index], **known}
-        told["measured"] = {name: value for name, value in measured.items() if value}
+        told["measured"] = measured if any(measured.values()) else {}
         notes.append(Annotation(int(first), int(size), fields={_EXCERPT: told}))
     return write_sigmf(
         path,
@@ -134,8 +136,11 @@ def read_excerpts(capture: Capture) -> Bursts | None:
         }
         told = [note.fields[_EXCERPT] for note in notes]
         columns["mode"] = np.array([str(each.get("mode", "")) for each in told])
-        columns["measured"] = np.zeros(len(notes), MEASURED)
-        for name in MEASURED.names or ():
+        names = dict.fromkeys(name for each in told for name in each.get("measured", {}))
+        if len(names) > _MOST_MEASUREMENTS:
+            raise ValueError("they have too many measurements")
+        columns["measured"] = np.zeros(len(notes), [(name, "<f4") for name in names])
+        for name in names:
             columns["measured"][name] = [each.get("measured", {}).get(name, 0) for each in told]
         rows = [capture.read(note.start, note.count) for note in notes]
         start, length, size = columns["start"], columns["length"], np.array([*map(len, rows)])

@@ -16,6 +16,7 @@ from rfprint.evaluation.statistics import accuracy_interval
 from rfprint.evaluation.tally import reached_share
 from rfprint.evaluation.variants import Variant
 from rfprint.methods.physical import Physical
+from rfprint.signals import family
 
 _LARGE_FALL = 0.1
 _LISTED = 6
@@ -68,7 +69,8 @@ def about_data(bursts: Bursts, divisions: Sequence[Division], recipe: Recipe) ->
 def about_noise(bursts: Bursts, variants: Sequence[Variant], recipe: Recipe) -> Iterator[str]:
     """Noise cannot be added to the part of a frame that was measured and then let go."""
     noisy = any(isinstance(level, float) for level in (*recipe.snr_db, *recipe.train_snr))
-    measured = bursts.measured["phase_noise_db_variance"] > 0
+    measured = bursts.measured != np.zeros_like(bursts.measured)
+    measured &= family(bursts.signal).measures_past_rows
     if recipe.timing != "keep":  # a table's rows keep their frames, which are measured again
         measured &= ~bursts.tabular
     if noisy and measured.any() and any(each.method == Physical.name for each in variants):

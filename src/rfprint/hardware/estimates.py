@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,25 @@ CAUSES = {
     "unreadable": "nothing but its carrier could be measured",
 }
 ONE_KIND = "all"  # where an estimator does not sort bursts into kinds
+GAIN_DB, SKEW_DEG = 40 / math.log(10), 360 / math.pi  # for each unit of an image's two parts
+
+Measurements: TypeAlias = Mapping[str, tuple[Array, Array]]  # each one's values and variances
+
+
+def as_records(measurements: Measurements) -> Array:
+    """As the column ``measured``, in which a variance of zero means "not measured"."""
+    pairs = np.array(list(measurements.values()), np.float32).transpose(2, 0, 1).copy()
+    pairs[~np.isfinite(pairs).all(-1)] = 0
+    fields = [(name + part, "<f4") for name in measurements for part in ("", "_variance")]
+    return pairs.reshape(-1).view(fields)
+
+
+def measurement(bursts: Bursts, name: str) -> tuple[Array, Array]:
+    """One of the column ``measured`` and its variance: NaN where a burst lacks it."""
+    if f"{name}_variance" not in (bursts.measured.dtype.names or ()):
+        return np.full(len(bursts), np.nan), np.zeros(len(bursts))
+    variance = bursts.measured[f"{name}_variance"].astype(float)
+    return np.where(variance > 0, bursts.measured[name].astype(float), np.nan), variance
 
 
 @dataclass(frozen=True)

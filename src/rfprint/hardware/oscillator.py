@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rfprint.bursts import MEASUREMENTS
+from rfprint.hardware.terms import MEASUREMENTS
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 

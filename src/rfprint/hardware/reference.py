@@ -9,12 +9,13 @@ The receiver then adds an image of its own. That one turns at twice the carrier,
 from the transmitter's. The gains and the channel are projected out; the rest is least squares.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
 
-from rfprint.bursts import MEASURED, MEASUREMENTS
+from rfprint.hardware.estimates import Measurements
 from rfprint.hardware.normal_equations import add_ripple, projected_gram, solve
 from rfprint.hardware.oscillator import AT_SHIFT, fit_oscillator
 from rfprint.hardware.prefixes import NO_PREFIXES, Prefixes, add_prefixes
@@ -23,6 +24,7 @@ from rfprint.hardware.terms import (
     CUBIC,
     IMAGE,
     LEAKAGE,
+    MEASUREMENTS,
     MODEL,
     RECEIVER,
     RESIDUAL,
@@ -42,6 +44,9 @@ _WOBBLE_SHOWS_BELOW = 0.007  # a larger misfit is noise, and removing wobble onl
 # A clock needs no second pass if it turns the outer bins by less than this, or than noise does.
 _LINEAR_RAD = 0.03
 _LEAST_BLOCKS = 3
+BLOCK = 64  # samples, where a signal has no blocks of its own
+_TAPER = (np.sqrt(2) * np.sin(np.pi * (np.arange(BLOCK) + 0.5) / BLOCK)).astype(np.float32)
+_FLAT_BAND = 0.83  # of a signal's band: where it is strong enough to show the channel
 
 
 class Blocks(NamedTuple):
@@ -55,6 +60,7 @@ class Blocks(NamedTuple):
     prefixes: Prefixes = NO_PREFIXES
     # For bursts with prefixes, orthonormal rows of which a usual channel is a sum.
     smooth: Array = np.empty((0, 0), np.complex64)
+    cubic: Array | None = None  # the amplifier's term, where a taper keeps `ideal` from giving it
     steady_from: float = 0.0  # the instant before which no block shows the oscillator
 
 
@@ -73,9 +79,30 @@ class Fit(NamedTuple):
             self.values[bursts, MEASUREMENTS.index(name)] = 0
 
     @property
-    def measured(self) -> Array:
-        """As the column of :class:`Bursts`."""
-        return self.values.reshape(-1).view(MEASURED)
+    def measurements(self) -> Measurements:
+        return dict(zip(MEASUREMENTS, map(tuple, self.values.transpose(1, 2, 0)), strict=True))
+
+
+def fit_remade(
+    received: Sequence[Array], ideal: Sequence[Array], *,
+    carrier_hz: Array, rate: float, band_hz: float, first: int = 0, modulator: bool = True,
+) -> Fit:  # fmt: skip
+    """Fit single-carrier bursts to their remade waveforms of unit power, in tapered blocks.
+
+    ``first`` is the instant of their first samples. The rest is as for :func:`fit_reference`.
+    """
+    counts = np.array([len(each) // BLOCK for each in ideal])
+
+    def spectra(rows: Sequence[Array]) -> Array:
+        cut = np.concatenate([row[: n * BLOCK] for row, n in zip(rows, counts, strict=True)])
+        return np.asarray(scipy.fft.fft(cut.reshape(-1, BLOCK) * _TAPER, norm="forward"), "c8")
+
+    in_band = 2 * np.abs(np.fft.fftfreq(BLOCK, 1 / rate)) < _FLAT_BAND * min(band_hz, rate)
+    instants = first + BLOCK * np.concatenate([np.arange(count) for count in counts])
+    blocks = Blocks(spectra(received), spectra(ideal) * in_band, instants, counts, _TAPER)
+    if modulator:
+        blocks = blocks._replace(cubic=spectra([row * (abs(row) ** 2 - 2) for row in ideal]))
+    return fit_reference(blocks, carrier_hz=carrier_hz, rate=rate, modulator=modulator)
 
 
 def fit_reference(
@@ -95,10 +122,10 @@ def fit_reference(
         -4j * np.pi * np.repeat(carrier, blocks.counts) * blocks.instants
     )
     steady = np.fft.fft(taper, norm="forward").astype(np.complex64)
-    cubic = _cubic(blocks.ideal) if modulator else blocks.ideal[:0]
+    cubic = blocks.cubic if modulator else blocks.ideal[:0]
     _fit_bursts(
-        blocks.received, blocks.ideal, cubic, steady, mirror,
-        *blocks.prefixes, blocks.smooth,
+        blocks.received, blocks.ideal, _cubic(blocks.ideal) if cubic is None else cubic,
+        steady, mirror, *blocks.prefixes, blocks.smooth,
         blocks.instants - float(blocks.steady_from), blocks.counts, float(np.mean(taper**4)),
         fit.values, fit.coupling,
     )  # fmt: skip

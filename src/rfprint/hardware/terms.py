@@ -11,6 +11,15 @@ from rfprint.support.jit import kernel
 IMAGE, LEAKAGE, CUBIC, CLOCK, RECEIVER, RESIDUAL, MODEL = range(7)
 TERMS = RESIDUAL
 
+# What follows from them, each with its variance. A variance of zero means "not measured".
+MEASUREMENTS = (
+    *("image_i", "image_q", "leakage_i", "leakage_q", "cubic_i", "cubic_q"),  # shares of the signal
+    "clock",  # the share by which the sender's runs fast
+    *("receiver_image_i", "receiver_image_q"),
+    "phase_noise_db",  # of a block's phase, over one square radian
+    "shift_hz",  # of the settled carrier, from `carrier_hz`
+)
+
 # A block is another signal's when its misfit is above both the usual and this share of its power.
 _MISFIT_OVER_USUAL, _MISFIT_OVER_SIGNAL = 3.0, 0.05
 

@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from rfprint.bursts import COLUMNS, Bursts, FrontEnd
+from rfprint.bursts import COLUMNS, Bursts, FrontEnd, joined_fields, with_fields
 from rfprint.io.guards import lost_samples
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import FileKind, PathLike, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VERSION_ATTRIBUTE = "rfprint_bursts_version"
 
 _TEXT_COLUMNS = [name for name, (dtype, _) in COLUMNS.items() if dtype is object]
@@ -69,7 +69,7 @@ def read_bursts(path: Path, attributes: Any, arrays: dict[str, Any]) -> Bursts:
         )
     if sum(array.nbytes for array in arrays.values()) > path.stat().st_size:
         raise ValueError("it claims more data than it holds")
-    # Version 2 only added columns, so version 1 needs no step of its own.
+    # Later versions only added columns and fields, so the earlier need no step of their own.
     columns = {name: arrays[key][()] for name in COLUMNS if (key := f"columns/{name}") in arrays}
     for name in columns.keys() & _TEXT_COLUMNS:
         names = [text.decode(errors="surrogateescape") for text in arrays[f"names/{name}"][()]]
@@ -156,11 +156,26 @@ class _Writer:
         self.pending, self.pending_samples = [], 0
         self._append("samples", bursts.samples, chunk=2**14)
         self._append("size", bursts.size)
+        before = len(self.file["size"]) - len(bursts)
         for name, values in bursts.columns.items():
             if name in self.codes:
                 codes = self.codes[name]
                 values = np.array([codes.setdefault(str(v), len(codes)) for v in values], np.uint32)
-            self._append(f"columns/{name}", values)
+            if name == "measured":
+                self._append_records(f"columns/{name}", values, before=before)
+            else:
+                self._append(f"columns/{name}", values)
+
+    def _append_records(self, name: str, records: Array, *, before: int) -> None:
+        """HDF5 has no record without fields, and a later burst may bring new ones."""
+        stored = self.file.get(name, np.zeros(before, []))
+        fields = joined_fields(stored.dtype, records.dtype)
+        if fields != stored.dtype:
+            earlier = with_fields(stored[()], fields)
+            self.file.pop(name, None)
+            self._append(name, earlier)
+        if fields.names:
+            self._append(name, with_fields(records, fields))
 
     def _append(self, name: str, values: Array, chunk: int = 2**10) -> None:
         if name not in self.file:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from abc import ABC, abstractmethod
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import lazy_loader
 
@@ -13,6 +15,7 @@ from rfprint.support.registry import Registry
 if TYPE_CHECKING:
     from rfprint.bursts import Bursts
     from rfprint.signals.base import Family as Family
+    from rfprint.signals.sampling import Sampler
     from rfprint.support.arrays import Array
 
 FAMILIES = Registry(
@@ -41,18 +44,25 @@ class Dropped(NamedTuple):
     reason: str  # short, weak, noise or carrier
 
 
-class Detector(Protocol):
+class Detector(ABC):
     """Finds bursts in a stream. How the stream is cut into blocks does not change them.
 
     It fills every column that the samples show, and ``position`` counts from the first
-    sample pushed. Look-ahead and memory are bounded. It may list what it passes over in an
-    attribute ``dropped``, which the receiver empties. If it gives bursts late, its attribute
-    ``settled`` is the position before which no further one will begin.
+    sample pushed. Look-ahead and memory are bounded.
     """
 
+    # The receiver sets both. A detector may ask the one which frames to measure, and may list in
+    # the other what it passes over.
+    sampler: Sampler | None = None
+    dropped: list[Dropped]
+    # If it gives bursts late, the position before which no further one will begin.
+    settled: float = math.inf
+
+    @abstractmethod
     def push(self, block: Array) -> Bursts:
         """Take the next complex64 samples, and return the bursts that are now complete."""
 
+    @abstractmethod
     def flush(self) -> Bursts:
         """End the stream, and return what was still open."""
 

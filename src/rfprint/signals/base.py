@@ -28,6 +28,7 @@ class Family:
     repeats = False  # a packet is sent several times over, which is one transmission
     has_gaps = False  # the carrier may go off within a burst
     equalizes = False  # `equalized` works
+    measures_past_rows = False  # its rows hold only the start of what is `measured`
     raster_hz: float | None = None  # channels lie on its multiples, and one crystal serves all
     searches_in_parallel = False  # its detector is mostly compiled, so a thread of its own pays
     block_samples = 2**18  # how many the detector likes at once

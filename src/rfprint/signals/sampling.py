@@ -26,6 +26,10 @@ class Sampler:
         self._rng = np.random.default_rng(seed)
         self._recent: OrderedDict[str, tuple[float, float]] = OrderedDict()  # weight, and when
 
+    @property
+    def limits(self) -> bool:
+        return self.per_sender_hz < math.inf
+
     def choose(self, claimed: Sequence[str], times_s: Array) -> Array:
         """Which frames to measure, given the addresses that they claim before any checksum."""
         chosen = np.empty(len(claimed), bool)

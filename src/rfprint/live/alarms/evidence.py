@@ -137,7 +137,7 @@ def as_bursts(heard: Sequence[Heard], front_end: FrontEnd) -> Bursts | None:
 def _excerpts(bursts: Bursts) -> Iterator[Excerpt]:
     ends = bursts.offset + bursts.size
     rows = (bursts.samples[span].copy() for span in map(slice, bursts.offset, ends))
-    values = zip(*(column.tolist() for column in bursts.columns.values()), strict=True)
+    values = zip(*bursts.columns.values(), strict=True)
     return map(Excerpt, rows, values)
 
 

@@ -1,29 +1,19 @@
-"""From a rough time and carrier to a packet's bits."""
+"""From a locked packet's samples to its bits."""
 
 import math
-from collections.abc import Iterator
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
 
-from rfprint.bursts import Bursts, Window
-from rfprint.dsp import align
-from rfprint.dsp.phasors import phasor
-from rfprint.dsp.spectra import power_of
+from rfprint.hardware.constant_envelope import Polar, wrapped
 from rfprint.signals.ble import gfsk, packets
-from rfprint.signals.ble.packets import MAX_SYMBOLS, SYMBOL_RATE, SYNC, SYNC_SYMBOLS
+from rfprint.signals.ble.packets import MAX_SYMBOLS, SYNC, SYNC_SYMBOLS
+from rfprint.signals.framed.format import Baseband, Frames
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
-WORKING_RATE = 2 * SYMBOL_RATE  # passes all of one channel, and nothing of the next
-# Symbols kept around a packet. Real radios are on for up to 30 before it, and idle ones follow.
-BEFORE, AFTER = 56, 24
-IDLE = 20  # the first so many of those before
-
-_DELAYS = np.arange(-4, 5) / 4  # tried around a rough start, in symbols
-_LOCK_FFT_SYMBOLS, _LOCK_BATCH = 128, 32
+# Other bits come this close to the 40 known ones about once in a hundred million symbols.
+_MOST_SYNC_ERRORS = 3
 # The share of each symbol's phase error that corrects a survivor's phase, and its frequency.
 # They are tried until a CRC holds: for most radios, for one that swings as it settles, and for a
 # steady one in noise.
@@ -33,97 +23,31 @@ _LONGEST_TAIL = 16  # symbols for which a radio stays on after its last bit
 _SHORTEST_HEARD = SYNC_SYMBOLS - 4
 
 
-class Packets(NamedTuple):
-    """Packets at one rate, each in its own channel: a row each, from ``BEFORE`` symbols early."""
+@dataclass(frozen=True)
+class Packets(Frames):
+    """``symbols`` are the bits as on the air."""
 
-    per_symbol: float  # samples
     phase: Array
-    amplitude: Array  # zero where the burst's row has no sample
-    origin: Array  # the fractional sample at which the preamble starts
-    level: Array  # the mean amplitude of the known bits
-    bits: Array  # as on the air
-    symbols: Array  # how many of them are the packet's
+    amplitude: Array
     channels: Array  # as `packets.check` gives them
-    sync_errors: Array  # known bits that were read wrongly
-    misfit: Array  # mean squared error of phase over the known bits
+
+    @property
+    def polar(self) -> Polar:
+        _, per_symbol, origin = self.baseband
+        return Polar(self.phase, self.amplitude, per_symbol, origin, self.counts, self.level)
 
 
-def by_rate(bursts: Bursts) -> Iterator[Array]:
-    """The indices of the bursts that share each sample rate."""
-    return (np.flatnonzero(bursts.sample_rate == rate) for rate in np.unique(bursts.sample_rate))
-
-
-def _narrowed(bursts: Bursts, first: int, last: int) -> tuple[Array, float, Array]:
-    """Symbols ``first`` to ``last`` in each burst's own channel, the samples to a symbol, and the
-    burst's sample on which symbol 0 falls.
-
-    A slower capture keeps its own samples, since what it has aliased cannot be interpolated.
-    """
-    per_symbol = min(bursts.sample_rate[0], WORKING_RATE) / SYMBOL_RATE
-    window = Window(round(first * per_symbol), round((last - first) * per_symbol))
-    whole = np.rint(bursts.start)
-    samples = align(bursts.replace(start=whole), rate=per_symbol * SYMBOL_RATE, window=window)
-    return samples, per_symbol, whole
-
-
-@lru_cache(maxsize=4)
-def _references(per_symbol: float, count: int) -> Array:
-    paths = [gfsk.phase_rad(SYNC, first=-lag, step=1 / per_symbol, count=count) for lag in _DELAYS]
-    return phasor(-np.array(paths))
-
-
-def lock(bursts: Bursts) -> tuple[Bursts, Array]:
-    """Refine starts and carriers on the known bits, and give the share of energy that fits."""
-    samples, per_symbol, whole = _narrowed(bursts, 0, SYNC_SYMBOLS)
-    size = scipy.fft.next_fast_len(round(_LOCK_FFT_SYMBOLS * per_symbol))
-    references = _references(per_symbol, samples.shape[1])
-    delay, cycles, peak = np.concatenate([
-        _summits(scipy.fft.fft(part[:, None] * references, size))
-        for part in np.array_split(samples, 1 + len(samples) // _LOCK_BATCH)
-    ]).T  # fmt: skip
-    energy = power_of(samples).sum(1) * samples.shape[1]
-    locked = bursts.replace(
-        start=whole + (_DELAYS[0] + delay * np.diff(_DELAYS)[0]) * bursts.sample_rate / SYMBOL_RATE,
-        carrier_hz=bursts.carrier_hz + ((cycles / size + 0.5) % 1 - 0.5) * per_symbol * SYMBOL_RATE,
-    )
-    return locked, peak / np.maximum(energy, 1e-36)
-
-
-@kernel
-def _summits(spectra: Array) -> Array:
-    """The fractional delay and bin of the peak of each (delays, bins) spectrum, and its power."""
-    summits = np.empty((len(spectra), 3))
-    delays, size = spectra.shape[1:]
-    for row in range(len(spectra)):
-        power = spectra[row].real ** 2 + spectra[row].imag ** 2
-        delay, at = divmod(power.argmax(), size)
-        delay = min(max(delay, 1), delays - 2)
-        top = power[delay, at]
-        summits[row, 0] = delay + _vertex(power[delay - 1, at], top, power[delay + 1, at])
-        summits[row, 1] = at + _vertex(power[delay, at - 1], top, power[delay, (at + 1) % size])
-        summits[row, 2] = top
-    return summits
-
-
-@kernel
-def _vertex(left: float, middle: float, right: float) -> float:
-    return min(max(0.5 * (left - right) / min(left - 2 * middle + right, -1e-36), -1.0), 1.0)
-
-
-def demodulate(bursts: Bursts) -> Packets:
-    """Read locked bursts of one sample rate."""
-    after = ((bursts.size * bursts.decimation - bursts.start) / bursts.sample_rate).max()
-    end = int(np.clip(after * SYMBOL_RATE + _LONGEST_TAIL, 2 * SYNC_SYMBOLS, MAX_SYMBOLS + AFTER))
-    samples, per_symbol, whole = _narrowed(bursts, -BEFORE, end)
-    scale = per_symbol * SYMBOL_RATE / bursts.sample_rate
-    origin = round(BEFORE * per_symbol) + (bursts.start - whole) * scale
-    first, last = origin - bursts.start * scale, origin + (bursts.size - bursts.start) * scale
-    places = np.arange(samples.shape[1], dtype=np.float32)
-    held = (places > first[:, None] - 0.5) & (places < last[:, None] - 0.5)
-    phase, amplitude = np.arctan2(samples.imag, samples.real), np.abs(samples) * held
-    table = gfsk.pulse_table()
-    level, start_phase, misfit, heard = _known_part(phase, amplitude, origin, per_symbol, table)
-    heard = np.rint(heard).astype(int)
+def demodulate(baseband: Baseband) -> Packets:
+    samples, per_symbol, origin = baseband
+    phase, amplitude = np.arctan2(samples.imag.copy(), samples.real.copy()), np.abs(samples)
+    table, firsts = gfsk.pulse_table(), np.ceil(origin)
+    ideal = gfsk.phase_paths(
+        np.tile(SYNC, (len(firsts), 1)), np.full(len(firsts), SYNC_SYMBOLS),
+        (firsts - origin) / per_symbol, 1 / per_symbol, int((SYNC_SYMBOLS - 1) * per_symbol),
+        table, gfsk.NOMINAL_INDEX,
+    )  # fmt: skip
+    level, start_phase, misfit, heard = _known_part(phase, amplitude, firsts.astype(int), ideal)
+    heard = np.rint(heard / per_symbol).astype(int)
     readable = np.minimum(heard + _LONGEST_TAIL, MAX_SYMBOLS)
 
     def attempt(rows: Array, gains: tuple[float, float]) -> tuple[Array, Array, Array]:
@@ -132,7 +56,7 @@ def demodulate(bursts: Bursts) -> Packets:
         )
         return bits, *packets.check(bits, readable[rows])
 
-    bits, channels, stated = attempt(np.arange(len(bursts)), _TRACKING[0])
+    bits, channels, stated = attempt(np.arange(len(samples)), _TRACKING[0])
     for gains in _TRACKING[1:]:
         if not len(failed := np.flatnonzero(channels < 0)):
             break
@@ -149,40 +73,31 @@ def demodulate(bursts: Bursts) -> Packets:
     symbols = np.where(
         channels >= 0, stated[np.arange(len(bits)), channels], np.minimum(believed, heard)
     ).clip(0, MAX_SYMBOLS)
-    sync_errors[symbols < _SHORTEST_HEARD] = SYNC_SYMBOLS
+    found = (channels >= 0) | ((sync_errors <= _MOST_SYNC_ERRORS) & (symbols >= _SHORTEST_HEARD))
+    # Clipping spoils the envelope, so the phase alone shows the noise: half of it.
+    noise = 2 * misfit * level**2
     return Packets(
-        per_symbol, phase, amplitude, origin, level, bits, symbols, channels, sync_errors, misfit
-    )
+        baseband, bits, symbols, channels >= 0, found,
+        np.array(packets.senders(bits, channels), object), level, noise, phase, amplitude, channels,
+    )  # fmt: skip
 
 
 @kernel
-def _known_part(
-    phase: Array, amplitude: Array, origin: Array, per_symbol: float, table: Array
-) -> Array:
-    """Each row's level, phase and misfit over the known bits, and its symbols until silence."""
-    found = np.empty((4, len(phase)))
-    count = int((SYNC_SYMBOLS - 1) * per_symbol)
-    for row in range(len(phase)):
-        first = math.ceil(origin[row])
-        early = (first - origin[row]) / per_symbol
-        errors = gfsk.phase_path(SYNC, early, 1 / per_symbol, count, table)[0]
+def _known_part(phase: Array, amplitude: Array, firsts: Array, ideal: Array) -> Array:
+    """Each row's level, phase and misfit over the known bits, and its samples until silence."""
+    found, count = np.empty((len(phase), 4)), ideal.shape[2]
+    for row, first in enumerate(firsts):
+        errors = phase[row, first : first + count] - ideal[row, 0]
         level, real, imag, misfit = 1e-30, 0.0, 0.0, 0.0
         for at in range(count):
-            errors[at] = phase[row, first + at] - np.pi * gfsk.NOMINAL_INDEX * errors[at]
             weight = amplitude[row, first + at] / count
             level += weight
             real, imag = real + weight * np.cos(errors[at]), imag + weight * np.sin(errors[at])
         start_phase = math.atan2(imag, real)
         for at in range(count):
-            misfit += gfsk.wrapped(errors[at] - start_phase) ** 2 / count
-        heard = samples_on(amplitude[row, first:], level) / per_symbol
-        found[0, row], found[1, row], found[2, row], found[3, row] = (
-            level,
-            start_phase,
-            misfit,
-            heard,
-        )
-    return found
+            misfit += wrapped(errors[at] - start_phase) ** 2 / count
+        found[row] = level, start_phase, misfit, float(samples_on(amplitude[row, first:], level))
+    return found.T.copy()
 
 
 @kernel
@@ -237,7 +152,7 @@ def _viterbi(
             weight = min(amplitude[sample] / level, 1.0) * step
             for branch in range(2 * _STATES):
                 expected = old * ((branch & 2) - 1) + new * (2 * (branch & 1) - 1)
-                error = gfsk.wrapped(phase[sample] - expected - survivors[branch >> 1, 1])
+                error = wrapped(phase[sample] - expected - survivors[branch >> 1, 1])
                 costs[branch] += weight * error * error
                 pulls[branch] += weight * error
             sample += 1

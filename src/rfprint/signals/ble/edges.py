@@ -22,22 +22,23 @@ _CLIPPED_SHIFTS = (0, 0.1, 1), (0.25, 0.4, 1)
 
 def time_edges(read: Packets, snr_db: Array, clipped: Array) -> tuple[Array, Array]:
     """The lead, rise, tail and fall of each packet in symbols, and their variances."""
-    noise = np.sqrt(read.per_symbol * 10 ** (-snr_db / 10))
+    _, amplitude, per_symbol, origin, symbols, level = read.polar
+    noise = np.sqrt(per_symbol * 10 ** (-snr_db / 10))
     faint = np.maximum(_PEDESTAL, _OVER_NOISE * noise)
-    edges = _edges(read.amplitude, read.origin, read.per_symbol, read.level, read.symbols, faint)
+    edges = _edges(amplitude, origin, per_symbol, level, symbols, faint)
     times, ramps, pedestals = np.moveaxis(edges, 2, 0)
 
     shift = np.interp(np.nan_to_num(clipped), *_CLIPPED_SHIFTS)
     # A radio that comes on by steps has no one instant, and a small change picks another step.
     variances = ramps**2 * (2 * noise**2 + shift**2)[:, None]
     variances[:, 0] += (pedestals[:, 0] / 2) ** 2
-    variances += (_INTERPOLATION / read.per_symbol) ** 2
+    variances += (_INTERPOLATION / per_symbol) ** 2
     # A ramp is the difference of two crossings, and the band limit is all of a quick one.
-    ramp_variances = 2 * variances + (_FOOT / read.per_symbol) ** 2
+    ramp_variances = 2 * variances + (_FOOT / per_symbol) ** 2
 
     edges[faint > 0.5] = ramps[faint > _FOOT] = np.nan
     # A radio that answers another comes on from receiving, and on a schedule of its own.
-    edges[np.isin(packets.pdu_types(read.bits, read.channels), packets.REPLIES), 0] = np.nan
+    edges[np.isin(packets.pdu_types(read.symbols, read.channels), packets.REPLIES), 0] = np.nan
     edges[read.channels < 0, 1] = np.nan  # only a CRC says which bit was the last
     pairs = np.stack([(times, variances), (ramps, ramp_variances)], axis=-1)
     values, variances = pairs.reshape(2, -1, 4)

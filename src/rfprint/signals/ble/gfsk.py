@@ -40,26 +40,29 @@ def pulse_table(bt: float = NOMINAL_BT) -> Array:
 
 
 @kernel
-def phase_path(bits: Array, first: float, step: float, count: int, table: Array) -> Array:
-    """phi / (pi h) and its first two derivatives at ``count`` instants: (3, count).
+def phase_paths(
+    bits: Array, held: Array, firsts: Array, step: float, count: int, table: Array, index: float
+) -> Array:
+    """phi and its first two derivatives for ``held`` bits of each row: (rows, 3, count).
 
     Instants are in symbols from the first bit's start. Around the bits is plain carrier.
     """
-    symbols = np.zeros(len(bits) + 4 * _REACH, np.float32)
-    for index in range(len(bits)):
-        symbols[2 * _REACH + index] = 2.0 * bits[index] - 1
-    settled = np.cumsum(symbols) - symbols
-    path = np.empty((3, count), np.float32)
-    for sample in range(count):
-        time = min(max(first + sample * step + _REACH + 0.5, 0.0), len(bits) + 2.0 * _REACH)
-        oldest = int(time)
-        place = int((time - oldest) * _STEPS)
-        for order in range(3):
-            total = np.float32(0) if order else settled[oldest]
-            for near in range(2 * _REACH):
-                total += symbols[oldest + near] * table[place, order, near]
-            path[order, sample] = total
-    return path
+    paths = np.empty((len(bits), 3, count), np.float32)
+    for row in range(len(bits)):
+        symbols = np.zeros(held[row] + 4 * _REACH, np.float32)
+        for at in range(held[row]):
+            symbols[2 * _REACH + at] = (2.0 * bits[row, at] - 1) * np.pi * index
+        settled = np.cumsum(symbols.astype(np.float64)) - symbols
+        for sample in range(count):
+            time = firsts[row] + sample * step + _REACH + 0.5
+            time = min(max(time, 0.0), held[row] + 2.0 * _REACH)
+            oldest, place = np.uint64(time), np.uint64((time - int(time)) * _STEPS)
+            for order in range(3):
+                total = np.float32(0 if order else settled[oldest])
+                for near in range(2 * _REACH):
+                    total += symbols[oldest + np.uint64(near)] * table[place, order, near]
+                paths[row, order, sample] = total
+    return paths
 
 
 def phase_rad(
@@ -67,11 +70,6 @@ def phase_rad(
     index: float = NOMINAL_INDEX, bt: float = NOMINAL_BT,
 ) -> Array:  # fmt: skip
     """phi at ``count`` instants, ``step`` symbols apart."""
-    phase: Array = np.pi * index * phase_path(bits, first, step, count, pulse_table(bt))[0]
+    held, firsts = np.array([len(bits)]), np.array([first], float)
+    phase: Array = phase_paths(bits[None], held, firsts, step, count, pulse_table(bt), index)[0, 0]
     return phase
-
-
-@kernel
-def wrapped(phase: float) -> float:
-    """The same angle, within half a turn of zero."""
-    return phase - 2 * math.pi * math.floor(phase * (0.5 / math.pi) + 0.5)

@@ -30,7 +30,7 @@ def detector(sample_rate: float, front_end: FrontEnd) -> Detector:
 
 
 @dataclasses.dataclass
-class _Detector:
+class _Detector(Detector):
     rough: Detector
 
     def push(self, block: Array) -> Bursts:

@@ -7,6 +7,7 @@ import numpy as np
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dsp.history import History
 from rfprint.dsp.spectra import has_guard_bands, is_signal
+from rfprint.signals import Detector
 from rfprint.signals.keyed.synchronization import synchronize
 from rfprint.support.arrays import Array
 
@@ -20,7 +21,7 @@ class Cut(NamedTuple):
     length: int
 
 
-class Cutter:
+class Cutter(Detector):
     """Holds the recent samples, and measures what is cut out."""
 
     def __init__(self, sample_rate: float, front_end: FrontEnd) -> None:

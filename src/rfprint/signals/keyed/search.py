@@ -13,7 +13,7 @@ from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dsp.history import History
 from rfprint.dsp.ranks import middle
 from rfprint.dsp.spectra import is_continuous
-from rfprint.signals import Dropped
+from rfprint.signals import Detector, Dropped
 from rfprint.signals.keyed.bands import Band, Look
 from rfprint.signals.keyed.isolation import MARGIN_FRAMES, Found, Isolator
 from rfprint.signals.keyed.sifting import (
@@ -37,7 +37,7 @@ _FEWEST_FRAMES = 8  # fewer show only part of a band
 _LEAST_ENERGY = 60.0  # in a run's hits, over its floor: no burst that is kept has less
 
 
-class BandDetector:
+class BandDetector(Detector):
     """Gives bursts in order of their starts, so one waits for any run that began before it."""
 
     def __init__(self, sample_rate: float, front_end: FrontEnd) -> None:

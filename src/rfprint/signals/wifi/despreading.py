@@ -8,7 +8,7 @@ import scipy.fft
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align
 from rfprint.dsp.phasors import rotation
-from rfprint.hardware.reference import Blocks, Fit, fit_reference
+from rfprint.hardware.reference import BLOCK, Fit, fit_remade
 from rfprint.signals.wifi import dsss, mac
 from rfprint.signals.wifi.dsss import HEADER_BITS, SYMBOL
 from rfprint.signals.wifi.frames import MEASURED_SYMBOLS
@@ -30,9 +30,6 @@ _RATES = (10, 20, 55, 110)
 _FIRST_READ = 16  # symbols into a frame, where any radio has finished turning on
 _CLEARLY = 1.5  # echoes blur the code, so another channel must match this much better
 _TEMPLATE_MEMORY, _RECENTERED_EVERY = 16, 64  # symbols
-_BLOCK = 64
-_TAPER = (np.sqrt(2) * np.sin(np.pi * (np.arange(_BLOCK) + 0.5) / _BLOCK)).astype(np.float32)
-_IN_BAND = np.abs(np.fft.fftfreq(_BLOCK, 1 / RATE)) < 8.3e6
 
 
 class Lock(NamedTuple):
@@ -153,21 +150,15 @@ def read_frames(rows: Bursts, headers: Array) -> tuple[list[mac.Borne], Fit]:
         trusted = turns if frame else turns[: header["first"] // SYMBOL - _FIRST_READ]
         remade = dsss.spread(1j ** (np.cumsum(trusted[: 4 * MEASURED_SYMBOLS]) % 4))
         # The first and last symbols lack a neighbour.
-        count = np.clip((len(remade) - 4 * SYMBOL) // _BLOCK, 0, MEASURED_SYMBOLS)
-        received.append(samples[SYMBOL:][: count * _BLOCK].reshape(-1, _BLOCK))
-        ideal.append(remade[2 * SYMBOL :][: count * _BLOCK].reshape(-1, _BLOCK))
-    counts = np.array([len(each) for each in ideal])
-    blocks = Blocks(
-        received=scipy.fft.fft(np.concatenate(received) * _TAPER, norm="forward"),
-        ideal=scipy.fft.fft(np.concatenate(ideal) * _TAPER, norm="forward") * _IN_BAND,
-        instants=np.concatenate(
-            [(_FIRST_READ + 1) * SYMBOL + _BLOCK * np.arange(n) for n in counts]
-        ),
-        counts=counts,
-        taper=_TAPER,
-    )
+        count = np.clip(len(remade) - 4 * SYMBOL, 0, MEASURED_SYMBOLS * BLOCK)
+        received.append(samples[SYMBOL:][:count])
+        ideal.append(remade[2 * SYMBOL :][:count])
     # One axis carries most of it, at a power that is the same in every symbol.
-    return borne, fit_reference(blocks, carrier_hz=rows.carrier_hz, rate=RATE, modulator=False)
+    first = (_FIRST_READ + 1) * SYMBOL
+    return borne, fit_remade(
+        received, ideal, carrier_hz=rows.carrier_hz, rate=RATE, band_hz=RATE, first=first,
+        modulator=False,
+    )  # fmt: skip
 
 
 def _decode(row: Bursts, header: Array) -> tuple[Array, Array, bytes]:

@@ -11,7 +11,7 @@ import numpy as np
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dsp import clipped_share
 from rfprint.hardware.receiver_image import ReceiverImage
-from rfprint.signals.sampling import Sampler
+from rfprint.signals import Detector
 from rfprint.signals.wifi import despreading, reading
 from rfprint.signals.wifi.channels import Channel, at_full_clock, holds_channel, widest
 from rfprint.signals.wifi.finding import ChannelSearch
@@ -61,14 +61,13 @@ def has_preambles(samples: Array, sample_rate: float) -> bool:
     return detector(sample_rate).sees_preamble(blocks)
 
 
-class PreambleDetector:
+class PreambleDetector(Detector):
     """Finds preambles, each a burst with a margin on either side, and reads the frames after them.
 
     It begins with the widest channel at the capture's centre, and adds others as they are heard.
     """
 
     def __init__(self, sample_rate: float, front_end: FrontEnd, *, hasty: bool = False) -> None:
-        self.sampler: Sampler | None = None
         self._stream, self._idle = Stream(sample_rate, front_end), IdleTracker()
         central = Channel(0.0, float(widest(sample_rate)))
         self._searches = [ChannelSearch(self._stream, central, idle=self._idle)]
@@ -209,7 +208,7 @@ class PreambleDetector:
 
     def _sampled(self, found: Array, dc: Array, lengths: Array) -> Array:
         """Which frames to measure."""
-        if not self.sampler or self.sampler.per_sender_hz == np.inf:
+        if not (self.sampler and self.sampler.limits):
             return np.ones(len(found), bool)
         after = np.minimum(
             lengths, self._samples(found, sender_end(found["header"]) + FILTER_REACH)

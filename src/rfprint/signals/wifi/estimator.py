@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.hardware.estimates import Estimates, Estimator, Feature
+from rfprint.hardware.estimates import GAIN_DB, SKEW_DEG, Estimates, Estimator, Feature, measurement
 from rfprint.signals.wifi import dsss, ofdm
 from rfprint.signals.wifi.channels import at_full_clock, channel_offsets, widths
 from rfprint.signals.wifi.headers import MODE_NAMES
@@ -19,8 +19,6 @@ from rfprint.signals.wifi.preamble import LENGTH, RATE
 from rfprint.signals.wifi.preamble_flaws import (
     CLIPPED_HIDES_ALL,
     FLAWS,
-    GAIN_DB,
-    SKEW_DEG,
     measure_preambles,
 )
 from rfprint.support.arrays import Array, commonest
@@ -50,7 +48,7 @@ class _Column(NamedTuple):
     states: tuple[str, ...]  # the beginnings of the names of those in which it is measured
 
 
-def _finer(name: str, state: str, measurement: str, scale: float, tolerance: float) -> _Column:
+def _finer(name: str, state: str, fitted: str, scale: float, tolerance: float) -> _Column:
     """A preamble's flaw as one state's frames show it. ``tolerance`` is a share of the signal."""
     rough = next(flaw for flaw in FLAWS if flaw.name == name)
     feature = replace(
@@ -60,7 +58,7 @@ def _finer(name: str, state: str, measurement: str, scale: float, tolerance: flo
         tolerance=tolerance * abs(scale),
         replaces=(name,),
     )
-    return _Column(feature, measurement, scale, (state,))
+    return _Column(feature, fitted, scale, (state,))
 
 
 @cache
@@ -69,8 +67,8 @@ def _frame_columns() -> list[_Column]:
     columns = []
     for state in "legacy", "ht":
         columns += [
-            _finer("iq_gain_db", state, "image_i", 100 * GAIN_DB, 0.003),
-            _finer("iq_skew_deg", state, "image_q", 100 * SKEW_DEG, 0.003),
+            _finer("iq_gain_db", state, "image_i", GAIN_DB, 0.003),
+            _finer("iq_skew_deg", state, "image_q", SKEW_DEG, 0.003),
             _finer("leakage_i_percent", state, "leakage_i", 100, 0.003),
             _finer("leakage_q_percent", state, "leakage_q", 100, 0.003),
         ]
@@ -163,21 +161,19 @@ def measure_wifi(bursts: Bursts) -> Estimates:
     values[:, -1] -= np.isnan(bursts.center_frequency) * channel_offsets(bursts.carrier_hz)
 
     pairs = [*zip(values.T, variances.T, strict=True), *_clocks(bursts)]
-    for _, measurement, scale, wanted in _frame_columns():
+    for _, name, scale, wanted in _frame_columns():
         shown = np.array([state.startswith(wanted) for state in states], bool)[which] & ~clipped
-        value, variance = _measurement(bursts, measurement, slowed)
-        pairs.append((np.where(shown & (variance > 0), value * scale, np.nan), variance * scale**2))
+        value, variance = _measurement(bursts, name, slowed)
+        pairs.append((np.where(shown, value * scale, np.nan), variance * scale**2))
     values, variances = (np.stack(each, axis=1) for each in zip(*pairs, strict=True))
     return Estimates(values, variances, causes=np.where(clipped, "clipped", "").astype(object))
 
 
 def _measurement(bursts: Bursts, name: str, slowed: Array) -> tuple[Array, Array]:
-    measured = bursts.measured
     if name == "leakage":
-        variance = measured["leakage_i_variance"].astype(float)
-        power = measured["leakage_i"] ** 2 + measured["leakage_q"] ** 2
-        return np.sqrt(np.maximum(power - variance, 0)), variance
-    value, variance = measured[name], measured[f"{name}_variance"].astype(float)
+        (real, variance), (imag, _) = (measurement(bursts, f"leakage_{part}") for part in "iq")
+        return np.sqrt(np.maximum(real**2 + imag**2 - variance, 0)), variance
+    value, variance = measurement(bursts, name)
     if name == "shift_hz":  # it is taken against the preamble's carrier
         return value * slowed, (variance + (variance > 0) * _carrier_variance(bursts)) * slowed**2
     return value, variance
@@ -190,9 +186,8 @@ def _carrier_variance(bursts: Bursts) -> Array:
 
 def _clocks(bursts: Bursts) -> list[tuple[Array, Array]]:
     """The sample clock in ppm, alone and less the carrier. The second needs the frequency."""
-    ppm = 1e6 * bursts.measured["clock"].astype(float)
-    variance = 1e12 * bursts.measured["clock_variance"].astype(float)
-    ppm[variance == 0] = np.nan
+    share, variance = measurement(bursts, "clock")
+    ppm, variance = 1e6 * share, 1e12 * variance
     true_mhz = (bursts.center_frequency + bursts.carrier_hz) / 1e6
     with np.errstate(divide="ignore", invalid="ignore"):
         carrier_ppm = 1e6 * (true_mhz / np.round(true_mhz) - 1)

@@ -20,7 +20,7 @@ _SEARCHED_SAMPLES = 2**27  # for preambles, in each capture
 
 class Wifi(Family):
     waveforms: ClassVar = {"wifi": WifiFrame}
-    addressed = equalizes = True
+    addressed = equalizes = measures_past_rows = True
     raster_hz = 1e6
     searches_in_parallel = True
     block_samples = 2**20  # the detector has a high fixed cost for each push

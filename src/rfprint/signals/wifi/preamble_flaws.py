@@ -14,13 +14,11 @@ import numpy as np
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, normalize_energy
 from rfprint.hardware.channel import ChannelFit
-from rfprint.hardware.estimates import Feature
+from rfprint.hardware.estimates import GAIN_DB, SKEW_DEG, Feature
 from rfprint.signals.wifi import dsss
 from rfprint.signals.wifi.preamble import LENGTH, RATE, ideal_preamble
 from rfprint.support.arrays import Array
 from rfprint.support.threads import map_batches
-
-_DB_PER_NEPER = 20 / np.log(10)
 
 # The ends are left out: turn-on differs by model, and the next symbol reaches back.
 _SKIPPED_FIRST, _SKIPPED_LAST = 6, 3
@@ -61,10 +59,10 @@ def _flaw(
 
 
 # The tolerances cover how far a real access point moved between recordings.
-GAIN_DB, SKEW_DEG = 2 * _DB_PER_NEPER / 100, 2 * 180 / np.pi / 100
+_DB, _DEG = GAIN_DB / 100, SKEW_DEG / 100
 FLAWS = (
-    _flaw("iq_gain_db", "IQ imbalance", "dB", spread=1, tolerance=0.17, per_percent=GAIN_DB),
-    _flaw("iq_skew_deg", "IQ skew", "°", spread=1, tolerance=0.17, per_percent=SKEW_DEG),
+    _flaw("iq_gain_db", "IQ imbalance", "dB", spread=1, tolerance=0.17, per_percent=_DB),
+    _flaw("iq_skew_deg", "IQ skew", "°", spread=1, tolerance=0.17, per_percent=_DEG),
     # That radio drew its leakage anew each time, whatever its size had been.
     Feature("leakage_i_percent", "carrier leakage in I", "%", spread=1.1, drift=0.08, lasts=False),
     Feature("leakage_q_percent", "carrier leakage in Q", "%", spread=1.1, drift=0.08, lasts=False),
@@ -77,7 +75,7 @@ _AMPLIFIER, _DROOP = slice(4, 7), 6
 # The fit's coefficients, each a real and an imaginary part. The features above come first.
 _FITTED = "gain skew leak_i leak_q compression am_to_pm droop carrier bend settling".split()  # noqa: SIM905
 _REPORTED = [_FITTED.index(name) for name in (*_FITTED[:7], "settling", "carrier")]
-_UNITS = 100 * np.array([GAIN_DB, SKEW_DEG, 1, 1, -1, 1, -1, 1, RATE / (100 * np.pi * LENGTH)])
+_UNITS = 100 * np.array([_DB, _DEG, 1, 1, -1, 1, -1, 1, RATE / (100 * np.pi * LENGTH)])
 
 
 def measure_preambles(bursts: Bursts) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ from types import ModuleType
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.hardware.estimates import as_records
 from rfprint.hardware.receiver_image import ReceiverImage
 from rfprint.hardware.reference import Fit
 from rfprint.signals.wifi import despreading, frames
@@ -34,7 +35,7 @@ def read_columns(
     if image:
         image.refine(fit)
     columns = dict(zip(Borne._fields, borne.T, strict=True))
-    return columns | {"mode": headers["name"], "measured": fit.measured}
+    return columns | {"mode": headers["name"], "measured": as_records(fit.measurements)}
 
 
 def claimed_senders(rows: Bursts, headers: Array) -> list[str]:

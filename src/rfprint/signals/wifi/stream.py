@@ -1,12 +1,10 @@
 """The samples that a detector holds, and the fits that say whether a frame begins at a place."""
 
-from typing import Any
-
 import numpy as np
 
-from rfprint.bursts import Bursts, FrontEnd, Window
+from rfprint.bursts import Window
 from rfprint.dsp import align
-from rfprint.dsp.history import History
+from rfprint.signals.framed.stream import SampleStream
 from rfprint.signals.wifi import despreading, dsss
 from rfprint.signals.wifi.channels import Channel
 from rfprint.signals.wifi.fit import REACH, SEGMENT, fit_preambles
@@ -36,21 +34,7 @@ FOUND = np.dtype(
 )
 
 
-class Stream(History):
-    def __init__(self, sample_rate: float, front_end: FrontEnd) -> None:
-        super().__init__()
-        self.rate, self.front_end = float(sample_rate), front_end
-
-    def cut(
-        self, positions: Array, *, before: Array | int, after: Array | int, **columns: Any
-    ) -> Bursts:
-        """Rows around ``positions``, as far as the stream holds them."""
-        firsts = np.maximum(positions - before, 0)
-        lasts = np.maximum(np.minimum(positions + after, self.end), firsts)
-        rows = list(map(self.take, firsts.tolist(), lasts.tolist()))
-        columns |= {"sample_rate": self.rate, "start": positions - firsts}
-        return Bursts.from_rows(rows, front_end=self.front_end, **columns)
-
+class Stream(SampleStream):
     def tuned(
         self, positions: Array, window: Window, *, carrier_hz: Array | float, width_hz: float
     ) -> Array:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rfprint.bursts import COLUMNS, Bursts, Window
+from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, clipped_share
 from rfprint.signals.wifi import despreading, dsss
 from rfprint.signals.wifi.channels import at_full_clock, channel_offsets, holds_channel, widths
@@ -80,8 +80,10 @@ def _synchronize_ofdm(bursts: Bursts) -> Bursts:
         return bursts
     columns: dict[str, Any] = {}
     for name, read in read_columns(bursts[framed], read_headers(bursts[framed])).items():
-        column = columns[name] = bursts.columns[name].copy()
-        column[framed] = np.where(column[framed] == COLUMNS[name][1], read, column[framed])
+        known = bursts.measured_as(read.dtype) if name == "measured" else bursts.columns[name]
+        column = columns[name] = known.copy()
+        blank = np.zeros((), read.dtype) if name == "measured" else ""
+        column[framed] = np.where(column[framed] == blank, read, column[framed])
     return bursts.replace(**columns)
 
 

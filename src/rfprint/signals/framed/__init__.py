@@ -1,0 +1,1 @@
+"""What the families whose frames open with a sync word share. docs/architecture.md has a guide."""
