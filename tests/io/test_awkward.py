@@ -35,6 +35,8 @@ def in_a_devices_folder(path, tmp_path, **options):
         ("console.wav", 250e3, 868.3e6, THREE),
         ("tek.csv", 250e3, 868.3e6, THREE[:1]),
         ("name-f8.683000e+08-s2.500000e+05-t20200102030405.cfile", 250e3, 868.3e6, THREE[:1]),
+        ("quoted.csv", 250e3, 868.3e6, None),
+        ("nbsp.csv", 250e3, 868.3e6, None),
         ("rec.sdriq", 250e3, 433.92e6, THREE),
         ("meta.dat", 250e3, None, THREE),
         ("cut.bb", 20e6, 2.462e9, None),
@@ -80,6 +82,7 @@ def test_wifi_frames_in_columns(awkward, tmp_path):
         ("small.wv", "Rohde & Schwarz waveform"),
         ("iq.txt", "openwifi.*loadtxt"),
         ("hex.txt", "openofdm.*xxd"),
+        ("fullwidth.txt", "line 2"),
     ],
 )
 def test_refusals(name, cause, awkward, tmp_path):

@@ -219,6 +219,9 @@ def test_smorffi(rng, tmp_path):
     assert (table.sender[2], table.sample_rate[0]) == ("78:21:84:93:5a:02", 20e6)
     assert table.center_frequency[0] == 2412e6
     text = (tmp_path / "a.csv").read_text()
+    for mark in ";\t":
+        (tmp_path / "a.csv").write_text("Run 7\n" + text.replace(",", mark))
+        np.testing.assert_array_equal(io.open_input(tmp_path / "a.csv").samples, table.samples)
     (tmp_path / "a.csv").write_text(re.sub(r"(?m)^(Device Number|\d),", "", text))
     assert io.open_input(tmp_path / "a.csv").device.tolist() == table.sender.tolist()
 

@@ -29,6 +29,7 @@ def read(tmp_path, content, **options):
         "% made by MATLAB\n0.5, -0.25\n% pause\n-1.5, 2 # loud\n0.125, 0\n",
         "I,Q\n0.5,-0.25\nI,Q\n-1.5,2\n0.125,0\n",
         ",real,imag\n0,0.5,-0.25\n1,-1.5,2\n2,0.125,0\n",
+        "# Q,I\n-0.25 0.5\n2 -1.5\n0 0.125\n",
         ",0,1\n0,0.5,-0.25\n1,-1.5,2\n2,0.125,0\n",
         "1 0.5 -0.25\n2 -1.5 2\n3 0.125 0\n",
         "when,I,Q,mag\n12:00:01,0.5,-0.25,1\n12:00:02,-1.5,2,3\n12:00:03,0.125,0,1\n",
@@ -59,6 +60,8 @@ def test_layouts(content, tmp_path):
         ("# Sample rate: 2,4 MS/s", 1, 2.4e6),
         ("Sampling Frequency (MHz),20\nPoints,900", 1, 20e6),
         ("; fs = 1,000,000", 1, 1e6),
+        ("Sample\u00a0rate,250000\nn,I,Q", 1, 250e3),
+        ('"Sample rate","2,4 MS/s"\n"n","I","Q"', 1, 2.4e6),
     ],
 )
 def test_rate_from_times_or_the_header(header, step, rate, tmp_path):
@@ -76,6 +79,10 @@ def test_rate_from_times_or_the_header(header, step, rate, tmp_path):
         *((f"I,Q\n1,2\n3,4\n5,6\n{cell},8\n", "line 5") for cell in SPOILT_CELLS),
         *((f"t,I,Q\n{cell},1,2\n1,3,4\n2,7,8\n", "line 2") for cell in SPOILT_CELLS),
         ('"1,234",888\n"-2,001",912\n', "thousands"),
+        ('t,I,Q\n0.001,"1,234",888\n0.002,"-2,001",912\n', "thousands"),
+        ("I\tQ\n\uff0d\uff11\uff11\t-44\n3\t4\n5\t6\n", "line 2"),
+        ("\uff0d\uff11\uff11\t-44\n3\t4\n5\t6\n", "line 1"),
+        ("Q,I\nlost,2\n\n3,4\n5,6\n", "line 2"),
         ("1.234;888\n-2.001;912\n", "thousands"),
         ("1,2\n3,4\n5,6,7\n7,8\n", "line 3"),
         ("1;2\n3;4\n;6\n7;8\n", "line 3"),
@@ -103,6 +110,19 @@ def test_units_in_the_time_cells(row, tmp_path):
     rows = [row.format(4 * n, n % 7 - 3, n % 5 - 2, n * 4e-6) for n in range(99)]
     capture = read(tmp_path, "\n".join(rows))
     assert (capture.sample_rate, capture.samples[1]) == (250e3, -2 - 1j)
+
+
+@pytest.mark.parametrize("mark", [",", ";", "\t", " "])
+def test_quoted_settings(mark, tmp_path):
+    rows = [("Sample rate", 250000), ("Frequency", 868300000), ("Q", "I"), (1, 2), (3, 4)]
+    capture = read(tmp_path, "".join(f'"{left}"{mark}"{right}"\n' for left, right in rows))
+    assert (capture.sample_rate, capture.center_frequency) == (250e3, 868.3e6)
+    assert capture.samples.tolist() == [2 + 1j, 4 + 3j]
+
+
+def test_thousands_are_noticed_in_a_burst_long_after_the_start(tmp_path):
+    with pytest.raises(RfprintError, match="thousands"):
+        read(tmp_path, "12;-7\n" * 5000 + "640;-1.234\n")
 
 
 def test_columns_by_option(tmp_path):

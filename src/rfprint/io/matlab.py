@@ -47,8 +47,7 @@ def _load(path: Path, *, mat_dtype: bool) -> dict[str, Any]:
     from scipy.io import loadmat
 
     variables: dict[str, Any] = {}
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         loaded = loadmat(file, mat_dtype=mat_dtype)
     for outer, value in loaded.items():
         for name, array in _flattened(outer, value) if not outer.startswith("__") else ():

@@ -1,45 +1,44 @@
 """The SMoRFFI data set: a CSV whose ``preamble`` cells are NumPy's print of complex arrays."""
 
 import csv
+from itertools import islice, zip_longest
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.io.tables import make_table
+from rfprint.io.text_layout import DELIMITERS, cells
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
 _SAMPLE_RATE = 20e6
 _CENTER_FREQUENCY = 2.412e9  # channel 1
-_COLUMNS = ("mac_address", "preamble")
 _NOT_NUMBERS = str.maketrans("", "", " \t\r\n[](),")
 
 
-def has_header(head: str) -> bool:
-    return all(column in head.partition("\n")[0].lower() for column in _COLUMNS)
+def find_header(head: str) -> tuple[int, str, list[str]] | None:
+    """The headings' line number, their separator, and their names."""
+    for number, line in enumerate(head.lower().replace("_", " ").split("\n", 16)[:16], 1):
+        for delimiter in filter(None, DELIMITERS):
+            if {"mac address", "preamble"} <= set(names := cells(line, delimiter)):
+                return number, delimiter, names
+    return None
 
 
-def read_table(path: Path) -> Bursts:
-    devices, senders = [], []
-    rows: list[Array] = []
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        for record in csv.DictReader(file, skipinitialspace=True, strict=True, restval=""):
-            cells = {name.strip().lower(): cell.strip() for name, cell in record.items() if name}
-            address, preamble = (cells[column] for column in _COLUMNS)
-            # The published files are numbered, but those from its capture tool are not.
-            device = cells.get("device number", address.lower())
-            if device or preamble:
-                rows.append(_samples(path, len(rows), preamble))
-                devices.append(device)
-                senders.append(address.lower())
+def read_table(path: Path, file: TextIO, skipped: int, delimiter: str, names: list[str]) -> Bursts:
+    table = csv.reader(islice(file, skipped, None), delimiter=delimiter, skipinitialspace=True)
+    records = [dict(zip_longest(names, row, fillvalue="")) for row in table if any(row)]
+    senders = [record["mac address"].strip().lower() for record in records]
     return make_table(
         path,
-        rows,
+        [_samples(path, row, record["preamble"].strip()) for row, record in enumerate(records, 1)],
         signal="wifi",
         sample_rate=_SAMPLE_RATE,
         center_frequency=_CENTER_FREQUENCY,
-        device=devices,
+        # The published files are numbered, but those from its capture tool are not.
+        device=[each["device number"] for each in records] if "device number" in names else senders,
         sender=senders,
     )
 

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -16,17 +17,18 @@ from rfprint.io.guards import MAX_HEADER_BYTES, MAX_SAMPLE_VALUE, excerpt, requi
 from rfprint.io.options import Options
 from rfprint.io.sample_types import from_pairs
 from rfprint.io.storage import Interleaved, Scratch
-from rfprint.io.text_layout import CELL_ERROR, COMPLEX, Layout, find_layout, is_comment
+from rfprint.io.text_layout import CELL_ERROR, COMPLEX, REAL, Layout, find_layout, is_comment
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import track
 
 DESCRIPTION = "UTF-8 text"
 
+_Footer = tuple[int, str] | None  # its first line, and that line's number
 _PIECE_CHARACTERS = 2**21
 _MAX_COLUMNS = 64
 _DUMP_LINES = 1024
-_FOOTER = re.compile(r"[\s\"]*(?!nan\b|inf)(?:[^\W\d]|[-=*]{3})", re.I)
+_FOOTER = re.compile(r"[\s\"]*(?!nan\b|inf)(?:[^\W\d]|[-=*`]{3})", re.I)
 _GROUPED_DIGITS = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?![\d.])")
 # Dumps of one word a line, and how to make IQ of each.
 _DUMPS = {
@@ -37,10 +39,11 @@ _DUMPS = {
 }
 
 
+@np.errstate(all="ignore")
 def recognizes(path: Path) -> bool:
     """Whether this is IQ, and not notes or a table of something else."""
     head = _head(path)
-    if smorffi.has_header(head) or _dump(head):
+    if smorffi.find_header(head) or _dump(head):
         return True
     layout = find_layout(head.split("\n"))
     if layout is None or len(layout.numeric) > _MAX_COLUMNS:
@@ -53,43 +56,32 @@ def recognizes(path: Path) -> bool:
         columns = text_columns.choose_columns(path, layout, rows, Options(channel=0))
     except ValueError:
         return False
-    if columns.certain or (len(rows) >= 16 and text_columns.has_plain_headings(layout, columns)):
+    if columns.certain or (len(rows) >= 16 and columns.plain):
         return len(rows) > 1
     # Under other headings, only many rows that swing about zero by like amounts.
-    rows = rows[np.isfinite(rows).all(1)]
-    values = rows[:, [layout.numeric.index(column) for column in columns.values]]
-    if len(rows) < 256:
+    values = rows[np.isfinite(rows).all(1)][:, [*map(layout.numeric.index, columns.values)]]
+    if len(values) < 256:
         return False
-    with np.errstate(all="ignore"):
-        spread = values.std(0)
-        swings = (np.abs(values.mean(0)) < spread).all() and spread.max() < 3 * spread.min()
-    return bool(swings)
+    spread = values.std(0)
+    return bool((np.abs(values.mean(0)) < spread).all() and spread.max() < 3 * spread.min())
 
 
 def open_file(path: Path, options: Options) -> Capture | Bursts:
     head = _head(path)
-    if smorffi.has_header(head):
-        return smorffi.read_table(path)
+    if header := smorffi.find_header(head):
+        with _open(path) as file:
+            return smorffi.read_table(path, file, *header)
     if dump := _dump(head):
         raise RfprintError(f"{path}: holds {dump}")
     layout = _checked_layout(path, head)
     first_rows = _parse("\n".join(filter(layout.fits, layout.rows)), layout)
     columns = text_columns.choose_columns(path, layout, first_rows, options)
     rate, frequency = text_columns.stated_settings(layout)
-    with np.errstate(all="ignore"):
-        if rate is None and (times_s := text_columns.times_with_units(layout)) is not None:
-            rate = text_columns.rate_from_times(times_s, "s")
-        elif rate is None and columns.time is not None:
-            times = first_rows[:, layout.numeric.index(columns.time)].real
-            rate = text_columns.rate_from_times(times, layout.names[columns.time])
+    rate = rate or text_columns.rate_from_times(layout, first_rows, columns.time)
     scratch = Scratch(path, (part.tobytes() for part in _samples(path, layout, columns.values)))
-    return Capture(
-        path,
-        "text",
-        Interleaved(scratch.path, np.dtype(np.float32), scratch=scratch),
-        (Segment(0, scratch.path.stat().st_size // 8, frequency),),
-        sample_rate=rate,
-    )
+    source = Interleaved(scratch.path, np.dtype(np.float32), scratch=scratch)
+    segment = Segment(0, scratch.path.stat().st_size // 8, frequency)
+    return Capture(path, "text", source, (segment,), sample_rate=rate)
 
 
 def _open(path: Path) -> TextIO:
@@ -104,11 +96,8 @@ def _head(path: Path) -> str:
 
 
 def _dump(head: str) -> str | None:
-    lines = head.split("\n", _DUMP_LINES)[:-1]
-    for word, description in _DUMPS.items():
-        if len(lines) == _DUMP_LINES and all(re.fullmatch(word, line, re.I) for line in lines):
-            return description
-    return None
+    matching = (word for word in _DUMPS if re.match(rf"(?:{word}\n){{{_DUMP_LINES}}}", head, re.I))
+    return _DUMPS.get(next(matching, ""))
 
 
 def _checked_layout(path: Path, head: str) -> Layout:
@@ -120,18 +109,13 @@ def _checked_layout(path: Path, head: str) -> Layout:
         )
     remedy = "save one sample a line, or the bursts as an .npz table"
     require_within(path, "values a line", len(layout.numeric), _MAX_COLUMNS, remedy)
+    headed = False  # by a line that names I and Q, under which no setting is expected
     for number, line in enumerate(layout.preamble, 1):
-        if CELL_ERROR.match(line) or (
-            number == len(layout.preamble) and layout.is_damaged_row(line)
-        ):
+        last = number == len(layout.preamble)
+        under_heading = headed and not is_comment(line) and REAL in layout.dialect.kinds(line)
+        if CELL_ERROR.match(line) or under_heading or (last and layout.is_row(line)):
             raise _bad_line(path, number, line)
-    rows = layout.dialect.normalized("\n".join(layout.rows))
-    grouped = _GROUPED_DIGITS.findall(rows)
-    if grouped and len(grouped) == rows.count(".") and re.search(r"(?<![\d.])\d{3}(?![\d.])", rows):
-        raise RfprintError(
-            f"{path}: the mark in {grouped[0]} may be for decimals or for thousands; "
-            f"save the numbers without thousands separators"
-        )
+        headed |= text_columns.names_i_and_q(line, layout)
     return layout
 
 
@@ -149,7 +133,16 @@ def _samples(path: Path, layout: Layout, columns: tuple[int, ...]) -> Iterator[A
             rows = None if footer else _sound_rows(text, layout, chosen)
             if rows is None:
                 rows, footer = _careful_rows(path, text, layout, chosen, line_number, footer)
-            yield from_pairs(rows) if len(chosen) == 2 else rows[:, 0].astype(np.complex64)
+            # Where hundreds are whole and nothing lies between 0 and 1, 1.234 may well be 1,234.
+            size = np.abs(rows.real[np.isfinite(rows)])
+            split, large = size % 1 > 0, size >= 100
+            doubtful = split.any() and large.any() and not split[large | (size < 1)].any()
+            if doubtful and (grouped := _GROUPED_DIGITS.search(layout.dialect.normalized(text))):
+                raise RfprintError(
+                    f"{path}: the mark in {grouped[0]} may be for decimals or for thousands; "
+                    f"save the numbers without thousands separators"
+                )
+            yield from_pairs(rows.real) if len(chosen) == 2 else rows[:, 0].astype(np.complex64)
             line_number += text.count("\n")
             advance(len(text))
 
@@ -159,8 +152,7 @@ def _parse(text: str, layout: Layout) -> Array:
     every = len(layout.numeric) == len(layout.kinds) and not layout.rows[0].rstrip(" ").endswith(
         layout.dialect.delimiter or "\n"
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # on text with no rows
+    with warnings.catch_warnings(action="ignore"):  # on text with no rows
         rows = np.loadtxt(
             layout.dialect.normalized(text).split("\n"),
             np.complex128 if COMPLEX in layout.kinds else np.float64,
@@ -168,52 +160,42 @@ def _parse(text: str, layout: Layout) -> Array:
             usecols=None if every else layout.numeric,  # without it, ragged rows are noticed
             ndmin=2,
         )
-    if len(rows) and rows.shape[1] != len(layout.numeric):
-        raise ValueError("the number of columns changes")
-    return rows.reshape(-1, len(layout.numeric))
+    return rows.reshape(len(rows), len(layout.numeric))  # which fails if their number has changed
 
 
 def _sound_rows(text: str, layout: Layout, chosen: list[int]) -> Array | None:
     """The chosen columns, or None if any line is not a row of numbers."""
-    if CELL_ERROR.search(text):
-        return None
     try:
         rows = _parse(text, layout)[:, chosen]
     except ValueError:
         return None
-    if (np.abs(rows[np.isfinite(rows)]) > MAX_SAMPLE_VALUE).any():
-        return None
-    return rows.real if len(chosen) == 2 else rows
+    absurd = (np.abs(rows[np.isfinite(rows)]) > MAX_SAMPLE_VALUE).any()
+    return None if absurd or CELL_ERROR.search(text) else rows
 
 
 def _careful_rows(
-    path: Path,
-    text: str,
-    layout: Layout,
-    chosen: list[int],
-    first_number: int,
-    footer: tuple[int, str] | None,
-) -> tuple[Array, tuple[int, str] | None]:
+    path: Path, text: str, layout: Layout, chosen: list[int], first_number: int, footer: _Footer
+) -> tuple[Array, _Footer]:
     """Rows among comments and repeated headings, and the first line of words that follows them."""
     headings = set(layout.preamble)
     kept = []
     for number, line in enumerate(text.split("\n"), first_number):
         if is_comment(line) or line.lstrip("\ufeff") in headings:
             continue
-        if _FOOTER.match(line) and not (layout.fits(line) or layout.lacks_first_number(line)):
+        if _FOOTER.match(line) and not (layout.fits(line) or layout.is_row(line)):
             footer = footer or (number, line)
         elif footer:
             raise _bad_line(path, *footer)
         else:
             kept.append((number, line.rstrip(" ,;\t")))
-    rows = _sound_rows("\n".join(line for _, line in kept), layout, chosen)
-    if rows is not None:
+
+    def parsed(count: int) -> Array | None:
+        return _sound_rows("\n".join(line for _, line in kept[:count]), layout, chosen)
+
+    if (rows := parsed(len(kept))) is not None:
         return rows, footer
-    while len(kept) > 1:
-        half = kept[: len(kept) // 2]
-        sound = _sound_rows("\n".join(line for _, line in half), layout, chosen) is not None
-        kept = kept[len(half) :] if sound else half
-    raise _bad_line(path, *kept[0])
+    first_bad = bisect_left(range(len(kept)), True, key=lambda last: parsed(last + 1) is None)
+    raise _bad_line(path, *kept[first_bad])
 
 
 def _bad_line(path: Path, number: int, line: str) -> RfprintError:

@@ -10,7 +10,7 @@ import numpy as np
 
 from rfprint.io.guards import excerpt
 from rfprint.io.options import Options
-from rfprint.io.text_layout import COMPLEX, Layout
+from rfprint.io.text_layout import COMPLEX, Layout, cells
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.units import parse_hz
@@ -23,14 +23,13 @@ _OTHER_WORDS = {"mag", "magnitude", "amplitude", "phase", "angle", "db", "dbm", 
 _NEUTRAL_WORDS = {"x", "y", "a", "b", "ch", "channel", "col", "column", "var", "adc", "unit", "v"}
 _SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
 
-_STATED = (
-    r"\b(?:{})[ \"]*(?:[(\[](\w[\w/]*)[)\]])?[\s\":=,;]+(\d[\d.,]*(?:e[+-]?\d+)?)[ ,;\t]*({})?"
-)
+_STATED = r"\b(?:{}) ?(?:[(\[](\w[\w/]*)[)\]])?[ :=,;]+(\d[\d.,]*(?:e[+-]?\d+)?)[ ,;]*({})?"
 _UNITS = r"[kmg]?(?:hz|sps|sa?/s)|[kmg]\b"
 _RATE = re.compile(_STATED.format(r"samp(?:le|ling)?[ _]?(?:rate|frequency)|fs", _UNITS), re.I)
 _FREQUENCY = re.compile(
     _STATED.format(r"cent(?:er|re)[ _]?freq(?:uency)?|fc|^frequency", _UNITS), re.I
 )
+_COMMA_PAIRS = re.compile(r"( *-?\d+,\d+([eE][+-]?\d+)? *(\n|$))+")
 _TIME_CELL = re.compile(r"([-+]?\d*\.?\d+(?:e[-+]?\d+)?) ?([muµμn]?s|sec)\b", re.I)
 
 
@@ -39,6 +38,7 @@ class Columns:
     values: tuple[int, ...]  # I and Q, or one complex column
     time: int | None
     certain: bool  # whether the file itself says that these are IQ
+    plain: bool  # whether their headings, if any, are such as `ch1` and not such as `temperature`
 
 
 def choose_columns(path: Path, layout: Layout, rows: Array, options: Options) -> Columns:
@@ -69,19 +69,23 @@ def choose_columns(path: Path, layout: Layout, rows: Array, options: Options) ->
         c for c in numeric if c in rising and c < min(values) and not words[c] & _INDEX_WORDS
     ]
     times = [column for column in named(_TIME_WORDS) if column not in values] or leading
-    return Columns(values, times[-1] if times else None, certain)
+    plain = all(words[column] <= _NEUTRAL_WORDS | {"mv"} for column in values)
+    return Columns(values, times[-1] if times else None, certain, plain)
 
 
-def has_plain_headings(layout: Layout, columns: Columns) -> bool:
-    """Whether the headings, if any, are such as ``ch1`` and not such as ``temperature``."""
-    return all(_words(layout.names[c]) <= _NEUTRAL_WORDS | {"mv"} for c in columns.values)
+def names_i_and_q(line: str, layout: Layout) -> bool:
+    row = [_words(cell) for cell in cells(line, layout.dialect.delimiter)]
+    return all(any(words and words <= part for words in row) for part in (_I_WORDS, _Q_WORDS))
 
 
 def stated_settings(layout: Layout) -> tuple[float | None, float | None]:
     """The sample rate and centre frequency in the lines above the rows."""
     found: list[float | None] = [None, None]
+    mark = layout.dialect.delimiter
+    # Commas stay, since one may lie within a number that is not quoted.
+    lines = [("," if mark == "," else " ").join(cells(line, mark)) for line in layout.preamble]
     for index, pattern in enumerate((_RATE, _FREQUENCY)):
-        if match := next(filter(None, map(pattern.search, layout.preamble)), None):
+        if match := next(filter(None, map(pattern.search, lines)), None):
             number = match[2].rstrip(",.")
             grouped = re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", number) and not match[3]
             unit = (match[3] or match[1] or "").lower().replace("sa/", "s/")
@@ -90,18 +94,18 @@ def stated_settings(layout: Layout) -> tuple[float | None, float | None]:
     return found[0], found[1]
 
 
-def times_with_units(layout: Layout) -> Array | None:
-    """The first rows' times in seconds, where each has its own unit, as in ``4 us``."""
-    cells = [_TIME_CELL.search(layout.dialect.normalized(row)) for row in layout.rows[:1024]]
-    times_s = [float(cell[1]) * _SECONDS[cell[2].casefold()] for cell in cells if cell]
-    return np.array(times_s) if 2 * len(times_s) > len(cells) else None
+@np.errstate(all="ignore")
+def rate_from_times(layout: Layout, rows: Array, column: int | None) -> float | None:
+    """The roundest rate that evenly spaced times allow, given how they were rounded.
 
-
-def rate_from_times(times: Array, heading: str) -> float | None:
-    """The roundest rate that evenly spaced ``times`` allow, given how they were rounded.
-
-    With no unit in the heading they are seconds only if that gives a radio's rate.
+    With no unit in the cells or the heading they are seconds only if that gives a radio's rate.
     """
+    found = [_TIME_CELL.search(layout.dialect.normalized(row)) for row in layout.rows[:1024]]
+    times, heading = [float(cell[1]) * _SECONDS[cell[2].casefold()] for cell in found if cell], "s"
+    if 2 * len(times) <= len(found):
+        if column is None:
+            return None
+        times, heading = rows[:, layout.numeric.index(column)].real.tolist(), layout.names[column]
     steps = np.diff(times)
     steps = steps[np.isfinite(steps)]
     if not len(steps) or (usual := np.median(steps)) <= 0:
@@ -125,7 +129,10 @@ def _by_place(
     while len(left) > 2 and (left[0] in rising or len(rows) == 1):
         left.pop(0)
     against_time = len(left) == 2 and len(rows) >= 16 and rising & set(left) == {left[0]}
-    if len(left) < 2 or against_time or _is_one_decimal(layout):
+    # -0,25 and 1,05 are single numbers: no integer is written -0 or 05.
+    text = "\n".join(layout.rows)
+    one_decimal = _COMMA_PAIRS.fullmatch(text) and re.search(r"-0,|(?<!\d)\d,0\d", text)
+    if len(left) < 2 or against_time or one_decimal:
         raise RfprintError(
             f"{path}: holds one column of real values, not IQ; save I and Q as two columns"
         )
@@ -134,20 +141,13 @@ def _by_place(
     return tuple(left)
 
 
-def _is_one_decimal(layout: Layout) -> bool:
-    """``-0,25`` and ``1,05`` are single numbers: no integer is written -0 or 05."""
-    rows = "\n".join(layout.rows)
-    all_pairs = re.fullmatch(r"( *-?\d+,\d+([eE][+-]?\d+)? *(\n|$))+", rows)
-    return bool(all_pairs and re.search(r"-0,|(?<!\d)\d,0\d", rows))
-
-
 def _wanted(path: Path, layout: Layout, variable: str) -> tuple[int, ...]:
     by_name = {str(column + 1): column for column in layout.numeric}
     by_name |= {layout.names[column].lower(): column for column in layout.numeric}
-    found = [by_name.get(name.strip().lower()) for name in variable.split(",")]
-    if len(found) != 2 or None in found:
+    names = [name.strip().lower() for name in variable.split(",")]
+    if len(names) != 2 or not by_name.keys() >= set(names):
         raise _no_iq(path, layout)
-    return tuple(column for column in found if column is not None)
+    return tuple(by_name[name] for name in names)
 
 
 def _no_iq(path: Path, layout: Layout) -> RfprintError:

@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
 
-_DELIMITERS = (",", ";", "\t", "|", None)  # None is any white space
+DELIMITERS = (",", ";", "\t", "|", None)  # None is any white space
 _PROBED_LINES = 100
+_LONGEST_WORDS = 2**16  # characters; the parser takes no cell of twice as many
 
 # A spreadsheet's error, such as #N/A, #DIV/0! or #NV, is a damaged sample and no comment.
 CELL_ERROR = re.compile(r"#(N/?[ABDV]\b|[^\sa-z,;#]+[!?]|#+[,;\t][-\d#])")
-# A first cell that stands for a number, where the name of a setting would hold a word.
-_FAILED_NUMBER = re.compile(r"[\W_]*|n/?a|null|none|err:\d+|(.*[ ~<>])?[-+]?[\d.,]+\W*", re.I)
+# The name of a setting begins with a letter, and stands for no number.
+_NAME = re.compile(r"(?!(n/?a|null|none|err:\d+|.*[ ~<>][-+]?[\d.,]+\W*)$)[(\[<]?[^\W\d_]", re.I)
+_UNIT = re.compile(r"[(\[]?([munµμ]?(s|v)|sec(onds?)?|volts?|counts?|lsb|a\.?u\.?|-|)[)\]]?", re.I)
 _COMMENT = re.compile(r"\s*(#|%|//|!|;+\s*[^\d\s;.+-]|[\s,;|\"]*$)")
 _WRAPPERS = str.maketrans("−\u00a0", "- ", "\"'[]")
 _BRACKETED_ROW = re.compile(r"^ *\(([^()\n]*)\) *$", re.MULTILINE)  # C++'s (re,im)
 _QUOTED_DECIMAL_COMMA = re.compile(r'"([-+ \d]+),(\d[^",\n]*)"')
 _IMAGINARY = re.compile(r"[\d.]\*?[ij](?!\w)")
 _SPACED_SIGN = re.compile(r"(?<=[\d.]) *([+-]) *(?=-?[\d.]+(?:[eE][+-]?\d+)?j)")
+_UNSIGNED = r"((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|nan|inf(inity)?)"
+_NUMBER = re.compile(rf"[+-]?{_UNSIGNED}(j|[+-]{_UNSIGNED}?j)?", re.I | re.ASCII)
 _TEXT, _EMPTY, REAL, COMPLEX = "t", " ", "r", "c"
 
 
 def is_comment(line: str) -> bool:
     """Whether a line is a comment, blank, or a spreadsheet's empty row."""
     return bool(_COMMENT.match(line)) and not CELL_ERROR.match(line.lstrip())
+
+
+def cells(line: str, delimiter: str | None) -> list[str]:
+    """A line of words as a spreadsheet shows it: no quotes, and any white space as one blank."""
+    if delimiter is None:  # "time (s)" is one heading
+        line = " ".join(re.sub(r"\s+(?=[(\[])", "", line).split())
+    (row,) = csv.reader([line[:_LONGEST_WORDS]], delimiter=delimiter or " ", skipinitialspace=True)
+    return [" ".join(cell.split()).strip("'") for cell in row]
 
 
 @dataclass(frozen=True)
@@ -67,46 +80,27 @@ class Layout:
     @property
     def names(self) -> list[str]:
         """Each column's heading, joined with a row of units under it; empty if there is none."""
-        headings: list[list[str]] = []
-        above = [line for line in self.preamble if line.strip() and not self.is_damaged_row(line)]
-        for line in above[:-3:-1]:
-            fields = self._fields(line.lstrip("#%/! "))
-            if len(fields) != len(self.kinds):
+        names = [""] * len(self.kinds)
+        above = [line for line in self.preamble if line.strip(" ,;|\t") and not self.is_row(line)]
+        for line in (line.lstrip("#%/! ") for line in above[:-3:-1]):
+            row = cells(line, self.dialect.delimiter or ("," if "," in line else None))
+            if len(row) < len(names) or any(row[len(names) :]):
                 break
-            headings.insert(0, fields)
-            if not all(_UNIT.fullmatch(field) for field in fields):
+            names = [f"{name} {unit}".strip() for name, unit in zip(row, names, strict=False)]
+            if not all(map(_UNIT.fullmatch, row)):
                 break
-        return [" ".join(parts) for parts in zip(*headings, strict=True)] or [""] * len(self.kinds)
+        return names
 
     def fits(self, line: str) -> bool:
         return _shape(self.dialect.kinds(line)) == _shape(self.kinds)
 
-    def is_damaged_row(self, line: str) -> bool:
-        """Whether a line above the rows is more like one of them than like a heading."""
-        shape = _shape(self.dialect.kinds(line)).ljust(len(self.kinds))
+    def is_row(self, line: str) -> bool:
+        """Whether a line is meant as a row, sound or not: it has numbers, and names no setting."""
+        shape = _shape(self.dialect.kinds(line))
         if is_comment(line) or len(shape) > len(self.kinds) or line.strip() == ",0,1":
             return False  # the last is pandas' heading for unnamed columns
-        starts_alike = (
-            shape[0] == REAL and self.dialect.delimiter and self.dialect.delimiter in line
-        )
-        return bool(starts_alike) or shape.count(REAL) >= 2 or self.lacks_first_number(line)
-
-    def lacks_first_number(self, line: str) -> bool:
-        first, *others = self._fields(line) or [""]
-        rest_fits = self.fits((self.dialect.delimiter or " ").join(["0", *others]))
-        return bool(CELL_ERROR.match(first) or (rest_fits and _FAILED_NUMBER.fullmatch(first)))
-
-    def _fields(self, line: str) -> list[str]:
-        if self.dialect.delimiter is None:
-            line = re.sub(r"\s+(?=[(\[])", "", line)  # "time (s)" is one heading
-            line = line.replace(",", " ")
-        fields = [field.strip(" \"'") for field in line.split(self.dialect.delimiter)]
-        while len(fields) > len(self.kinds) and not fields[-1]:
-            fields.pop()
-        return fields
-
-
-_UNIT = re.compile(r"[(\[]?([munµμ]?(s|v)|sec(onds?)?|volts?|counts?|lsb|a\.?u\.?|-|)[)\]]?", re.I)
+        named = _NAME.match(cells(line, self.dialect.delimiter)[0])
+        return bool(CELL_ERROR.match(line)) or shape.count(REAL) >= (2 if named else 1)
 
 
 def find_layout(lines: list[str]) -> Layout | None:
@@ -115,7 +109,7 @@ def find_layout(lines: list[str]) -> Layout | None:
     probed = probed[-_PROBED_LINES:]
     imaginary = 2 * sum(bool(_IMAGINARY.search(line)) for line in probed) >= min(len(probed), 4)
     best: tuple[float, Dialect, str] | None = None
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         dialect = Dialect(delimiter, imaginary)
         kinds = [dialect.kinds(line) for line in probed]
         for shape, count in Counter(map(_shape, kinds)).items():
@@ -129,8 +123,8 @@ def find_layout(lines: list[str]) -> Layout | None:
     if best is None:
         return None
     _, dialect, columns = best
-    layout = Layout(dialect, columns, [], [])
-    first = next(i for i, line in enumerate(lines) if not is_comment(line) and layout.fits(line))
+    fits = Layout(dialect, columns, [], []).fits
+    first = next(i for i, line in enumerate(lines) if not is_comment(line) and fits(line))
     rows = [line for line in lines[first : first + 4096] if not is_comment(line)]
     return Layout(dialect, columns, lines[:first], rows)
 
@@ -140,13 +134,6 @@ def _shape(kinds: str) -> str:
 
 
 def _kind(field: str) -> str:
-    field = field.strip()
-    if not field:
-        return _EMPTY
-    try:
-        complex(field)
-    except ValueError:
-        return _TEXT
-    if "_" in field or "(" in field or field.lower() == "j" or not field.isascii():
-        return _TEXT
+    if not _NUMBER.fullmatch(field := field.strip()):
+        return _TEXT if field else _EMPTY
     return COMPLEX if field.endswith("j") else REAL
