@@ -346,3 +346,12 @@ def test_stated_protection_is_what_other_radios_meet(rng):
     scorer, devices = only(roster), np.arange(4000) % 40
     singles = scorer.noise.pool(scorer.noise.complete(others.estimates), np.arange(4000))
     assert stated == pytest.approx(np.mean(scorer.test(singles, devices).p_value > 0.01), abs=0.05)
+
+
+def test_a_value_far_from_a_lone_device_speaks_for_it_no_more_than_for_its_twin(truth, rng):
+    """Where twins hardly differ, nothing that is measured can tell the device from one."""
+    features = [dataclasses.replace(each, spread=DRIFT / 10) for each in FEATURES]
+    roster = enrol(observe(truth[:1], rng, sessions=1, count=30, noise=0.01), features)
+    later = observe(truth[:1], rng, sessions=300, count=1, noise=0.01, drift=2 * DRIFT, first=3)
+    scores = [each.score for each in judge(roster)(later, later.bursts.device)]
+    assert max(scores) < 1

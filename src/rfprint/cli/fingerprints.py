@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rfprint.cli.output import print_table, say
 
 if TYPE_CHECKING:
+    from rfprint.hardware.estimates import Feature
     from rfprint.model import Model
 
 _DEVICES_A_TABLE = 4
@@ -25,14 +26,20 @@ def show_fingerprints(
         value, tolerance = device["fingerprint"][name], device["tolerances"][name]
         if value is None or not tolerance:
             return None
+        if name == "carrier_hz" and model.center_frequency:
+            value, tolerance = device["frequency_hz"] / 1e6, tolerance / 1e6
         return f"{value:.{decimals(tolerance)}f} ± {tolerance:.{decimals(tolerance)}f}"
+
+    def heading(feature: "Feature") -> str:
+        unit = "MHz" if feature.name == "carrier_hz" and model.center_frequency else feature.unit
+        return feature.label + f" ({unit})" * bool(unit)
 
     for kind, scorer in model.roster.kinds.items() if model.projection is None else ():
         own = [each for each in listed if each["kinds"][0] == kind]
         for first in range(0, len(own), _DEVICES_A_TABLE):
             some = own[first : first + _DEVICES_A_TABLE]
             rows = [
-                [each.label + f" ({each.unit})" * bool(each.unit), *cells]
+                [heading(each), *cells]
                 for each in scorer.features
                 if any(cells := [cell(device, each.name) for device in some])
             ]
@@ -40,12 +47,22 @@ def show_fingerprints(
             title = f"Fingerprints{of_kind}, with one standard deviation of tolerance"
             headers = ["", *(f">{device['name']}" for device in some)]
             print_table(headers, rows, title=None if first else title)
+    columns = {"same_model": ">same model", "clones": ">clones on its carrier"}
+    if any(each["protection"]["copies"] is not None for each in listed):
+        columns["copies"] = ">cheap copies"
     shares = [
-        (each["name"], f"{own['same_model']:.0%}", f"{own['clones']:.0%}", own["remedy"])
+        [
+            each["name"],
+            *(None if own[key] is None else f"{own[key]:.0%}" for key in columns),
+            own["remedy"],
+        ]
         for each in listed
         if (own := each["protection"])
     ]
-    headers = ["device", ">same model", ">clones on its carrier", "to lower that"]
+    headers = ["device", *columns.values(), "to lower that"]
     print_table(headers, shares, title="Other radios that one burst would not turn away")
+    for each in listed:
+        if why := each["protection"]["unprovable"]:
+            say(f"{each['name']} is never proven; {why}.")
     if len(listed) < len(devices):
         say(f"And {len(devices) - len(listed)} more; 'rfprint inspect MODEL --all' lists each.")

@@ -6,6 +6,7 @@ import numpy as np
 
 from rfprint.scoring import Roster, Scorer
 from rfprint.scoring.protection import confusions, protections
+from rfprint.support.arrays import Array
 from rfprint.support.json_values import json_value
 
 # A pair is too alike when more than this share of single bursts would be swapped.
@@ -13,16 +14,17 @@ _ALIKE_CONFUSION = 0.05
 
 
 def describe(
-    roster: Roster, senders: dict[str, str], false_rejection_rate: float
+    roster: Roster, senders: dict[str, str], rates: tuple[float, float], center_hz: float | None
 ) -> dict[str, Any]:
     """Each device's addresses, sessions, fingerprint and protection, and the pairs too alike.
 
-    A device that sends several kinds of burst is described by the commonest.
+    A device that sends several kinds of burst is described by the commonest. ``rates`` are those
+    of false rejection and acceptance.
     """
     devices: dict[str, dict[str, Any]] = {}
     pairs: list[dict[str, Any]] = []
     for kind, scorer in roster.kinds.items():
-        for own in _devices(scorer, kind, false_rejection_rate):
+        for own in _devices(scorer, kind, rates, center_hz):
             both = sorted(
                 [own, *filter(None, [devices.get(own["name"])])], key=lambda d: -d["bursts"]
             )
@@ -45,12 +47,22 @@ def describe(
     return described
 
 
-def _devices(scorer: Scorer, kind: str, false_rejection_rate: float) -> list[dict[str, Any]]:
+def true_carriers_hz(scorer: Scorer, center_hz: float | None) -> Array:
+    """Each device's enrolled carrier as a radio frequency, or NaN."""
+    names, mean = [feature.name for feature in scorer.features], scorer.profiles.mean
+    offsets = mean[:, names.index("carrier_hz")] if "carrier_hz" in names else np.nan * mean[:, 0]
+    true_hz: Array = offsets + (center_hz or np.nan)
+    return true_hz
+
+
+def _devices(
+    scorer: Scorer, kind: str, rates: tuple[float, float], center_hz: float | None
+) -> list[dict[str, Any]]:
     profiles, table = scorer.profiles, scorer.enrolment
     names = [feature.name for feature in scorer.features]
     tolerances = np.sqrt(profiles.threshold_variance + profiles.burst_variance)
     devices = []
-    for at, protection in enumerate(protections(scorer, false_rejection_rate)):
+    for at, protection in enumerate(protections(scorer, *rates)):
         own = table[table.device == profiles.devices[at]]
         columns = own.session, own.bursts, own.snr_db, own.time_s, own.left_out
         devices.append(
@@ -58,6 +70,7 @@ def _devices(scorer: Scorer, kind: str, false_rejection_rate: float) -> list[dic
                 "name": profiles.devices[at],
                 "kinds": [kind],
                 "senders": [],
+                "frequency_hz": true_carriers_hz(scorer, center_hz)[at],
                 "bursts": own.bursts.sum(),
                 "sessions": [
                     dict(zip(("name", "bursts", "snr_db", "time_s", "left_out"), row, strict=True))

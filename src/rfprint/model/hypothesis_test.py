@@ -12,12 +12,12 @@ import numpy as np
 from rfprint.model.assessed import Assessed
 from rfprint.scoring import Scorer
 from rfprint.scoring.crystal import MOST_PPM, carrier_column
-from rfprint.scoring.explanations import explain, remedies
+from rfprint.scoring.explanations import WEAK_REMEDY, explain, flawless, remedies
 from rfprint.scoring.groups import group_sums
+from rfprint.scoring.scorer import proof_log_ratio
 from rfprint.support.arrays import Array, group_members
 
-# At most 1/t of strangers reach a likelihood ratio of t. Of bell curves, at most this over t.
-_PASSING_SHARE = 0.5
+_SWAPPED_ODDS = math.log(10)  # against a receiver whose I and Q were exchanged since enrolment
 _LOOSE_P_VALUE = 0.05
 _LOOSE_SQUARE = 11.0  # one feature this far out, as one in a thousand is, spoils a proof
 
@@ -59,7 +59,7 @@ class HypothesisTest:
         completed = scorer.noise.complete(assessed.estimates)
         self._pooled = scorer.noise.pool(completed, pools, assessed.bursts.time_s)
         likelihoods = scorer.likelihoods(self._pooled)
-        whole = likelihoods.whole
+        self._likelihoods, whole = likelihoods, likelihoods.whole
         self._best = (group_sums(assessed.votes, pools) if assessed.votes.size else whole).argmax(1)
         if claims is None:
             self._tested = self._best
@@ -68,6 +68,7 @@ class HypothesisTest:
             numbers = {device: number for number, device in enumerate(scorer.profiles.devices)}
             self._tested = np.array(list(map(numbers.get, claims[firsts], self._best)))
             self._scores = likelihoods.against_clones(self._tested)
+        self._against_copier = scorer.copier.log_ratio(self._pooled, self._tested)
         self._fit = scorer.test(self._pooled, self._tested)
         self._fitting = self._fit.p_value
         # Another enrolled device fits the real one's bursts this much better at most so often.
@@ -81,7 +82,8 @@ class HypothesisTest:
 
     def _finding(self, at: int) -> Finding:
         best, p_value = self._scorer.profiles.devices[self._best[at]], float(self._p_values[at])
-        proof = math.log(_PASSING_SHARE / self._thresholds.false_acceptance_rate)
+        proof = proof_log_ratio(self._thresholds.false_acceptance_rate)
+        against_twin, against_copier = self._scores[at] >= proof, self._against_copier[at] >= proof
         word, reason, cause = "unproven", None, ""
         if p_value < self._thresholds.false_rejection_rate:
             word, reason, cause = "unknown", self._misfit(at), "swapped" * self._mirrored[at]
@@ -92,10 +94,12 @@ class HypothesisTest:
                 reason += "; too few devices have been heard to tell that from the receiver's"
         elif self._tested[at] != self._best[at]:
             reason = f"{best} fits as well"
-        elif self._scores[at] >= proof and self._fit.worst[at] <= _LOOSE_SQUARE:
+        elif against_twin and against_copier and self._fit.worst[at] <= _LOOSE_SQUARE:
             word = "known"
         elif p_value < _LOOSE_P_VALUE or self._fit.worst[at] > _LOOSE_SQUARE:
             reason = f"it fits only loosely: {self._misfit(at)}"
+        elif not against_copier and (against_twin or self._flawless[at]):
+            reason = f"a cheap copy would fit as well: {self._flawless[at] or WEAK_REMEDY}"
         else:
             reason = f"other radios would fit as well: {self._remedies[at]}"
         score, deviations = float(self._scores[at]), self._fit.deviations[at]
@@ -107,6 +111,10 @@ class HypothesisTest:
     @cached_property
     def _remedies(self) -> list[str]:
         return remedies(self._scorer, self._pooled.variances, self._tested)
+
+    @cached_property
+    def _flawless(self) -> list[str]:
+        return flawless(self._scorer, self._tested, self._thresholds.false_acceptance_rate)
 
     def _may_be_the_receiver(self, at: int) -> bool:
         column, fit = carrier_column(self._scorer.features), self._fit
@@ -120,7 +128,10 @@ class HypothesisTest:
 
     @cached_property
     def _mirrored(self) -> list[bool]:
-        """Whether each rejected pool is likelier its device than a stranger with I, Q swapped."""
+        """Whether each rejected pool is its device, heard with I and Q exchanged.
+
+        The hardware must show that it is no other radio, as any may lie on the mirrored carrier.
+        """
         scorer, fits = self._scorer, np.zeros(len(self._members), bool)
         odd = np.array([feature.odd for feature in scorer.features])
         if odd.any():
@@ -134,6 +145,9 @@ class HypothesisTest:
             likelihoods = scorer.likelihoods(pooled)
             devices = self._tested[rejected] if self._claimed else likelihoods.whole.argmax(1)
             fitting = scorer.test(pooled, devices).p_value > _LOOSE_P_VALUE
-            fits[rejected] = fitting & (likelihoods.against_strangers(devices) > 0)
+            own = np.arange(len(devices)), devices
+            others = self._likelihoods.hardware[rejected]  # the other devices, and the strangers
+            others[own] = -np.inf
+            fits[rejected] = fitting & (likelihoods.hardware[own] - others.max(1) > _SWAPPED_ODDS)
         mirrored: list[bool] = fits.tolist()
         return mirrored

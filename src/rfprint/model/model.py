@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ from rfprint.model import schema
 from rfprint.model.addresses import announcers_of, owners_of, require_own_addresses
 from rfprint.model.assessed import Assessed
 from rfprint.model.claims import weigh_claims
-from rfprint.model.description import describe
+from rfprint.model.description import describe, true_carriers_hz
 from rfprint.model.judging import Judge
 from rfprint.model.projection import Projection
 from rfprint.model.receiving import receiver_ppm
@@ -73,6 +74,21 @@ class Model:
         names: list[str] = self.roster.devices.tolist()
         return names
 
+    @property
+    def frequencies_hz(self) -> dict[str, list[float]]:
+        """Each device's enrolled carriers: none if unknown, or if it may use any channel."""
+        found: dict[str, list[float]] = {name: [] for name in self.devices}
+        if family(self.front_end.signal).raster_hz is None:
+            for scorer in self.roster.kinds.values():
+                carriers_hz = true_carriers_hz(scorer, self.center_frequency)
+                for name, hertz in zip(scorer.profiles.devices, carriers_hz.tolist(), strict=True):
+                    found[name] += [hertz] * math.isfinite(hertz)
+        return found
+
+    @property
+    def _rates(self) -> tuple[float, float]:
+        return self.false_rejection_rate, self.false_acceptance_rate
+
     def __repr__(self) -> str:
         return f"<{self.method.name} model of {len(self.devices)} {self.front_end.signal} devices>"
 
@@ -110,7 +126,7 @@ class Model:
             estimates = Estimates(*np.empty((2, 0, len(self.roster.features))))
         elif self.projection is None:
             assert isinstance(self.method, Physical)
-            estimates = self.method.estimates(bursts)
+            estimates = self.roster.unaliased(bursts, self.method.estimates(bursts))
         else:
             scores, vectors = self.method.assess(bursts)
             if voting:
@@ -128,8 +144,7 @@ class Model:
         if pool < 1:
             raise RfprintError(f"a pool of {pool} bursts is empty; give --pool 1 or more")
         require_between("the receiver's ppm", ppm or 0, -1000, 1000)
-        rates = self.false_rejection_rate, self.false_acceptance_rate
-        return Judge(self.roster, *rates, pool, ppm, in_doubt)
+        return Judge(self.roster, *self._rates, pool, ppm, in_doubt)
 
     def receiver_ppm(self, assessed: Assessed) -> float | None:
         """By how much carriers read higher than at enrolment; None if too few devices show it."""
@@ -252,7 +267,7 @@ class Model:
             "false_acceptance_rate": self.false_acceptance_rate,
             "simulated": self.simulated,
             "training": self.method.summary(),
-            **describe(self.roster, self.senders, self.false_rejection_rate),
+            **describe(self.roster, self.senders, self._rates, self.center_frequency),
         }
 
     def save(self, path: PathLike) -> None:

@@ -4,14 +4,16 @@ import math
 
 import numpy as np
 
+from rfprint.scoring.copier import is_analogue
 from rfprint.scoring.noise import Pooled
-from rfprint.scoring.scorer import Fit, Scorer
+from rfprint.scoring.scorer import Fit, Scorer, proof_log_ratio
 from rfprint.support.arrays import Array
 
 _ABSURD_SPREADS = 30  # no radio of the model lies this far off, so the value measures nothing
 _POOL = 10
+WEAK_REMEDY = "a stronger signal, or a pool of bursts, would show more"
 _REMEDIES = (
-    "a stronger signal, or a pool of bursts, would show more",
+    WEAK_REMEDY,
     "enrolling stronger or more bursts would show more",
     "enrolling sessions on more days would narrow its tolerances",
     "radios of this model differ too little in what this receiver shows",
@@ -30,6 +32,10 @@ def explain(scorer: Scorer, pooled: Pooled, fit: Fit, pool: int, device: int) ->
         reach = _ABSURD_SPREADS * math.sqrt(profiles.fleet_variance[column])
         if abs(measured - enrolled) > reach and not feature.imitable:
             clauses.append(f"its {feature.label} is unlike that of any radio of this model")
+        elif feature.name == "carrier_hz":  # whose zero is only where some receiver was tuned
+            places, side = decimals(scale), "above" if measured > enrolled else "below"
+            offset = f"{abs(measured - enrolled):.{places}f} {feature.unit}"
+            clauses.append(f"{feature.label} {offset} {side} the enrolled, ± {scale:.{places}f}")
         else:
             places = decimals(scale)
             value = f"{measured:.{places}f} {feature.unit}".strip()
@@ -41,6 +47,21 @@ def explain(scorer: Scorer, pooled: Pooled, fit: Fit, pool: int, device: int) ->
 def decimals(tolerance: float) -> int:
     """The places to which a value of this tolerance is worth printing."""
     return max(0, -math.floor(math.log10(tolerance / 2)))
+
+
+def flawless(scorer: Scorer, devices: Array, false_acceptance_rate: float) -> list[str]:
+    """Why not even a pool of each device's bursts would beat a copier, or else nothing."""
+    beaten = scorer.copier.typical_ratio(devices, pool=_POOL) >= proof_log_ratio(
+        false_acceptance_rate
+    )
+    shown = ~np.isnan(scorer.profiles.mean[devices][:, is_analogue(scorer.features)]).all(1)
+    why = np.where(
+        shown,
+        "its oscillator has too little frequency pull or slide to tell it from one",
+        "no frequency pull or slide could be measured at its enrolment",
+    )
+    reasons: list[str] = np.where(beaten, "", why).tolist()
+    return reasons
 
 
 def remedies(scorer: Scorer, noise: Array, devices: Array) -> list[str]:

@@ -81,9 +81,12 @@ class Profiles:
         usual_error = _mean_where(error, shown)[:, None]
         real = np.maximum(seen - usual_error, 0)
         trust = np.where(count > 1, real / (real + error + 1e-300), 1)
-        own = levels + trust * error + (1 - trust) * usual_error / np.maximum(count, 1)
         usual_drift = _mean_where(levels, shown)[:, None]
-        strangers = np.stack([seen, stated]) * unsure_mean + usual_drift
+        # The fleet's mean errs as its members' do. Without that, a value far from both would be
+        # likelier from the device than from its twin.
+        fleet_error = usual_error / np.maximum(count, 1)
+        strangers = np.stack([seen, stated]) * unsure_mean + usual_drift + fleet_error
+        own = levels + trust * error + (1 - trust) * fleet_error
         centers = fleet_mean + shown * trust * (mean - fleet_mean)
         times_s = [_least(enrolment.time_s, owners), -_least(-enrolment.time_s, owners)]
         return cls(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from rfprint.scoring.explanations import remedies
+from rfprint.scoring.explanations import flawless, remedies
 from rfprint.scoring.noise import Pooled
 from rfprint.scoring.scorer import Scorer
 from rfprint.support.arrays import Array
@@ -20,9 +20,13 @@ class Protection(NamedTuple):
     same_model: float
     clones: float  # of the same model, on the device's carrier
     remedy: str
+    copies: float | None  # cheap transmitters keyed at its edges; only a sensor has such
+    unprovable: str  # why it is never `match`, or empty
 
 
-def protections(scorer: Scorer, false_rejection_rate: float) -> list[Protection]:
+def protections(
+    scorer: Scorer, false_rejection_rate: float, false_acceptance_rate: float = 0.05
+) -> list[Protection]:
     """Each device against radios drawn as the fleet scatters, or as its other members are."""
     profiles, rng = scorer.profiles, np.random.default_rng(0)
     count, width = profiles.mean.shape
@@ -32,27 +36,30 @@ def protections(scorer: Scorer, false_rejection_rate: float) -> list[Protection]
     )
     scatter = rng.normal(size=(draws, width))
     noise = np.nan_to_num(profiles.burst_variance, nan=np.inf)
+    devices = np.arange(count)
+
+    def passing(device: int, truths: Array) -> tuple[float, float]:
+        """The shares of these radios that fit: as they are, and tuned to its carrier."""
+        deviation = np.sqrt(np.where(np.isfinite(noise[device]), noise[device], np.nan))
+        values = truths + scatter * deviation
+        variances = np.broadcast_to(noise[device], values.shape)
+        pooled = Pooled(values, variances, np.isfinite(values).astype(int), np.full(draws, np.nan))
+        fit = scorer.test(pooled, np.full(draws, device))
+        tuned = dataclasses.replace(fit, imitable_p=np.ones(draws))
+        as_they_are, on_carrier = (np.mean(e.p_value >= false_rejection_rate) for e in (fit, tuned))
+        return float(as_they_are), float(on_carrier)
+
     found = []
-    for device, remedy in enumerate(remedies(scorer, noise, np.arange(count))):
+    reasons = flawless(scorer, devices, false_acceptance_rate)
+    for device, remedy in enumerate(remedies(scorer, noise, devices)):
         others = np.delete(profiles.mean, device, axis=0)
         twins = others[np.arange(draws) % len(others)] if len(others) else radios
-        shown = np.isfinite(noise[device])
-        values = np.vstack([radios, twins]) + np.tile(scatter, (2, 1)) * np.sqrt(
-            np.where(shown, noise[device], np.nan)
-        )
-        pooled = Pooled(
-            values,
-            np.broadcast_to(noise[device], values.shape),
-            np.isfinite(values).astype(int),
-            np.full(len(values), np.nan),
-        )
-        fit = scorer.test(pooled, np.full(len(values), device))
-        tuned = dataclasses.replace(fit, imitable_p=np.ones(len(values)))
-        same_model, clones = (
-            float((each.p_value >= false_rejection_rate).reshape(2, -1).mean(1).max())
-            for each in (fit, tuned)
-        )
-        found.append(Protection(same_model, clones, remedy))
+        same_model, clones = map(max, passing(device, radios), passing(device, twins))
+        copies = None
+        if scorer.copier.applies:
+            copies, _ = passing(device, scorer.copier.drawn(device, draws, rng))
+        unprovable = reasons[device] and f"a cheap copy would fit as well: {reasons[device]}"
+        found.append(Protection(same_model, clones, remedy, copies, unprovable))
     return found
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.hardware.estimates import CAUSES, Estimates, Feature
-from rfprint.scoring.crystal import aligned
+from rfprint.scoring.aliases import near_edge, on_one_edge, unaliased
+from rfprint.scoring.crystal import aligned, carrier_column
 from rfprint.scoring.enrolment import Enrolment
 from rfprint.scoring.scorer import Scorer
 from rfprint.scoring.strays import objections, without_strays
@@ -40,7 +41,7 @@ class Roster:
     @classmethod
     def fit(cls, bursts: Bursts, estimates: Estimates, priors: Priors) -> Roster:
         """Enrol labelled bursts. A session that cannot be its device's is named in a warning."""
-        kinds = {}
+        kinds, estimates = {}, _on_one_edge(bursts, estimates, priors)
         for kind, own in _usable(bursts, estimates).items():
             scorer = Scorer.fit(bursts[own], estimates[own], priors(kind))
             scorer = scorer.with_enrolment(aligned(scorer.enrolment, scorer.features))
@@ -52,6 +53,7 @@ class Roster:
     ) -> Roster:
         """A roster that also knows these bursts. Unless forced, it refuses another's session."""
         kinds, usable = dict(self.kinds), _usable(bursts, estimates)
+        estimates = self.unaliased(bursts, _on_one_edge(bursts, estimates, priors), own=True)
         for device in () if force else np.intersect1d(bursts.device, self.devices):
             sent = [kind for kind, each in kinds.items() if device in each.profiles.devices]
             if not np.isin(estimates.kind[bursts.device == device], sent).any():
@@ -69,6 +71,20 @@ class Roster:
                 raise _refusal(objection.reason)
             kinds[kind] = scorer.with_enrolment(scorer.enrolment.joined(added))
         return Roster(kinds)
+
+    def unaliased(self, bursts: Bursts, estimates: Estimates, *, own: bool = False) -> Estimates:
+        """With the true carriers of devices that have drifted over the edge of the band.
+
+        Each burst may be any device of its kind, or else only the one whose name is its ``own``.
+        """
+        for kind, scorer in self.kinds.items() if near_edge(bursts).any() else ():
+            if (column := carrier_column(scorer.features)) is not None:
+                allowed = (estimates.kind == kind)[:, None]
+                if own:
+                    allowed = allowed & (bursts.device[:, None] == scorer.profiles.devices)
+                known_hz = np.where(allowed, scorer.profiles.mean[:, column], np.nan)
+                estimates = unaliased(estimates, column, bursts, known_hz)
+        return estimates
 
     def widened(self, added: Sequence[Feature]) -> Roster:
         """The roster with further features, which none of its devices has shown."""
@@ -107,6 +123,14 @@ class Roster:
                 own = np.where(foreign[rows, None], each.imitable[:, :-2], each.whole)
                 found[place] = np.maximum(found[place], own)
         return found
+
+
+def _on_one_edge(bursts: Bursts, estimates: Estimates, priors: Priors) -> Estimates:
+    """With each device that straddles the band's edge put on one side of it."""
+    kind = next(filter(None, estimates.kind), None)
+    if kind is None or (column := carrier_column(priors(kind))) is None:
+        return estimates
+    return on_one_edge(estimates, column, bursts, bursts.device)
 
 
 def _usable(bursts: Bursts, estimates: Estimates) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.hardware.estimates import Estimates, Feature
+from rfprint.scoring.copier import Copier
 from rfprint.scoring.drift import ageing, level_weights
 from rfprint.scoring.enrolment import Enrolment
 from rfprint.scoring.groups import number_pairs
@@ -24,6 +26,13 @@ _STRAY_DOF = 4.0
 _BIAS_SHARE = 0.1  # of a burst's variance
 _TWIN_RATIO, _TWINS_SOUGHT = 20.0, 64  # chance gives so near a neighbour to under one in 20
 _IMITABLE_SHARE = 0.5  # the part of the false rejections that the imitable features may cause
+# At most 1/t of strangers reach a likelihood ratio of t. Of bell curves, at most this over t.
+_PASSING_SHARE = 0.5
+
+
+def proof_log_ratio(false_acceptance_rate: float) -> float:
+    """The log likelihood ratio from which a fit is proof."""
+    return math.log(_PASSING_SHARE / false_acceptance_rate)
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,12 @@ class Likelihoods:
             stranger = np.maximum(stranger, twin + np.log(twin_share))
         odds: Array = own - np.maximum(rivals, stranger)
         return odds
+
+    def against_one_stranger(self, devices: Array) -> Array:
+        """The log likelihood ratio of that device to any one radio of its model."""
+        own, _, stranger = self._parts(self.hardware + self.imitable, devices)
+        ratio: Array = own - stranger
+        return ratio
 
     def against_clones(self, devices: Array) -> Array:
         """The log likelihood ratio of that device to a radio of its model on its carrier.
@@ -123,6 +138,10 @@ class Scorer:
 
     def with_enrolment(self, enrolment: Enrolment) -> Scorer:
         return Scorer(self.features, self.noise, enrolment)
+
+    @cached_property
+    def copier(self) -> Copier:
+        return Copier(self.features, self.profiles)
 
     @cached_property
     def twin_share(self) -> float:

@@ -16,6 +16,7 @@ from rfprint.support.progress import log
 
 _STRAY_P_VALUE = 1e-3
 _FITTING_P_VALUE = 0.01
+_LABEL_ODDS = np.log(20)  # that a session is of the device whose name it was given
 _SUSPECTS = 8  # the devices whose sessions agree least are looked into
 
 
@@ -36,6 +37,9 @@ def objections(scorer: Scorer, sessions: Enrolment) -> list[Objection]:
     variances = table.variance + (RECEIVER_SPREAD_PPM * scorer.per_receiver_ppm) ** 2
     loosely = Pooled(table.mean, variances, counts, np.full(len(rows), np.nan))
     fit = scorer.test(loosely, own)
+    # Enrolling is how drift is learned, so a rough day passes unless a stranger is far likelier.
+    unlike = fit.p_value < _STRAY_P_VALUE
+    unlike &= scorer.likelihoods(loosely).against_one_stranger(own) < -_LABEL_ODDS
     exactly = dataclasses.replace(loosely, variances=table.variance)
     likelihoods = scorer.likelihoods(exactly).whole
     best = likelihoods.argmax(1)
@@ -44,7 +48,7 @@ def objections(scorer: Scorer, sessions: Enrolment) -> list[Objection]:
         scorer.test(exactly, best).p_value > _FITTING_P_VALUE
     )
     found = []
-    for at in np.flatnonzero(anothers | (fit.p_value < _STRAY_P_VALUE)).tolist():
+    for at in np.flatnonzero(anothers | unlike).tolist():
         what = f"is {devices[best[at]]!r} by its fingerprint"
         if not anothers[at]:
             what = f"lies beyond any drift: {explain(scorer, loosely, fit, at, own[at])}"

@@ -2,7 +2,7 @@
 
 from rfprint.hardware.flaws import Hardware
 from rfprint.signals.bpsk.sending import PAPER_DEVICES, PaperDevice
-from rfprint.simulation.attacks import replay, software_copy
+from rfprint.simulation.attacks import replay, resonator_copy, software_copy
 from rfprint.simulation.channel import Conditions
 from rfprint.simulation.fleet import Fleet
 from rfprint.simulation.folders import simulate, write_fleet
@@ -17,6 +17,7 @@ __all__ = [
     "Recording",
     "Transmission",
     "replay",
+    "resonator_copy",
     "simulate",
     "software_copy",
     "write_fleet",

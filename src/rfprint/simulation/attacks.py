@@ -1,4 +1,4 @@
-"""What an attacker with a software-defined radio makes of a sensor's bursts, real or simulated.
+"""What an attacker makes of a sensor's bursts, real or simulated.
 
 Each function gives a capture in which the victim's own receiver hears one copy of each burst, as
 strong as the original and in as much noise.
@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.dsp.phasors import rotation
 from rfprint.hardware.flaws import Hardware
 from rfprint.hardware.transmitter import transmit
 from rfprint.io import Capture
@@ -19,11 +20,13 @@ from rfprint.signals.keyed.content import remade
 from rfprint.signals.keyed.views import MOST_CLIPPED
 from rfprint.simulation.channel import complex_normal
 from rfprint.support.arrays import Array
+from rfprint.support.checks import require_between
 from rfprint.support.errors import RfprintError
 
 # A cheap transmitter that was never calibrated: its image lies about 33 dB down.
 CHEAP_SDR = Hardware(iq_gain_db=0.25, iq_phase_deg=2, leakage_dbc=-30, phase_noise_deg=1)
 _IDLE_S = 0.05
+_KEYED = 0.01  # of full amplitude
 
 
 def software_copy(bursts: Bursts, *, offset_hz: float = 0.0, seed: int = 0) -> Capture:
@@ -33,6 +36,36 @@ def software_copy(bursts: Bursts, *, offset_hz: float = 0.0, seed: int = 0) -> C
     frequency keying is left out.
     """
     return _heard(bursts, lambda index, _: remade(bursts, index, offset_hz), seed)
+
+
+def resonator_copy(
+    bursts: Bursts,
+    *,
+    offset_hz: float = 0.0,
+    pull_hz: float = 0.0,
+    pull_s: float = 100e-6,
+    seed: int = 0,
+) -> Capture:
+    """A cheap resonator module, keyed as :func:`software_copy` is. Each pulse has a new phase.
+
+    It starts each pulse ``pull_hz`` off its carrier, and settles with the time constant
+    ``pull_s``. By default it has no impairment at all.
+    """
+    require_between("pull_s", pull_s, 1e-9, 1)
+
+    def copy(index: int, rng: np.random.Generator) -> Array | None:
+        if (sent := remade(bursts, index, offset_hz)) is None:
+            return None
+        rises = np.diff(np.abs(sent) > _KEYED, prepend=False) & (np.abs(sent) > _KEYED)
+        pulse = np.cumsum(rises)
+        since = np.arange(len(sent)) - np.r_[0, np.flatnonzero(rises)][pulse]
+        settled = 1 - np.exp(-since / bursts.sample_rate[index] / pull_s)
+        keyed: Array = sent * rotation(
+            rng.random(pulse[-1] + 1)[pulse] + pull_hz * pull_s * settled
+        )
+        return keyed
+
+    return _heard(bursts, copy, seed)
 
 
 def replay(bursts: Bursts, *, sdr: Hardware = CHEAP_SDR, seed: int = 0) -> Capture:
