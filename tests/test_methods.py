@@ -16,7 +16,7 @@ QUICK = {
     "dtcwt": {"penalty": 10, "gamma": 0.01},
     "scattering": {"octaves": 4, "split_iq": False, "penalty": 10, "gamma": 0.001, "whiten": False},
     "gabor": {"epochs": 1, "ensemble": 1, "tile_size": 32, "filter_size": 5},
-    **{name: {"epochs": 1} for name in METHODS if name.endswith("-cnn")},
+    **{name: {"epochs": 1} for name in METHODS if name.endswith(("-cnn", "resnet"))},
 }
 
 
@@ -53,7 +53,11 @@ def test_contract(name, any_signal, tmp_path):
     assert scores.shape == (len(bursts), 3)
     assert len(vectors) == len(bursts)
     assert np.isfinite(scores).all() and np.isfinite(vectors).all()
-    assert method.predict(bursts).tolist() == [each.best for each in model.identify(bursts)]
+    named = method.predict(bursts)
+    if method.embeds:  # whose model names devices by their enrolment, so that it can add some
+        enrolled = model.roster.log_likelihoods(model.estimates(bursts), bursts.time_s)
+        named = model.roster.devices[enrolled.argmax(1)]
+    assert named.tolist() == [each.best for each in model.identify(bursts)]
     np.testing.assert_allclose(method.decision_function(bursts[5]), scores[5:6], atol=5e-2)
 
     louder = bursts.with_samples(8 * bursts.samples)

@@ -5,10 +5,12 @@ import shutil
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
+from sklearn.metrics import roc_auc_score
 
 from rfprint.evaluation import evaluate
 from rfprint.report.evaluation import figures, write_report
 from rfprint.report.gabor_plot import plot_gabor
+from rfprint.simulation import Fleet
 
 NAMES = {
     "radio00": "<img src=x onerror='document.title=1'>",
@@ -109,6 +111,35 @@ def test_pandas_takes_the_results_whole_and_the_bursts_add_up_to_them(compared, 
     paired = compared.comparisons()[0]
     first, second = (row.accuracy for row in compared.results if row.snr_db is None)
     assert paired["interval_low"] < paired["difference"] == pytest.approx(first - second)
+
+
+def test_each_bursts_scores_give_its_answer_and_the_roc(evaluated):
+    pd = pytest.importorskip("pandas")
+    result, strangers = evaluated.results[1], evaluated.strangers[1]
+    assert (result.scores.argmax(1) == result.predictions.named).all()
+    each = pd.DataFrame(evaluated.burst_records())
+    assert ((each.score == each.true_score) == each.right).all()
+    judged = pd.DataFrame(evaluated.stranger_records()).query("snr == '12 dB' & verdict != 'poor'")
+    assert roc_auc_score(~judged.stranger, judged.score) == pytest.approx(strangers.area_under_roc)
+    marks = figures(evaluated)["roc-1"].axes[0].lines[5:7]
+    for mark, words in zip(marks, (["known"], ["known", "unproven"]), strict=True):
+        accepted = judged.verdict.isin(words).groupby(judged.stranger).mean()
+        assert mark.get_xydata()[0] == pytest.approx(100 * accepted.to_numpy()[::-1])
+
+
+def test_strangers_and_the_roc_go_to_latex(evaluated):
+    assert f"& {100 * evaluated.strangers[0].area_under_roc:.1f} (" in evaluated.to_latex(
+        "strangers"
+    )
+    assert evaluated.to_latex("roc").count(r"\addplot") == 3 * len(evaluated.strangers)
+
+
+def test_fifty_devices_and_strangers_are_plotted_and_none_is_the_worst_of_the_perfect():
+    bursts = Fleet("wifi", devices=51).bursts(sessions=1, count=6, snr_db=40)
+    found = evaluate(bursts[:-6][::2], test=bursts[1::2], splits="test", workers=1)
+    plot = figures(found)["features-1"]
+    assert len(plot.axes[0].texts) == 50 and plot.legends[0].texts[0].get_text() == "strangers"
+    assert found.results[0].accuracy == 1 and found.results[0].worst_device is None
 
 
 def test_latex_has_a_column_for_each_snr_and_keeps_names_as_text(compared):

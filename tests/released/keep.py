@@ -23,7 +23,7 @@ MODELS = [
     ("wifi", "dtcwt", {}),
     ("wifi", "scattering", {"window": (160, 64)}),
     ("wifi", "gabor", {"epochs": 3, "ensemble": 2, "tile_size": 32, "filter_size": 5}),
-    *(("wifi", method, NETWORK) for method in ("cwt-cnn", "iq-cnn", "wisig-cnn")),
+    *(("wifi", method, NETWORK) for method in ("cwt-cnn", "iq-cnn", "wisig-cnn", "resnet")),
 ]
 
 

@@ -17,7 +17,7 @@ from rfprint.cli.evaluate import evaluate
 from rfprint.cli.history import history
 from rfprint.cli.inspect import inspect
 from rfprint.cli.lists import ListsCommand
-from rfprint.cli.models import enroll, forget, train
+from rfprint.cli.models import enroll, export, forget, train
 from rfprint.cli.running import guarded
 from rfprint.cli.survey import survey
 from rfprint.cli.verdicts import identify, verify
@@ -35,7 +35,7 @@ app = typer.Typer(
 
 for _command in (
     *(demo, inspect, survey, simulate, extract, train, identify),
-    *(verify, enroll, forget, evaluate, watch, history),
+    *(verify, enroll, forget, export, evaluate, watch, history),
 ):
     app.command(cls=ListsCommand if _command is evaluate else None)(guarded(_command))
 

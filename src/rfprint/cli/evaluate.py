@@ -82,6 +82,9 @@ def evaluate(
         str | None, _option("NAME", "After adding noise: redo or keep.  [default: redo]")
     ] = None,
     repeats: Annotated[int | None, _option("N", "Repeat with N seeds.  [default: 1]")] = None,
+    shots: Annotated[
+        list[int] | None, _option("N...", "Also test new devices, enrolled from N bursts each.")
+    ] = None,
     strangers: Annotated[
         bool | None,
         typer.Option(help="Hold out each device as a stranger.  [default: for physical only]"),
@@ -151,6 +154,7 @@ def evaluate(
         noise=noise,
         timing=timing,
         repeats=repeats,
+        shots=shots or None,
         strangers=strangers,
         false_rejection_rate=false_rejection_rate,
         shuffle_labels=shuffle_labels or None,
@@ -178,7 +182,7 @@ def show_evaluation(evaluation: "Evaluation", *, costs: bool = True) -> None:
     for split in dict.fromkeys(splits):
         rows = [row for row, own in zip(accuracy.rows, splits, strict=True) if own == split]
         _show(accuracy._replace(rows=rows), f"Accuracy (%){mark}")
-    say("After the worst device: what carrier, level, idle noise or bits alone achieve.")
+    say("The last columns are controls: what carrier, level, idle noise or bits alone achieve.")
     say("")
     _show(tables.comparison_table(evaluation), f"Paired differences (points){mark}")
     _show(tables.stranger_table(evaluation), f"Strangers (%){mark}")

@@ -10,6 +10,7 @@ from rfprint.methods import METHODS
 # The first word that is not of an option's kind ends its list, so DATA may follow.
 _VALUES = {
     "--method": re.compile("|".join([*METHODS.own, r"[\w.]+:[\w.]+"])),
+    "--shots": re.compile(r"\d+"),
     "--snr": re.compile(r"[+-]?(\d+\.?\d*|\.\d+)|original"),
 }
 

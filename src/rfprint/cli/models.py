@@ -171,6 +171,20 @@ def forget(
         _save(model, output or model_path, {"forgotten": devices}, as_json=as_json)
 
 
+def export(
+    model_path: ModelPath,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The ONNX file.")],
+    method: OwnMethod = None,
+) -> None:
+    """Write a model's network as ONNX, with its conditioning described in FILE.json."""
+    from rfprint.model import Model
+
+    trained = Model.load(model_path, method=method).method
+    if not hasattr(trained, "to_onnx"):
+        raise RfprintError(f"{model_path}: its method {trained.name} has no network to export")
+    say(f"Wrote {output} and {trained.to_onnx(output)}.")
+
+
 def say_signal(model: "Model") -> None:
     """Said once the inputs are read, so that a refusal of them stands alone."""
     say(f"Signal: {model.front_end.signal} (the model's).", stderr=True)

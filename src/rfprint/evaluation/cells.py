@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+import itertools
 import logging
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +24,7 @@ from rfprint.evaluation.splits import Fold
 from rfprint.evaluation.variants import Variant
 from rfprint.methods import make_method
 from rfprint.methods.base import Method
+from rfprint.methods.physical import Physical
 from rfprint.signals import family
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
@@ -53,11 +56,18 @@ class Cell:
     repeat: int = 0
     scatter: Sequence[str] | None = None  # set where features are plotted: see `Recipe.scatter`
     false_rejection_rate: float | None = None  # set where the test holds strangers to reject
+    # For each number of shots, the bursts of new devices that are enrolled after training.
+    enrolments: Mapping[int, Array] = field(default_factory=dict)
+
+    @property
+    def trials(self) -> list[tuple[Variant, int | None]]:
+        """The variant and the number of shots of each outcome."""
+        return list(itertools.product(self.variants, self.enrolments or (None,)))
 
 
 @dataclass
 class Outcome:
-    """What one variant of a cell gave: JSON values, and arrays with a row for each test noise."""
+    """What one trial of a cell gave: JSON values, and arrays with a row for each test noise."""
 
     facts: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
@@ -70,10 +80,16 @@ def run_cell(bursts: Bursts, cell: Cell) -> list[Outcome]:
     methods = [make_variant(variant, seed=seed) for variant in cell.variants]
     with alone_on_one_thread(), watching_memory() as peak_bytes, _quietly() as warnings:
         train = with_noise(bursts[cell.fold.train], cell.train_noise, seed=cell.seed, side="train")
-        trials = [_Trial(method, cell, np.unique(bursts.device)) for method in methods]
-        for trial in trials:
+        enrolments = [
+            with_noise(bursts[rows], cell.train_noise, seed=cell.seed, side="enrolment")
+            for rows in cell.enrolments.values()
+        ]
+        trials = []
+        for method in methods:
+            trial = _Trial(method, cell, np.unique(bursts.device))
             with trial.noting_refusal():
                 trial.fit(train)
+            trials += [trial.enrolled(train, few) for few in enrolments] or [trial]
         for noise in cell.test_noises:
             if running := [trial for trial in trials if "error" not in trial.facts]:
                 test = with_noise(bursts[cell.fold.test], noise, seed=cell.seed, side="test")
@@ -121,6 +137,7 @@ class _Trial:
 
     def __init__(self, method: Method, cell: Cell, devices: Array) -> None:
         self.method, self.cell, self.devices = method, cell, devices
+        self.is_control = type(method) in CONTROLS.values()
         self.facts: dict[str, Any] = {}
         self.rows: dict[str, list[Any]] = {}
 
@@ -138,17 +155,34 @@ class _Trial:
     def fit(self, train: Bursts) -> None:
         from rfprint import model
 
+        enrols = bool(self.cell.enrolments) and not self.is_control
+        if enrols and not (self.method.embeds or isinstance(self.method, Physical)):
+            raise RfprintError(
+                "it cannot enrol a new device from a few shots; use physical or an embedding"
+            )
         began_cpu_s, began_s = time.process_time(), time.perf_counter()
-        if (rate := self.cell.false_rejection_rate) is None:
+        if (rate := self.cell.false_rejection_rate) or enrols:
+            self.model = model.train(train, self.method, false_rejection_rate=rate or 0.01)
+            self.method = self.model.method
+        elif not self.cell.enrolments:
             self.method.fit(train)
-        else:
-            self.model = model.train(train, self.method, false_rejection_rate=rate)
         self.facts |= {
             "train_cpu_s": time.process_time() - began_cpu_s,
             "train_s": time.perf_counter() - began_s,
+            "summary": self.method.summary(),
         }
-        if rate is None:
-            self.facts["summary"] = self.method.summary()
+
+    def enrolled(self, train: Bursts, few: Bursts) -> _Trial:
+        """A copy of this trial that also knows the devices of ``few``."""
+        trial = _Trial(self.method, self.cell, self.devices)
+        trial.facts |= self.facts
+        with trial.noting_refusal():
+            if self.is_control:  # which is trained in a moment
+                trial.method = copy.copy(self.method).fit(Bursts.concatenate([train, few]))
+            elif "error" not in self.facts:
+                trial.model = copy.deepcopy(self.model)
+                trial.model.enroll(few, force=True)
+        return trial
 
     def test(self, train: Bursts, test: Bursts) -> None:
         # No method can read an answer that it is not given.
@@ -163,9 +197,21 @@ class _Trial:
             self.rows.setdefault(name, []).append(row)
 
     def _name(self, test: Bursts) -> dict[str, Any]:
-        scores = self.method.log_likelihoods(test)
-        named = np.searchsorted(self.devices, self.method.classes_)[scores.argmax(1)]
-        return {"named": np.where(np.isnan(scores).any(1), NO_VERDICT, named).astype(np.int32)}
+        if self.cell.enrolments and not self.is_control:
+            roster = self.model.roster
+            known, scores = (
+                roster.devices,
+                roster.log_likelihoods(self.model.estimates(test), test.time_s),
+            )
+        else:
+            known, scores = self.method.classes_, self.method.log_likelihoods(test)
+        columns = np.searchsorted(self.devices, known)
+        named = np.where(np.isnan(scores).any(1), NO_VERDICT, columns[scores.argmax(1)])
+        found = {"named": named.astype(np.int32)}
+        if not self.is_control:
+            found["scores"] = np.full((len(test), len(self.devices)), np.nan, np.float32)
+            found["scores"][:, columns] = scores
+        return found
 
     def _judge(self, test: Bursts) -> dict[str, Any]:
         score, verdict = np.empty(len(test)), np.empty(len(test), np.int8)

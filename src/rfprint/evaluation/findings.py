@@ -66,6 +66,17 @@ def about_data(bursts: Bursts, divisions: Sequence[Division], recipe: Recipe) ->
     yield from _about_snr(bursts, recipe)
 
 
+def about_shots(bursts: Bursts, divisions: Sequence[Division], recipe: Recipe) -> Iterator[str]:
+    """A device cannot be enrolled from more bursts than the training side has of it."""
+    folds = [fold for each in divisions if not each.for_comparison for fold in each.folds]
+    fewest = min(np.bincount(codes(bursts.device[fold.train])).min() for fold in folds)
+    if short := [str(count) for count in recipe.shots if count > fewest]:
+        yield (
+            f"A device has only {fewest} bursts on the training side, so at {_listed(short)} "
+            "shots it was enrolled from fewer than stated."
+        )
+
+
 def about_noise(bursts: Bursts, variants: Sequence[Variant], recipe: Recipe) -> Iterator[str]:
     """Noise cannot be added to the part of a frame that was measured and then let go."""
     noisy = any(isinstance(level, float) for level in (*recipe.snr_db, *recipe.train_snr))
@@ -133,7 +144,7 @@ def about_results(results: Sequence[Result], strangers: Sequence[StrangerResult]
         telling = [
             result.controls[IdleNoise.name]
             for result in scored
-            if result.split == split and _idle_noise_tells(result)
+            if result.split == split and not result.shots and _idle_noise_tells(result)
         ]
         if telling:
             yield (
@@ -185,11 +196,15 @@ def _shortfall(result: Result) -> str | None:
 
 
 def _falls(results: Sequence[Result]) -> Iterator[str]:
-    same = {(r.label, r.train_snr, r.snr_db): r for r in results if r.split in SHARING_SESSIONS}
+    same = {
+        (r.label, r.train_snr, r.snr_db): r
+        for r in results
+        if r.split in SHARING_SESSIONS and not r.shots
+    }
     falls: dict[str, dict[str, tuple[float, str]]] = {}
     for result in results:
         before = same.get((result.label, result.train_snr, result.snr_db))
-        if before is None or result.split in SHARING_SESSIONS:
+        if before is None or result.shots or result.split in SHARING_SESSIONS:
             continue
         fall, label = (before.accuracy or 0) - (result.accuracy or 0), _trained(result, results)
         if fall > falls.get(result.split, {}).get(label, (_LARGE_FALL, ""))[0]:
@@ -212,7 +227,8 @@ def _idle_noise_tells(result: Result) -> bool:
 
 def _trained(result: Result, among: Sequence[Result]) -> str:
     several = among[0].train_snr != among[-1].train_snr
-    return f"{result.label} with {result.train_snr_text} training" if several else result.label
+    name = f"{result.label} with {result.train_snr_text} training" if several else result.label
+    return name + f" from {result.shots_text}" * bool(result.shots)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from rfprint.evaluation.cells import Cell, Noise
 from rfprint.evaluation.controls import control_names
 from rfprint.evaluation.divisions import Division
 from rfprint.evaluation.recipe import MATCHED, ORIGINAL, Recipe
+from rfprint.evaluation.shots import few_shot_folds
 from rfprint.evaluation.splits import Fold
 from rfprint.evaluation.variants import Variant
 from rfprint.support.errors import RfprintError
@@ -31,18 +33,20 @@ class Series:
     variant: Variant | None  # None for the controls
     cells: list[Cell]
     stranger_cells: list[Cell]
+    shots: int | None = None  # the series of all numbers of shots share their cells
 
 
 def plan(
     bursts: Bursts, divisions: Sequence[Division], variants: Sequence[Variant], recipe: Recipe
 ) -> list[Series]:
-    """A series for each split, training SNR and method, after one for their controls."""
+    """A series for each split, training SNR, method and shots, after one for their controls."""
     sizes = (
         len(variants),
         len(recipe.snr_db),
         len(recipe.train_snr),
         recipe.noise_draws,
         recipe.repeats,
+        1 + len(recipe.shots),
     )
     if (tests := math.prod(sizes) * sum(len(each.folds) for each in divisions)) > _MAX_TESTS:
         raise RfprintError(
@@ -81,13 +85,28 @@ def plan(
                         train,
                         tests,
                         recipe.seed,
+                        scatter=recipe.scatter
+                        if fold is with_strangers[0] and not number
+                        else None,
                         false_rejection_rate=recipe.false_rejection_rate,
                     )
                     for fold in (with_strangers if _meets_strangers(variant, recipe) else [])
-                    for train, tests in _noises(recipe.replace(noise_draws=1), train_snr)
+                    for number, (train, tests) in enumerate(
+                        _noises(recipe.replace(noise_draws=1), train_snr)
+                    )
                 ]
                 series.append(Series(division, train_snr, variant, cells, stranger_cells))
+                if recipe.shots and not division.for_comparison:
+                    few = [each for cell in cells for each in _few_shot_cells(bursts, cell, recipe)]
+                    series += [
+                        Series(division, train_snr, variant, few, [], n) for n in recipe.shots
+                    ]
     return series
+
+
+def _few_shot_cells(bursts: Bursts, cell: Cell, recipe: Recipe) -> Iterator[Cell]:
+    for fold, enrolments in few_shot_folds(bursts, cell.fold, recipe.shots, seed=cell.seed):
+        yield dataclasses.replace(cell, fold=fold, enrolments=enrolments, scatter=None)
 
 
 def cleanest_first(snr_db: float | str) -> float:

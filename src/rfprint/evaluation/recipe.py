@@ -57,6 +57,7 @@ class Recipe:
     noise: str = "in-band"  # or white: as dense within the band, and everywhere else too
     timing: str = "redo"  # or keep: the start and carrier found before noise was added
     repeats: int = 1  # of every training and its noise, each with a seed of its own
+    shots: Sequence[int] = ()  # also test new devices, enrolled from each of these many bursts
     scatter: Sequence[str] = ()  # two named features to plot; none: the two that tell most
     strangers: bool | None = None  # None: for `physical` only, which trains in moments
     false_rejection_rate: float = 0.01
@@ -66,9 +67,7 @@ class Recipe:
     def __post_init__(self) -> None:
         for name in ("data", "test", "methods", "splits", "scatter", "snr_db", "train_snr"):
             given = getattr(self, name)
-            values = (
-                tuple(given) if isinstance(given, list | tuple | range | np.ndarray) else (given,)
-            )
+            values = _listed(given)
             if name in ("snr_db", "train_snr"):
                 values = tuple(_snr(name, value) for value in values)
             if name != "methods":
@@ -77,6 +76,8 @@ class Recipe:
                 values = tuple(dict.fromkeys(values))
             _require(name, given, bool(values) or name not in _NEEDED, "not empty")
             object.__setattr__(self, name, values)
+        counts = {whole_number("shots", count, 1, _MAX_COUNT) for count in _listed(self.shots)}
+        object.__setattr__(self, "shots", tuple(sorted(counts)))
         for split in self.splits:
             require_choice("split", split, SPLITS)
         require_choice("noise", self.noise, NOISES)
@@ -172,6 +173,10 @@ def duration_text(minutes: float) -> str:
         if minutes >= 2 * size:
             return f"{minutes / size:.0f} {unit}"
     return f"{minutes * 60:.0f} seconds"
+
+
+def _listed(given: Any) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, list | tuple | range | np.ndarray) else (given,)
 
 
 def _require(name: str, value: Any, holds: bool, wanted: str) -> None:

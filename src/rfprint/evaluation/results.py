@@ -10,15 +10,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfprint.bursts import Bursts
-from rfprint.evaluation.latex import latex_table
+from rfprint.evaluation import latex
 from rfprint.evaluation.recipe import Recipe
 from rfprint.evaluation.statistics import Sample, mean_by_burst, paired_difference
 from rfprint.support.arrays import Array
-from rfprint.support.errors import RfprintError
+from rfprint.support.errors import RfprintError, require_choice
 from rfprint.support.json_values import json_value
 
-_ONLY_IN_PYTHON = ("scatter", "named_scatter", "scatter_names", "predictions")
-_NOT_FLAT = ("confusion", "precision", "recall", "roc", "caught_by_device", "accuracy_by_repeat")
+_ONLY_IN_PYTHON = (
+    "scatter",
+    "named_scatter",
+    "scatter_names",
+    "predictions",
+    "scores",
+    "judgements",
+)
+_NOT_FLAT = (
+    "confusion",
+    "precision",
+    "recall",
+    "roc",
+    "caught_by_device",
+    "accuracy_by_repeat",
+    "operating_points",
+)
 _ORIGIN = ("device", "session", "file", "position")
 
 
@@ -30,6 +45,15 @@ class Predictions(NamedTuple):
     right: Array
     repeat: Array
     draw: Array
+
+
+class Judgements(NamedTuple):
+    """One entry for each test burst of each training that met strangers."""
+
+    burst: Array  # index into `Evaluation.bursts`
+    stranger: Array
+    score: Array  # the verdict's, on which the ROC is drawn
+    verdict: Array
 
 
 @dataclass(kw_only=True)
@@ -48,7 +72,15 @@ class Condition:
     snr_reached_share: float
     median_snr_db: float | None  # that the test bursts had, noise added or not
     simulated: bool
-    error: str | None = None  # why the method refused this data
+    shots: int | None = None  # the bursts that each device was enrolled from, if it was new
+    error: str | None = None  # why the method refused this data, or how it failed
+    scatter: Array | None = field(default=None, repr=False)  # see `feature_scatters`
+    named_scatter: Array | None = field(default=None, repr=False)
+    scatter_names: Array | None = field(default=None, repr=False)
+
+    @property
+    def shots_text(self) -> str:
+        return f"{self.shots} shot{'s' * (self.shots > 1)}" if self.shots else "all bursts"
 
     @property
     def snr_text(self) -> str:
@@ -70,6 +102,7 @@ class Condition:
             "snr": "original" if self.snr_db is None else f"{self.snr_db:g} dB",
             "snr_db": self.median_snr_db if self.snr_db is None else self.snr_db,
             "train_snr": self.train_snr,
+            "shots": self.shots or "all",
             "simulated": self.simulated,
         }
 
@@ -108,7 +141,7 @@ class Result(Condition):
     balanced_accuracy: float | None = None  # the mean of the devices' recall
     verdict_share: float | None = None
     accuracy_of_verdicts: float | None = None
-    worst_device: str | None = None
+    worst_device: str | None = None  # None too where all are perfect
     worst_accuracy: float | None = None
     precision: dict[str, float | None] = field(default_factory=dict)
     recall: dict[str, float | None] = field(default_factory=dict)
@@ -118,10 +151,9 @@ class Result(Condition):
     cpu_s_per_burst: float | None = None
     memory_bytes: int | None = None  # the process's peak, libraries and data included
     summary: dict[str, Any] = field(default_factory=dict)  # the method's own, of one training
-    scatter: Array | None = field(default=None, repr=False)  # see `feature_scatters`
-    named_scatter: Array | None = field(default=None, repr=False)
-    scatter_names: Array | None = field(default=None, repr=False)
     predictions: Predictions | None = field(default=None, repr=False)
+    # Each prediction's log-likelihood of each device; NaN for one that the method did not know.
+    scores: Array | None = field(default=None, repr=False)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -142,6 +174,9 @@ class StrangerResult(Condition):
     area_under_roc_interval: tuple[float, float] | None = None
     caught_by_device: dict[str, float] = field(default_factory=dict)
     roc: dict[str, list[float]] = field(default_factory=dict)
+    # The shares of strangers and of genuine bursts accepted, by the verdicts that count as such.
+    operating_points: dict[str, tuple[float, float]] = field(default_factory=dict)
+    judgements: Judgements | None = field(default=None, repr=False)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -180,20 +215,50 @@ class Evaluation:
                 yield row.setting | figures
 
     def burst_records(self) -> Iterator[dict[str, Any]]:
-        """A record for each test burst in each result, repeat and noise draw."""
-        origins = list(zip(*(getattr(self.bursts, name).tolist() for name in _ORIGIN), strict=True))
+        """A record for each test burst in each result, repeat and noise draw.
+
+        ``score`` is the log-likelihood of the device named, and ``true_score`` that of the sender.
+        """
+        origins, sender = self._origins(), np.searchsorted(self.devices, self.bursts.device)
         for row in self.rows:
-            setting, columns = row.setting, [each.tolist() for each in row.predictions or ()]
-            for burst, named, right, repeat, draw in zip(*columns, strict=True):
+            if row.predictions is None or row.scores is None:
+                continue
+            setting, places = (
+                row.setting,
+                np.c_[row.predictions.named, sender[row.predictions.burst]],
+            )
+            columns = (*row.predictions, *np.take_along_axis(row.scores, places, 1).T)
+            for burst, named, right, repeat, draw, score, true_score in zip(
+                *(each.tolist() for each in columns), strict=True
+            ):
                 yield {
                     **setting,
                     "repeat": repeat,
                     "draw": draw,
-                    "burst": burst,
-                    **dict(zip(_ORIGIN, origins[burst], strict=True)),
+                    **origins[burst],
                     "named": self.devices[named] if named >= 0 else None,
                     "right": right,
+                    "score": score,
+                    "true_score": true_score,
                 }
+
+    def stranger_records(self) -> Iterator[dict[str, Any]]:
+        """A record for each test burst of each training that met strangers."""
+        origins = self._origins()
+        for row in self.strangers:
+            setting, columns = row.setting, [each.tolist() for each in row.judgements or ()]
+            for burst, *judged in zip(*columns, strict=True):
+                yield (
+                    setting
+                    | origins[burst]
+                    | dict(zip(Judgements._fields[1:], judged, strict=True))
+                )
+
+    def _origins(self) -> list[dict[str, Any]]:
+        columns = [range(len(self.bursts)), *(getattr(self.bursts, n).tolist() for n in _ORIGIN)]
+        return [
+            dict(zip(("burst", *_ORIGIN), row, strict=True)) for row in zip(*columns, strict=True)
+        ]
 
     def compare(self, first: Result, second: Result) -> dict[str, Any]:
         """How much more accurate ``first`` is than ``second``, paired burst by burst."""
@@ -219,7 +284,7 @@ class Evaluation:
         groups: dict[object, list[Result]] = {}
         for row in self.rows:
             if row.error is None:
-                groups.setdefault((row.split, row.snr_db, row.train_snr), []).append(row)
+                groups.setdefault((row.split, row.snr_db, row.train_snr, row.shots), []).append(row)
         return [
             self.compare(first, second)
             for group in groups.values()
@@ -227,9 +292,14 @@ class Evaluation:
             if len(group) <= 10 or first is group[0]
         ]
 
-    def to_latex(self) -> str:
-        """The accuracy of each method and control, as a ``tabular`` for the booktabs package."""
-        return latex_table(self.rows)
+    def to_latex(self, what: str = "accuracy") -> str:
+        """The ``accuracy`` or ``strangers`` table for booktabs, or the ``roc`` for pgfplots."""
+        require_choice("LaTeX output", what, ("accuracy", "strangers", "roc"))
+        if what == "accuracy":
+            return latex.accuracy_table(self.rows)
+        if not self.strangers:
+            raise RfprintError("no method was tested on strangers; evaluate with strangers=True")
+        return (latex.roc_plot if what == "roc" else latex.stranger_table)(self.strangers)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, with no NaN."""

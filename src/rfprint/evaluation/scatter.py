@@ -10,7 +10,9 @@ from rfprint.methods.base import Method
 from rfprint.methods.discriminants import class_means, discriminant_axes
 from rfprint.support.arrays import Array
 
-_DEVICES = 8
+TRAINING, TEST, STRANGER = range(3)
+
+_DEVICES, _STRANGERS = 50, 5
 _BURSTS_PER_DEVICE = 25  # of the test; twice as many of training, from which the axes are found
 
 
@@ -19,13 +21,15 @@ def feature_scatters(
 ) -> dict[str, Array]:
     """Some bursts on the discriminant axes of training, and on two features that have names.
 
-    Each scatter is (points, 4): two coordinates, the index into ``devices``, and whether the burst
-    is a test burst. The features are those ``wanted``, or else the two of highest Fisher ratio.
+    Each scatter is (points, 4): two coordinates, the index into ``devices``, and the burst's role:
+    ``TRAINING``, ``TEST`` or ``STRANGER``. The features are those ``wanted``, or else the two of
+    highest Fisher ratio.
     """
     shown = np.intersect1d(train.device, test.device)[:_DEVICES]
+    strangers = np.setdiff1d(test.device, train.device)[:_STRANGERS]
     train, test = (
         _some(train, shown, 2 * _BURSTS_PER_DEVICE),
-        _some(test, shown, _BURSTS_PER_DEVICE),
+        _some(test, np.r_[shown, strangers], _BURSTS_PER_DEVICE),
     )
     vectors = np.r_[method.transform(train), method.transform(test)].astype(float)
     trained, labels = slice(len(train)), codes(train.device)
@@ -38,7 +42,8 @@ def feature_scatters(
     def points(coordinates: Array) -> Array:
         device = np.searchsorted(devices, np.r_[train.device, test.device])
         plane = np.pad(coordinates, ((0, 0), (0, 2 - coordinates.shape[1])))
-        return np.column_stack([plane, device, np.arange(len(plane)) >= len(train)])
+        tested = np.where(np.isin(test.device, strangers), STRANGER, TEST)
+        return np.column_stack([plane, device, np.r_[np.full(len(train), TRAINING), tested]])
 
     scatters = {"scatter": points(standard @ discriminant_axes(standard[trained], labels)[:, :2])}
     names = list(getattr(method, "get_feature_names_out", list)())

@@ -108,6 +108,7 @@ class CellStore:
                 for each in cell.variants
             ],
             "fold": len(cell.fold.train),
+            "enrolments": {shots: rows.tolist() for shots, rows in cell.enrolments.items()},
         }
         digest = hashlib.sha256(f"{self.context} {settings!r}".encode())
         digest.update(np.r_[cell.fold.train, cell.fold.test].astype(np.int64).tobytes())

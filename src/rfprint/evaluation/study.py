@@ -82,7 +82,7 @@ def evaluate(
     log.info("Evaluating on %d bursts of %d devices.", len(bursts), described["devices"])
     divisions = divide(bursts, is_test, recipe)
     series = plan(bursts, divisions, variants, recipe)
-    cells = [cell for each in series for cell in each.cells + each.stranger_cells]
+    cells = list(dict.fromkeys(c for each in series for c in each.cells + each.stranger_cells))
     # As with a method, nothing shows whether a family from outside has changed.
     store = CellStore(cache if bursts.signal in FAMILIES.own else None, data=described["digest"])
     outcomes, reused = run_cells(bursts, cells, store=store, workers=workers, scheduler=scheduler)
@@ -93,7 +93,7 @@ def evaluate(
     warnings = {
         (variant.label, re.sub(r"\d", "", text)): f"{variant.label}: {text}"
         for cell in reversed(cells)
-        for variant, outcome in zip(cell.variants, outcomes[cell], strict=True)
+        for (variant, _), outcome in zip(cell.trials, outcomes[cell], strict=True)
         for text in outcome.facts["warnings"]
     }
     return Evaluation(
@@ -102,6 +102,7 @@ def evaluate(
         strangers=strangers,
         findings=[
             *findings.about_data(bursts, divisions, recipe),
+            *findings.about_shots(bursts, divisions, recipe),
             *findings.about_noise(bursts, variants, recipe),
             *findings.about_results(results + same_session, strangers),
             *reversed(warnings.values()),
@@ -167,10 +168,10 @@ def _add_up(
     for each in series:
         for snr_db in sorted(recipe.snr_db, key=cleanest_first):
             if each.variant is None:
-                controls[snr_db] = tally.controls(each, snr_db)
+                controls[snr_db, each.shots] = tally.controls(each, snr_db)
                 continue
             rows = same_session if each.division.for_comparison else results
-            rows.append(tally.result(each, snr_db, controls[snr_db]))
+            rows.append(tally.result(each, snr_db, controls[snr_db, each.shots]))
             if each.stranger_cells:
                 strangers.append(tally.strangers(each, snr_db, asked=recipe.false_rejection_rate))
     return results, same_session, strangers

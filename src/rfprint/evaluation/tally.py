@@ -11,7 +11,7 @@ from rfprint.bursts import Bursts
 from rfprint.evaluation.cells import NO_VERDICT, VERDICTS, Cell, Outcome
 from rfprint.evaluation.plan import Series
 from rfprint.evaluation.recipe import ORIGINAL
-from rfprint.evaluation.results import Predictions, Result, StrangerResult
+from rfprint.evaluation.results import Judgements, Predictions, Result, StrangerResult
 from rfprint.evaluation.statistics import (
     Sample,
     accuracy_interval,
@@ -24,6 +24,7 @@ from rfprint.support.arrays import Array
 SNR_TOLERANCE_DB = 1.0  # about what one burst's estimate is good to
 _REACHED_SHARE = 0.9
 _ROC_POINTS = 200
+_SCATTERS = ("scatter", "named_scatter", "scatter_names")
 
 
 class _Test(NamedTuple):
@@ -45,18 +46,19 @@ class Tally:
         """The accuracy of each control that the data allows."""
         scores = {}
         for number, variant in enumerate(series.cells[0].variants):
-            tests = self._tests(series.cells, snr_db, number)
+            tests = self._tests(series.cells, snr_db, number, shots=series.shots)
             if _error(tests) is None:
                 right = _joined(tests, "named") == self.device[_indices(tests)]
                 scores[variant.label] = float(right.mean())
         return scores
 
     def result(self, series: Series, snr_db: float | str, controls: dict[str, float]) -> Result:
-        tests = self._tests(series.cells, snr_db)
+        tests = self._tests(series.cells, snr_db, shots=series.shots)
+        known = np.concatenate([tests[0].cell.fold.train, *tests[0].cell.enrolments.values()])
         trainings = {test.cell: test.outcome.facts for test in tests}
         result = Result(
             **self._condition(series, snr_db, tests),
-            chance=1 / len(np.unique(self.device[tests[0].cell.fold.train])),
+            chance=1 / len(np.unique(self.device[known])),
             controls=controls,
             bursts=len(np.unique(_indices(tests))),
             trainings=len(trainings),
@@ -69,9 +71,7 @@ class Tally:
             result.cpu_s_per_burst = float(np.median(_joined(tests, "cpu_s_per_burst")))
             result.memory_bytes = max(each["memory_bytes"] for each in facts)
             result.summary = facts[0]["summary"]
-            if tests[0].row == 0:
-                for name in ("scatter", "named_scatter", "scatter_names"):
-                    setattr(result, name, tests[0].outcome.arrays.get(name, [None])[0])
+            result.scores = np.concatenate([t.outcome.arrays["scores"][t.row] for t in tests])
         return result
 
     def _predictions(self, tests: list[_Test]) -> Predictions:
@@ -96,8 +96,11 @@ class Tally:
         result.precision = self._ratios(confusion.diagonal(), confusion.sum(0))
         result.recall = self._ratios(confusion.diagonal(), np.bincount(truth, minlength=count))
         recall = {name: share for name, share in result.recall.items() if share is not None}
-        result.worst_device = min(recall, key=recall.__getitem__)
-        result.worst_accuracy = recall[result.worst_device]
+        worst = min(recall, key=recall.__getitem__)
+        result.worst_device, result.worst_accuracy = (
+            worst if recall[worst] < 1 else None,
+            recall[worst],
+        )
         result.balanced_accuracy = float(np.mean(list(recall.values())))
 
     def _interval(
@@ -141,6 +144,7 @@ class Tally:
         verdict, score = _joined(tests, "verdict"), _joined(tests, "score")
         fit, rejected = verdict != VERDICTS.index("poor"), verdict == VERDICTS.index("unknown")
         indices, strange = _indices(tests), ~enrolled
+        result.judgements = Judgements(indices, strange, score, np.array(VERDICTS)[verdict])
         result.poor_share = float(np.mean(~fit))
         # Shares count every burst, so that poor ones flatter none of them.
         for side, shares in ((enrolled, result.enrolled_given), (strange, result.strangers_given)):
@@ -165,6 +169,14 @@ class Tally:
             result.equal_error_rate = equal_error_rate(false, true)
             result.area_under_roc = float(np.trapezoid(true, false))
             self._add_roc_intervals(result, indices[fit], score[fit], enrolled[fit])
+            proven = verdict == VERDICTS.index("known")
+            result.operating_points = {
+                name: (
+                    float(accepted[fit & strange].mean()),
+                    float(accepted[fit & enrolled].mean()),
+                )
+                for name, accepted in (("known", proven), ("known or unproven", ~rejected))
+            }
             kept = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _ROC_POINTS)))
             result.roc = {
                 "strangers_accepted": false[kept].tolist(),
@@ -172,9 +184,18 @@ class Tally:
             }
         return result
 
-    def _tests(self, cells: Sequence[Cell], snr_db: float | str, number: int = 0) -> list[_Test]:
+    def _tests(
+        self,
+        cells: Sequence[Cell],
+        snr_db: float | str,
+        number: int = 0,
+        *,
+        shots: int | None = None,
+    ) -> list[_Test]:
+        """``number`` counts the cells' variants."""
+        trial = cells[0].trials.index((cells[0].variants[number], shots))
         return [
-            _Test(cell, self.outcomes[cell][number], row)
+            _Test(cell, self.outcomes[cell][trial], row)
             for cell in cells
             for row, noise in enumerate(cell.test_noises)
             if noise.snr_db == snr_db
@@ -188,6 +209,7 @@ class Tally:
         reached, had_db = 1.0, own_db[~np.isnan(own_db)]
         if target_db is not None:
             reached, had_db = reached_share(own_db, target_db), np.fmin(own_db, target_db)
+        plotted = tests[0].outcome.arrays if tests[0].row == 0 else {}
         return {
             "method": variant.method,
             "label": variant.label,
@@ -201,7 +223,9 @@ class Tally:
             "snr_reached_share": reached,
             "median_snr_db": float(np.median(had_db)) if len(had_db) else None,
             "simulated": bool(self.bursts.simulated.any()),
+            "shots": series.shots,
             "error": _error(tests),
+            **{name: plotted[name][0] for name in _SCATTERS if name in plotted},
         }
 
     def _ratios(self, parts: Array, wholes: Array) -> dict[str, float | None]:

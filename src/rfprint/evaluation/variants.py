@@ -58,11 +58,14 @@ def expand_variants(recipe: Recipe) -> list[Variant]:
             parameters = shared | stated | varied
             make_method(method, **parameters)
             shown = [_describe(*item) for item in (varied if label else stated | varied).items()]
+            # A loss or an augmentation is the user's code, which makes the method an outside one.
+            code = {key: parameters.pop(key) for key in [*parameters] if callable(parameters[key])}
+            own = make_method(method, **code) if code else outside
             variant = Variant(
-                name, " ".join([str(label or name), *shown]), parameters, outside, version
+                name, " ".join([str(label or name), *shown]), parameters, own, version
             )
             first = variants.setdefault(variant.label, variant)
-            if first != variant or (outside and first is not variant):
+            if first != variant or (own and first is not variant):
                 raise RfprintError(f"two methods are labelled {variant.label!r}; change a label")
     return list(variants.values())
 
@@ -89,4 +92,6 @@ def _combinations(name: str, vary: Any) -> list[dict[str, Any]]:
 def _describe(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return name if value else f"no-{name}"
+    if callable(value):
+        value = getattr(value, "__name__", type(value).__name__)
     return value if name == "rule" else f"{name}={value}"

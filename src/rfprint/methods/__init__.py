@@ -22,6 +22,7 @@ METHODS = Registry(
         "cwt-cnn": "rfprint.methods.networks.rivals:CwtCnn",
         "iq-cnn": "rfprint.methods.networks.rivals:IqCnn",
         "wisig-cnn": "rfprint.methods.networks.rivals:WisigCnn",
+        "resnet": "rfprint.methods.networks.rivals:ResNet",
     },
 )
 

@@ -1,4 +1,4 @@
-"""Plots that compare methods: split against split, against SNR, and against strangers.
+"""Plots that compare methods: split against split, against SNR or shots, and against strangers.
 
 A method takes its colour from its place in ``methods``, so it is the same in every plot.
 """
@@ -13,17 +13,15 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.patheffects import withStroke
 
 from rfprint.evaluation.results import Result, StrangerResult
 from rfprint.evaluation.splits import SHARING_SESSIONS
-from rfprint.report.figures import GREY, label, style_of
+from rfprint.report.figures import GREY, HALO, label, style_of
 
 _CONTROL_DASHES = ("--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 3)))
 _SNR_DASHES = ("-", "--", ":", "-.")
 _HATCHES = ("", "////", "....", "xxxx", "++++")
 _MOST_EMITTERS = 24
-_HALO = [withStroke(linewidth=2, foreground="white")]  # shows a line on a dark bar
 _NAME_WIDTH = 48
 _BACKING = {"color": "white", "pad": 0}
 
@@ -55,7 +53,7 @@ def draw_splits(figure: Figure, results: Sequence[Result], methods: Sequence[str
                     [place] * 2,
                     color="black",
                     linewidth=0.8,
-                    path_effects=_HALO,
+                    path_effects=HALO,
                 )
             text = "no figure" if share is None else f"{100 * share:.1f}"
             axes.text(end + 1.2, place, text, va="center", fontsize=7.5, bbox=_BACKING)
@@ -70,31 +68,51 @@ def draw_splits(figure: Figure, results: Sequence[Result], methods: Sequence[str
 
 
 def draw_snr(figure: Figure, results: Sequence[Result], methods: Sequence[str]) -> None:
-    """A line for each method and control, in one split. Hollow points were not reached."""
-    axes = figure.subplots()
+    """Accuracy against SNR, in one split. Hollow points were not reached."""
+    hollow = "" if all(result.snr_reached for result in results) else "; hollow: not reached"
+    _draw_curves(figure, results, methods, "snr_db").set_xlabel(f"SNR (dB){hollow}")
+
+
+def draw_shots(figure: Figure, results: Sequence[Result], methods: Sequence[str]) -> None:
+    """Accuracy on new devices against the bursts that each was enrolled from, at one SNR."""
+    axes = _draw_curves(figure, results, methods, "shots", scale="log")
+    axes.set_xlabel("Shots: bursts enrolled of each new device")
+
+
+def _draw_curves(
+    figure: Figure,
+    results: Sequence[Result],
+    methods: Sequence[str],
+    against: str,
+    *,
+    scale: str = "linear",
+) -> Axes:
+    """A line for each method and control, along the attribute ``against``."""
+    axes = figure.subplots(subplot_kw={"xscale": scale})
     labels = list(dict.fromkeys(result.label for result in results))
     handles = []
     for name in labels:
         color, marker = style_of(methods.index(name))
         own = [result for result in results if result.label == name]
-        snr_db = np.array([result.snr_db for result in own], float)
+        x = np.array([getattr(result, against) for result in own], float)
         accuracy = 100 * np.array([result.accuracy for result in own], float)
         low, high = 100 * np.array([result.interval or (np.nan, np.nan) for result in own]).T
-        handles += axes.plot(snr_db, accuracy, color=color, marker=marker, markersize=5)
-        axes.fill_between(snr_db, low, high, color=color, alpha=0.12, linewidth=0)
+        handles += axes.plot(x, accuracy, color=color, marker=marker, markersize=5)
+        axes.fill_between(x, low, high, color=color, alpha=0.12, linewidth=0)
         short = [not result.snr_reached for result in own]
-        axes.plot(snr_db[short], accuracy[short], marker, color=color, markerfacecolor="white")
+        axes.plot(x[short], accuracy[short], marker, color=color, markerfacecolor="white")
     names = [label(name, width=_NAME_WIDTH) for name in labels]
     for control, dashes in zip(own[0].controls, _CONTROL_DASHES, strict=False):
         shares = [100 * result.controls.get(control, np.nan) for result in own]
-        handles += axes.plot(snr_db, shares, color=GREY, linestyle=dashes, linewidth=1, zorder=1)
+        handles += axes.plot(x, shares, color=GREY, linestyle=dashes, linewidth=1, zorder=1)
         names.append(f"{control} alone")
     handles.append(axes.axhline(100 * own[0].chance, color=GREY, linestyle=":", linewidth=1))
-    hollow = "" if all(result.snr_reached for result in results) else "; hollow: not reached"
-    axes.set(xlabel=f"SNR (dB){hollow}", ylabel="Accuracy (%)", ylim=(0, 103))
-    if len(snr_db) <= 12:
-        axes.set_xticks(snr_db)
+    axes.set(ylabel="Accuracy (%)", ylim=(0, 103))
+    if len(x) <= 12:
+        axes.set_xticks(x, [f"{value:g}".replace("-", "−") for value in x])
+        axes.minorticks_off()
     _finish(figure, axes, handles, [*names, "chance"])
+    return axes
 
 
 def draw_emitters(figure: Figure, results: Sequence[Result]) -> None:
@@ -112,7 +130,7 @@ def draw_emitters(figure: Figure, results: Sequence[Result]) -> None:
 
 
 def draw_roc(figure: Figure, results: Sequence[StrangerResult], methods: Sequence[str]) -> None:
-    """Genuine bursts accepted against strangers accepted, with a dot at each threshold in use."""
+    """Genuine bursts accepted against strangers accepted, with a mark at each threshold in use."""
     axes = figure.subplots()
     axes.plot([0, 100], [0, 100], color=GREY, linestyle=":", linewidth=1)
     handles, names = [], []
@@ -122,10 +140,13 @@ def draw_roc(figure: Figure, results: Sequence[StrangerResult], methods: Sequenc
         dashes = _SNR_DASHES[levels.index(result.snr_db) % len(_SNR_DASHES)]
         false, true = (100 * np.array(shares) for shares in result.roc.values())
         handles += axes.plot(false, true, color=color, linestyle=dashes)
-        errors = np.array([result.strangers_caught, result.false_rejection_seen], float)
-        axes.plot(*(100 * (1 - errors)), marker, color=color)
+        for point, face in zip(result.operating_points.values(), (color, "white"), strict=True):
+            axes.plot(*(100 * np.array(point)), marker, color=color, markerfacecolor=face)
         name = label(result.label, width=_NAME_WIDTH)
         names.append(f"{name}, SNR {result.snr_text}: equal error {result.equal_error_rate:.1%}")
+    for verdicts, face in zip(results[0].operating_points, (GREY, "white"), strict=True):
+        handles += axes.plot([], [], "o", color=GREY, markerfacecolor=face)
+        names.append(f"operating point: {verdicts} counts as accepted")
     axes.set(xlabel="False acceptance rate (%)", ylabel="True acceptance rate (%)")
     axes.set(xlim=(-2, 102), ylim=(-2, 102))
     _finish(figure, axes, handles, names)

@@ -17,16 +17,16 @@ from rfprint.support.errors import RfprintError
 from rfprint.support.files import FileKind, PathLike, replacing
 
 _MOST_DEVICE_TABLES = 24
-_FILES = (
-    "results.json",
-    "repeat.toml",
-    "results.csv",
-    "devices.csv",
-    "strangers.csv",
+_OPTIONAL_FILES = (
     "comparisons.csv",
-    "bursts.csv.gz",
-    "results.tex",
-    "report.html",
+    "strangers.csv",
+    "stranger-bursts.csv.gz",
+    "strangers.tex",
+    "roc.tex",
+)
+_FILES = (
+    *("results.json", "repeat.toml", "results.csv", "devices.csv", "bursts.csv.gz"),
+    *("results.tex", "report.html", *_OPTIONAL_FILES),
 )
 _REPORT = FileKind.starting("a report", '{"simulated": |.*· rfprint</title>'.encode())
 
@@ -43,17 +43,20 @@ def write_report(evaluation: Evaluation, directory: PathLike) -> Path:
     folder = Path(directory)
     require_report_folder(folder)
     _write_text(folder / "results.json", json.dumps(evaluation.to_dict(), allow_nan=False))
+    for name in _OPTIONAL_FILES:  # an earlier run's would pass for this one's
+        (folder / name).unlink(missing_ok=True)
     _write_text(folder / "repeat.toml", evaluation.recipe.to_toml())
     _write_text(folder / "results.tex", evaluation.to_latex())
     tables.write_csv(evaluation.records(), folder / "results.csv")
     tables.write_csv(evaluation.device_records(), folder / "devices.csv")
     tables.write_csv(evaluation.burst_records(), folder / "bursts.csv.gz")
-    strangers = [row.record() for row in evaluation.strangers]
-    for name, records in (("strangers", strangers), ("comparisons", evaluation.comparisons())):
-        if records:
-            tables.write_csv(records, folder / f"{name}.csv")
-        else:  # an earlier run's would pass for this one's
-            (folder / f"{name}.csv").unlink(missing_ok=True)
+    if comparisons := evaluation.comparisons():
+        tables.write_csv(comparisons, folder / "comparisons.csv")
+    if evaluation.strangers:
+        tables.write_csv([row.record() for row in evaluation.strangers], folder / "strangers.csv")
+        tables.write_csv(evaluation.stranger_records(), folder / "stranger-bursts.csv.gz")
+        for what in ("strangers", "roc"):
+            _write_text(folder / f"{what}.tex", evaluation.to_latex(what))
     page = folder / "report.html"
     _write_text(page, _render(evaluation, draw_gallery(evaluation, folder / "figures")))
     return page
@@ -75,6 +78,7 @@ def _render(evaluation: Evaluation, gallery: dict[str, list[Picture]]) -> str:
         evaluation=evaluation,
         opening=opening.capitalize(),
         splits=splits,
+        controls=list(dict.fromkeys(name for row in evaluation.rows for name in row.controls)),
         gallery=gallery,
         accuracy=tables.accuracy_table(evaluation),
         strangers=tables.stranger_table(evaluation),

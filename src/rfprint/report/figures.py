@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PICTURE, PathLike, replacing
@@ -19,6 +20,7 @@ from rfprint.support.files import PICTURE, PathLike, replacing
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31")
 MARKERS = "osD^vP<X>"
 GREY = "#6b7280"
+HALO = [withStroke(linewidth=2, foreground="white")]  # shows a line or a word on a dark ground
 FORMATS = (".png", ".pdf", ".svg")
 
 _STYLE: dict[Any, Any] = {

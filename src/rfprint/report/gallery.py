@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import re
 import textwrap
@@ -13,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from matplotlib.figure import Figure
 
 from rfprint.evaluation.results import Condition, Evaluation
-from rfprint.report.accuracy_plots import draw_emitters, draw_roc, draw_snr, draw_splits
+from rfprint.report.accuracy_plots import draw_emitters, draw_roc, draw_shots, draw_snr, draw_splits
 from rfprint.report.device_plots import draw_confusion, draw_scatter
 from rfprint.report.figures import COLORS, drawing, label
 
@@ -58,9 +59,13 @@ def draw_gallery(evaluation: Evaluation, folder: Path) -> dict[str, list[Picture
 
 def _plots(evaluation: Evaluation) -> Iterator[tuple[str, _Plot]]:
     """A large grid gets the first of each kind."""
+    trained = dataclasses.replace(
+        evaluation, results=[r for r in evaluation.results if not r.shots]
+    )
     for kind, plots in _KINDS.items():
+        drawn = plots(evaluation if kind == "shots" else trained)
         most = _MOST_OF_A_KIND * (3 if kind == "confusion" else 1)
-        for number, plot in enumerate(itertools.islice(plots(evaluation), most), 1):
+        for number, plot in enumerate(itertools.islice(drawn, most), 1):
             title = plot.title + " (simulated)" * evaluation.simulated
             yield f"{kind}-{number}", plot._replace(title=title)
 
@@ -104,6 +109,17 @@ def _snr(evaluation: Evaluation) -> Iterator[_Plot]:
                 )
 
 
+def _shots(evaluation: Evaluation) -> Iterator[_Plot]:
+    few = [result for result in evaluation.results if result.shots]
+    scored = {result.label for result in few if result.error is None}
+    few = [result for result in few if result.label in scored]
+    for group in _groups(few, lambda result: (result.split, result.train_snr, result.snr_db)):
+        for results in _by_label(group, len(COLORS)):
+            title = f"{_setting(results[0])}, test SNR {results[0].snr_text}"
+            draw = partial(draw_shots, results=results, methods=_methods(evaluation))
+            yield _Plot(title, (5, 3.3), draw)
+
+
 def _roc(evaluation: Evaluation) -> Iterator[_Plot]:
     curves = [result for result in evaluation.strangers if result.roc]
     for group in _groups(curves, lambda result: (result.split, result.train_snr)):
@@ -138,7 +154,13 @@ def _confusions(evaluation: Evaluation) -> Iterator[_Plot]:
 
 
 def _features(evaluation: Evaluation) -> Iterator[_Plot]:
-    for first, *_ in _groups(evaluation.results, lambda result: result.label):
+    """A method that was tested on strangers is shown with some."""
+    plotted: list[Condition] = [*evaluation.strangers, *evaluation.results]
+    side = 4.2 if len(evaluation.devices) <= 14 else 7
+    for method in _methods(evaluation):
+        first = next((r for r in plotted if r.label == method and r.scatter is not None), None)
+        if first is None:
+            continue
         names = [] if first.scatter_names is None else first.scatter_names.tolist()
         discriminants = ["First linear discriminant", "Second linear discriminant"]
         for points, axis_names in ((first.scatter, discriminants), (first.named_scatter, names)):
@@ -146,13 +168,14 @@ def _features(evaluation: Evaluation) -> Iterator[_Plot]:
                 draw = partial(
                     draw_scatter, points=points, devices=evaluation.devices, axis_names=axis_names
                 )
-                yield _Plot(_named(first), (4.2, 4.2), draw)
+                yield _Plot(_named(first), (side, side), draw)
 
 
 _KINDS = {
     "splits": _splits,
     "snr": _snr,
     "emitters": _emitters,
+    "shots": _shots,
     "roc": _roc,
     "confusion": _confusions,
     "features": _features,

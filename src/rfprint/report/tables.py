@@ -79,16 +79,20 @@ def verdict_table(evaluation: Evaluation) -> Table:
 
 def comparison_table(evaluation: Evaluation) -> Table:
     """The first paired differences in accuracy, in points."""
+    shots = ["shots"] * bool(evaluation.recipe.shots)
     rows = [
         [
-            *(str(each[name]) for name in ("label", "against", "split", "snr", "train_snr")),
+            *(
+                str(each[name])
+                for name in ("label", "against", "split", "snr", "train_snr", *shots)
+            ),
             _percent(each["difference"]),
             f"{_percent(each['interval_low'])} to {_percent(each['interval_high'])}",
             f"{each['p_value']:.2g}",
         ]
         for each in evaluation.comparisons()[:_MOST_COMPARISONS]
     ]
-    words = ["method", "against", "split", "test SNR", "training SNR"]
+    words = ["method", "against", "split", "test SNR", "training SNR", *shots]
     return Table([*words, "difference", "95% interval", "p"], rows, words=len(words))
 
 
@@ -162,13 +166,21 @@ def _inert(value: Any) -> Any:
 
 
 def _table(rows: Sequence[Condition], headings: list[str], cells: Iterable[list[str]]) -> Table:
+    few = any(row.shots for row in rows)
     return Table(
-        ["method", "split", "test SNR", "training SNR", *headings],
+        ["method", "split", "test SNR", "training SNR", *["shots"] * few, *headings],
         [
-            [row.label, row.split, row.snr_text, row.train_snr_text, *numbers]
+            [
+                row.label,
+                row.split,
+                row.snr_text,
+                row.train_snr_text,
+                *[str(row.setting["shots"])] * few,
+                *numbers,
+            ]
             for row, numbers in zip(rows, cells, strict=True)
         ],
-        words=4,
+        words=4 + few,
     )
 
 

@@ -1,13 +1,17 @@
-"""The networks. Each is a sequence of layers whose last is the dense layer that names devices."""
+"""The networks. Each is a sequence of layers whose last names the devices."""
+
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rfprint.methods.networks.embedding import NearestMean
 from rfprint.methods.networks.fourier import FourierConv2d
 from rfprint.methods.networks.pooling import normalize_and_pool
 
 TILE_FILTERS = (8, 8, 16, 32)
+_RESIDUAL_FILTERS, _SPANS, _EMBEDDING_WIDTH = (16, 32, 48, 64), 8, 64
 # Dense layers are sized for this many samples; longer inputs are pooled down to it.
 _DENSE_SAMPLES = 320
 # On a GPU, up to this side a filter's taps cost less than a pixel's share of the FFTs.
@@ -25,10 +29,13 @@ class TileBlock(nn.Module):
         self.direct = filter_size <= _LARGEST_DIRECT
 
     def forward(self, maps: Tensor) -> Tensor:
-        if self.pool and maps.is_cpu and maps.dtype == torch.float32:
+        exporting = torch.compiler.is_exporting()  # which knows only PyTorch's own operations
+        if self.pool and maps.is_cpu and maps.dtype == torch.float32 and not exporting:
             shape = maps.shape[2], maps.shape[3]
             return normalize_and_pool(self.convolution.circular(maps), shape, self.norm)
-        maps = self.norm((self.convolution.direct if self.direct else self.convolution)(maps))
+        maps = self.norm(
+            (self.convolution.direct if self.direct or exporting else self.convolution)(maps)
+        )
         return (functional.max_pool2d(maps, 2) if self.pool else maps).relu()
 
 
@@ -82,6 +89,54 @@ def wisig_network(shape: tuple[int, ...], classes: int) -> nn.Sequential:
         channels, length = filters, length // pool[0]
     layers += [nn.Conv2d(channels, 16, (3, 1), padding=(1, 0)), nn.ReLU()]
     return nn.Sequential(*layers, *_dense(16 * length, 100, classes)).apply(_glorot)
+
+
+def residual_network(classes: int) -> nn.Sequential:
+    """A 1-D ResNet from (1, 2, samples) to an embedding of unit length."""
+    widths = _RESIDUAL_FILTERS
+    return nn.Sequential(
+        nn.Flatten(1, 2),
+        nn.Conv1d(2, widths[0], 7, padding=3, bias=False),
+        nn.BatchNorm1d(widths[0]),
+        nn.ReLU(),
+        *(_ResidualBlock(inputs, outputs) for inputs, outputs in pairwise(widths)),
+        _Spans(),
+        nn.Linear(_SPANS * widths[-1], _EMBEDDING_WIDTH),
+        _UnitLength(),
+        NearestMean(_EMBEDDING_WIDTH, classes),
+    )
+
+
+class _ResidualBlock(nn.Module):
+    """Two convolutions beside a shortcut, at half the rate."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.path = nn.Sequential(
+            nn.Conv1d(inputs, outputs, 3, stride=2, padding=1, bias=False),
+            nn.BatchNorm1d(outputs),
+            nn.ReLU(),
+            nn.Conv1d(outputs, outputs, 3, padding=1, bias=False),
+            nn.BatchNorm1d(outputs),
+        )
+        self.shortcut = nn.Conv1d(inputs, outputs, 1, stride=2)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return functional.relu(self.path(maps) + self.shortcut(maps))
+
+
+class _Spans(nn.Module):
+    """Each channel's mean over a few spans of time. One mean would blur turn-on into the rest."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        edges = [maps.shape[2] * span // _SPANS for span in range(_SPANS + 1)]
+        spans = [maps[..., first : max(last, first + 1)] for first, last in pairwise(edges)]
+        return torch.cat([span.mean(2) for span in spans], 1)
+
+
+class _UnitLength(nn.Module):
+    def forward(self, vectors: Tensor) -> Tensor:
+        return functional.normalize(vectors)
 
 
 class _Head(nn.Linear):

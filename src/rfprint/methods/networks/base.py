@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from rfprint.features.narrowing import central_bins, narrow, narrowed_length
 from rfprint.methods.folds import tuning_sample
 from rfprint.methods.networks.checkpoint import Checkpoint, job_key
 from rfprint.methods.networks.examples import AUGMENTATIONS, Examples, signal_power
+from rfprint.methods.networks.export import write_onnx
 from rfprint.methods.networks.inference import (
     Inputs,
     array_module,
@@ -55,6 +57,10 @@ class NetworkMethod(WaveformMethod):
     if that is less: afresh every time (``online``), or as ``noise_draws`` fixed draws that
     successive epochs take in turn (``offline``). An interrupted training resumes from the file
     ``checkpoint``, which is removed at the end.
+
+    ``loss(outputs, labels)`` takes the place of the usual loss; a module's own parameters are
+    trained too. ``augment(samples)`` changes each training batch, as a (bursts, 2, samples) tensor
+    of I and Q, after our noise is added and before anything else is made of it.
     """
 
     # Each numeric parameter's check and limits. One whose default is None may stay None.
@@ -73,6 +79,11 @@ class NetworkMethod(WaveformMethod):
 
     paper: ClassVar[dict[str, Any]] = {"center": False, "min_snr_db": _NOISE_FLOORS_DB[0]}
 
+    not_stored: ClassVar[tuple[str, ...]] = (*WaveformMethod.not_stored, "loss", "augment")
+    tiled: ClassVar[bool] = False  # whether a burst may give several inputs
+
+    loss: Callable[..., Any] | None = None
+    augment: Callable[..., Any] | None = None
     center: bool | None = None
     epochs: int = 40
     patience: int = 10
@@ -98,6 +109,21 @@ class NetworkMethod(WaveformMethod):
             planes - xp.asarray(self.mean_, dtype=xp.float32, device=planes.device)
         ) / self.scale_
         return Inputs(centered[:, None], xp.arange(len(planes), device=planes.device))
+
+    def input_steps(self) -> list[str]:
+        """:meth:`prepare` in words."""
+        return ["Subtract mean, and divide by scale."]
+
+    def network_inputs(self, bursts: Bursts | Array) -> Array:
+        """What the network and its ONNX graph take: float32 (inputs, channels, rows, columns)."""
+        return np.asarray(self.prepare(self.waveforms(self.as_bursts(bursts))).values, np.float32)
+
+    def to_onnx(self, path: PathLike) -> Path:
+        """Write an ONNX graph from :meth:`network_inputs` to :meth:`log_likelihoods`.
+
+        Returns the JSON file beside it, which describes the conditioning that must come first.
+        """
+        return write_onnx(self, self._networks, path)
 
     @abstractmethod
     def build(self) -> nn.Sequential:
@@ -149,7 +175,7 @@ class NetworkMethod(WaveformMethod):
         return self.assess(bursts)[0]
 
     def transform(self, bursts: Bursts) -> Array:
-        """The members' mean log-odds of each device, then each one's last hidden features."""
+        """An embedding; or else the members' mean log-odds, then their last hidden features."""
         return self.assess(bursts)[1]
 
     def assess(self, bursts: Bursts) -> tuple[Array, Array]:
@@ -167,7 +193,8 @@ class NetworkMethod(WaveformMethod):
             scores, features = zip(*found, strict=True)
             odds = np.mean(scores, axis=0)
             advance(part.stop - part.start)
-            vectors = np.hstack([odds - odds.mean(1, keepdims=True), *features])
+            odds -= odds.mean(1, keepdims=True)
+            vectors = np.hstack(features if self.embeds else [odds, *features])
             return vote(scores), vectors.astype(np.float32)
 
         with (

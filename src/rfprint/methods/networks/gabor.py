@@ -37,6 +37,7 @@ class Gabor(NetworkMethod):
     """
 
     name: ClassVar[str] = "gabor"
+    tiled: ClassVar[bool] = True
     limits: ClassVar[Limits] = NetworkMethod.limits | {
         "tile_size": (whole_number, 2, MAX_SAMPLES),
         "filter_size": (whole_number, 1, 161),
@@ -112,6 +113,16 @@ class Gabor(NetworkMethod):
         in_first_image = tiles.corners * xp.asarray([0, 1, 1], device=images.device)
         pixels -= cut_tiles(mean, tiles._replace(corners=in_first_image), xp=xp)
         return Inputs(pixels / self.scale_, tiles.corners[:, 0])
+
+    def input_steps(self) -> list[str]:
+        return [
+            "Keep only the signal's band and its skirts." * self.setting("match_band"),
+            f"Make their 8-bit Gabor image of {self.setting('image')}, and cut its tiles by the "
+            f"{self.rule} rule, as rfprint.features.gabor_image and select_tiles do.",
+            "Subtract the same tiles of the rounded mean, and divide by scale."
+            if self.setting("center")
+            else "Divide by 255.",
+        ]
 
     def build(self) -> nn.Sequential:
         return tile_network(

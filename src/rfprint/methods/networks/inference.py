@@ -60,13 +60,21 @@ def sharing_cores(jobs: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def logits_and_features(network: Any, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """What leaves the last layer and what enters it, with maps averaged to a value a channel."""
+    *body, head = network
+    for layer in body:
+        inputs = layer(inputs)
+    return head(inputs), inputs.mean((2, 3)) if inputs.ndim == 4 else inputs
+
+
 @torch.no_grad()
 def assess(network: nn.Sequential, inputs: Inputs, bursts: int) -> tuple[Array, Array]:
     """Each burst's log-probabilities and last hidden features, as means over its inputs.
 
-    Maps are averaged to one value a channel. A burst with no input gets NaN.
+    A burst with no input gets NaN.
     """
-    *body, head = network.eval()
+    head = network.eval()[-1]
     total, *shape = inputs.values.shape
     step = max(1, _PIXELS_AT_ONCE // max(int(np.prod(shape)), 2**12))
     outputs = []
@@ -74,10 +82,7 @@ def assess(network: nn.Sequential, inputs: Inputs, bursts: int) -> tuple[Array, 
         hidden = inputs.tensor(slice(first, first + step))
         if not total:  # a blank gives the result its width
             hidden = hidden.new_zeros((1, *shape))
-        for layer in body:
-            hidden = layer(hidden)
-        features = hidden.mean((2, 3)) if hidden.ndim == 4 else hidden
-        outputs.append(torch.cat([head(hidden), features], 1).cpu())
+        outputs.append(torch.cat(logits_and_features(network, hidden), 1).cpu())
     owners = torch.as_tensor(inputs.owners).cpu()
     values = torch.cat(outputs)[:total].double()
     means = values.new_zeros((bursts, values.shape[1])).index_add_(0, owners, values)
@@ -86,16 +91,15 @@ def assess(network: nn.Sequential, inputs: Inputs, bursts: int) -> tuple[Array, 
     return means[:, :classes].log_softmax(1).numpy(), means[:, classes:].numpy()
 
 
-def vote(log_probabilities: Sequence[Array]) -> Array:
+def vote(log_probabilities: Sequence[Any], *, xp: Any = np) -> Any:
     """Members' (bursts, devices) log-probabilities as one, whose largest is their majority vote.
 
     It is the log of a device's share of the votes, where the members' mean probability counts as
     one more vote. That breaks a tie, and can never overturn a lead.
     """
-    stacked = np.stack(log_probabilities)
-    shares = np.exp(stacked).mean(0)
+    stacked = xp.stack(log_probabilities)
+    shares = xp.exp(stacked).mean(0)
     if len(stacked) > 1:
-        votes = (stacked.argmax(2)[..., None] == np.arange(stacked.shape[2])).sum(0)
+        votes = (stacked.argmax(2)[..., None] == xp.arange(stacked.shape[2])).sum(0)
         shares = (votes + shares) / (len(stacked) + 1)
-    scores: Array = np.log(shares + _LEAST_PROBABILITY)
-    return scores
+    return xp.log(shares + _LEAST_PROBABILITY)

@@ -10,7 +10,12 @@ from torch import nn
 from rfprint.dsp.levels import normalize_energy
 from rfprint.features.tiles import IMAGE_SIZE
 from rfprint.features.wavelets import cwt, morse_bank
-from rfprint.methods.networks.architectures import oracle_network, scalogram_network, wisig_network
+from rfprint.methods.networks.architectures import (
+    oracle_network,
+    residual_network,
+    scalogram_network,
+    wisig_network,
+)
 from rfprint.methods.networks.base import NetworkMethod
 
 _bank = lru_cache(maxsize=2)(morse_bank)
@@ -27,8 +32,30 @@ class IqCnn(NetworkMethod):
     def planes(self, waveforms: Any, xp: Any = np) -> Any:
         return _unit_power_pairs(waveforms, xp, axis=1)
 
+    def input_steps(self) -> list[str]:
+        return [
+            "Scale them to a mean power of 1, as a row of I and one of Q.",
+            *super().input_steps(),
+        ]
+
     def build(self) -> nn.Sequential:
         return oracle_network((1, 2, self.length_), len(self.classes_))
+
+
+@dataclass(eq=False, kw_only=True)
+class ResNet(IqCnn):
+    """A small 1-D ResNet, trained as an embedding, so that new devices need no retraining."""
+
+    name: ClassVar[str] = "resnet"
+
+    learning_rate: float = 3e-3
+
+    @property
+    def embeds(self) -> bool:
+        return True
+
+    def build(self) -> nn.Sequential:
+        return residual_network(len(self.classes_))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -44,6 +71,12 @@ class WisigCnn(NetworkMethod):
 
     def planes(self, waveforms: Any, xp: Any = np) -> Any:
         return _unit_power_pairs(waveforms, xp, axis=2)
+
+    def input_steps(self) -> list[str]:
+        return [
+            "Scale them to a mean power of 1, as a column of I and one of Q.",
+            *super().input_steps(),
+        ]
 
     def build(self) -> nn.Sequential:
         return wisig_network((1, self.length_, 2), len(self.classes_))
@@ -73,6 +106,13 @@ class CwtCnn(NetworkMethod):
             images.append(sum(size[..., k : columns * step : step] for k in range(step)))
         magnitudes = xp.concatenate(images)
         return magnitudes / (xp.amax(magnitudes, (1, 2))[:, None, None] + 1e-30)
+
+    def input_steps(self) -> list[str]:
+        return [
+            "Take the magnitude of their transform by rfprint.features.wavelets.morse_bank.",
+            f"Sum every {self._step} columns, and scale the image to a peak of 1.",
+            *super().input_steps(),
+        ]
 
     def build(self) -> nn.Sequential:
         shape = 1, len(_bank(self.length_).spectra), self.length_ // self._step

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from rfprint.methods.folds import random_folds, shuffled_by_device
+from rfprint.methods.folds import random_folds, shuffled_by_device, subsample
 from rfprint.methods.networks.checkpoint import Checkpoint, joined, section
+from rfprint.methods.networks.embedding import CosineMargin, NearestMean
 from rfprint.methods.networks.examples import Examples
 from rfprint.methods.networks.inference import Inputs, array_module, assess, sharing_cores, vote
 from rfprint.support.arrays import Array
@@ -32,6 +33,7 @@ _MOST_REPEATS = 4
 _MOST_VALIDATION_BURSTS = 2000  # of those checked after every epoch
 _LEAST_GAIN = 1e-3  # in validation loss; less does not renew patience
 _WARM_UP = 0.05  # the share of all steps over which the learning rate rises
+_PLACING_BURSTS = 32  # of each device, whose mean embedding is then good to a fifth of its scatter
 _LEAST_SHARE = 4  # a member learns little of a device from fewer bursts
 
 
@@ -49,9 +51,21 @@ class Job:
     examples: Examples
     device: torch.device
 
-    def inputs(self, rows: Array, noise: np.random.Generator | int) -> Inputs:
+    def inputs(
+        self, rows: Array, noise: np.random.Generator | int, *, augmented: bool = False
+    ) -> Inputs:
         where = array_module(self.device)
-        return self.method.prepare(self.examples.batch(rows, noise, **where), where["xp"])
+        waveforms = self.examples.batch(rows, noise, **where)
+        if augmented and self.method.augment is not None:
+            pairs = torch.view_as_real(torch.as_tensor(waveforms)).float().transpose(1, 2)
+            changed = self.method.augment(pairs.contiguous())
+            if not isinstance(changed, Tensor) or changed.shape != pairs.shape:
+                raise RfprintError(
+                    f"augment must give a tensor of its input's shape, {(*pairs.shape,)}"
+                )
+            joined_pairs = torch.complex(*changed.detach().float().unbind(1))
+            waveforms = joined_pairs.numpy() if where["xp"] is np else joined_pairs
+        return self.method.prepare(waveforms, where["xp"])
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """Chance that depends on the seed and the purpose alone, so a resumed run repeats it."""
@@ -64,10 +78,24 @@ class Member:
     def __init__(self, job: Job, rows: Array) -> None:
         self.job, self.rows = job, rows
         self.network = job.method.build().to(job.device)
-        self.optimizer = torch.optim.Adam(self.network.parameters(), fused=True)
         # Every device weighs the same, so that scores are likelihoods and not head counts.
         counts = np.bincount(job.examples.labels[rows])
-        self.balance = torch.tensor(counts.mean() / counts, dtype=torch.float32, device=job.device)
+        balance = torch.tensor(counts.mean() / counts, dtype=torch.float32, device=job.device)
+        *body, head = self.network
+        self.head = head if isinstance(head, NearestMean) else None
+        self.trained = nn.Sequential(*body) if self.head else self.network
+        usual = (
+            CosineMargin(self.head.in_features, balance)
+            if self.head
+            else nn.CrossEntropyLoss(balance)
+        )
+        own = job.method.loss
+        self.loss = (copy.deepcopy(own) if isinstance(own, nn.Module) else own) or usual
+        # What a loss learns is needed to resume, and is no part of the finished network.
+        self.extras = nn.ModuleList([self.loss] if isinstance(self.loss, nn.Module) else [])
+        parameters = [*self.network.parameters(), *self.extras.to(job.device).parameters()]
+        fused = not any(each.is_complex() for each in parameters)
+        self.optimizer = torch.optim.Adam(parameters, fused=fused)
         self.best, self.best_loss = self._copy(), math.inf
         self.steps = self.waited = 0
 
@@ -78,9 +106,8 @@ class Member:
     def learn(self, rows: Array, rng: np.random.Generator, epoch: int, done: float) -> list[Tensor]:
         """Take steps on ``rows``, with the share ``done`` of all epochs behind; give the losses."""
         job = self.job
-        inputs = job.inputs(
-            rows, epoch % job.method.noise_draws if job.method.augmentation == "offline" else rng
-        )
+        noise = epoch % job.method.noise_draws if job.method.augmentation == "offline" else rng
+        inputs = job.inputs(rows, noise, augmented=True)
         labels = torch.as_tensor(job.examples.labels[rows], device=job.device)[inputs.owners]
         pace = min(1, 0.1 + done / _WARM_UP) * (1 + math.cos(math.pi * done)) / 2
         order = torch.as_tensor(rng.permutation(len(labels)), device=job.device)
@@ -93,14 +120,27 @@ class Member:
         # Batch norm starts from the first batches' statistics, not from a variance of one.
         self.steps += 1
         for layer in self.network.modules():
-            if isinstance(layer, nn.BatchNorm2d):
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.momentum = max(0.1, 1 / self.steps)
-        loss = functional.cross_entropy(self.network(inputs), labels, self.balance)
+        loss = self.loss(self.trained(inputs), labels)
+        if not isinstance(loss, Tensor) or loss.numel() != 1 or not loss.requires_grad:
+            raise RfprintError("loss must give a tensor of one value, computed from its inputs")
         self.optimizer.param_groups[0]["lr"] = self.job.method.learning_rate * pace
         loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
-        return loss.detach()
+        return loss.detach().reshape(())
+
+    def place_devices(self) -> None:
+        """Whatever loss shaped an embedding, a device lies at the mean of its bursts."""
+        if self.head is None:
+            return
+        labels = self.job.examples.labels
+        most = _PLACING_BURSTS * self.head.out_features
+        rows = self.rows[subsample(labels[self.rows], most, self.job.rng(4))]
+        parts = np.array_split(rows, -(-len(rows) // ROUND_BURSTS))
+        found = [assess(self.network, self.job.inputs(part, 0), len(part))[1] for part in parts]
+        self.head.fit(np.concatenate(found), labels[rows])
 
     def review(self, loss: float) -> None:
         """Keep the weights if this validation loss is the least, or if there is none (NaN)."""
@@ -112,11 +152,12 @@ class Member:
         moments = joined(self.optimizer.state_dict()["state"])
         values = self.best_loss, self.steps, self.waited
         record = {"values": torch.tensor(values, dtype=torch.float64)}
-        now = self.network.state_dict()
-        return joined({"now": now, "best": self.best, "adam": moments, "record": record})
+        now = {"now": self.network.state_dict(), "loss": self.extras.state_dict()}
+        return joined(now | {"best": self.best, "adam": moments, "record": record})
 
     def restore(self, saved: Weights) -> None:
         self.network.load_state_dict(section(saved, "now"))
+        self.extras.load_state_dict(section(saved, "loss"))
         self.best = section(saved, "best")
         self.best_loss, self.steps, self.waited = saved["record/values"].tolist()
         optimizer = self.optimizer.state_dict()
@@ -245,6 +286,8 @@ def _run_epoch(
             raise RfprintError(f"training {job.method.name} diverged; set a lower learning_rate")
         advance(1 / rounds, f"{place}, loss {loss:.3f}{checked}")
     active = [member for member, _, _ in plans]
+    for member in active:
+        member.place_devices()
     for member, scores in zip(active, _scores(job, active, validation, draw=0), strict=True):
         member.review(_loss(scores, job.examples.labels[validation]))
 

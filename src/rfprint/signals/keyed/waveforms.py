@@ -36,7 +36,7 @@ def condition(bursts: Bursts, *, rate: float, window: Window) -> Array:
     waveforms = normalize_peak(align(bursts, rate=rate, window=window))
     # The phase is that of the first strong samples: a sum over all may cancel under modulation.
     strong = power_of(waveforms) > 0.3
-    count = max(4, round(rate / _usual(bursts.bandwidth_hz, rate)))
+    count = np.fmax(4, np.round(rate / bursts.bandwidth_hz))[:, None]
     reference = (waveforms * (strong & (strong.cumsum(1) <= count))).sum(1, keepdims=True)
     turned: Array = waveforms * np.exp(-1j * np.angle(reference)).astype(np.complex64)
     return turned
