@@ -106,6 +106,16 @@ def test_equalisation_and_random_channels_hide_the_channel():
     assert distance["random_channels"] < distance["plain"] / 2
 
 
+def test_scales_are_chosen_through_the_random_channels():
+    bursts = Fleet("wifi", devices=6, seed=11).bursts(sessions=2, count=16, snr_db=30)
+    first = bursts.session == "day00"
+    tuned, fragile = (
+        make_method("dwtws", random_channels=True, scales=scales).fit(bursts[first])
+        for scales in (None, "paper")
+    )
+    assert tuned.score(bursts[~first]) > fragile.score(bursts[~first]) + 0.15
+
+
 def test_batches_do_not_change_features(preambles, monkeypatch):
     method = make_method("dwtws", planes=["coefficients", "slices"], scales=64).fit(preambles[::5])
     whole = method.features(preambles)

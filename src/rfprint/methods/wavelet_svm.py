@@ -78,24 +78,25 @@ class WaveletSvm(WaveformMethod):
 
         trials: dict[str, tuple[Array, Svm]] = {}
 
+        def fitted(some: Bursts, labels: Array, folds: Array) -> tuple[Array, Svm]:
+            # Settings are compared through the same channels, as some resist them far better.
+            channels = np.random.default_rng([self.seed, 1])
+            copies = [self.features(some)] + [
+                self._features(some, self._measure, channels=channels)
+                for _ in range(_CHANNEL_DRAWS * self.random_channels)
+            ]
+            repeated = np.tile(labels, len(copies)), np.tile(folds, len(copies))
+            return copies[0], self._svm(np.concatenate(copies), *repeated, rng)
+
         def trial() -> float:
-            features = self.features(bursts[few])
-            svm = self._svm(features, renumbered, folds[few], rng)
+            features, svm = fitted(bursts[few], renumbered, folds[few])
             if len(few) == len(bursts):  # then the best trial is the final fit
                 trials[str(self.chosen_)] = features, svm
             return svm.validation_loss
 
         choices.pop("out_of_band", None)  # which adds to the finished machine
         self._choose(choices, trial)
-        features, svm = trials.get(str(self.chosen_)) or (self.features(bursts), None)
-        copies = [features]
-        if self.random_channels:
-            copies += [
-                self._features(bursts, self._measure, channels=rng) for _ in range(_CHANNEL_DRAWS)
-            ]
-        if svm is None or self.random_channels:
-            repeated = np.tile(labels, len(copies)), np.tile(folds, len(copies))
-            svm = self._svm(np.concatenate(copies), *repeated, rng)
+        features, svm = trials.get(str(self.chosen_)) or fitted(bursts, labels, folds)
         self.svm_ = dict(vars(svm))
         self._fit_further(bursts, labels, folds, sample)
         self._check_fit(bursts, labels, lambda few: self._scores(bursts[few], features[few]))
