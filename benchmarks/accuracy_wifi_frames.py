@@ -10,6 +10,7 @@ from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset import load
 from rfprint.signals import wifi
 from rfprint.signals.wifi.estimator import measure_wifi, wifi_features
+from rfprint.signals.wifi.preamble_flaws import measure_preambles
 
 # These lost part of their preamble when idle time was cut out, and count neither way.
 CUT_FRAMES = {
@@ -57,8 +58,9 @@ def whole_frames(folder):
         bursts = load(path, labelled=False, rate=20e6, frequency=5.18e9)
         bursts = bursts[bursts.sender != ""]
         found = dict(zip(names, measure_wifi(bursts).values.T, strict=True))
-        rough = found["compression_percent"] + 1j * found["am_to_pm_percent"]
-        fine = 100 * (bursts.measured["cubic_i"] + 1j * bursts.measured["cubic_q"])
+        rough = measure_preambles(bursts)[0][:, 4:6] @ [1, 1j]
+        # The cable was on its second chain.
+        fine = 100 * (bursts.measured["second_cubic_i"] + 1j * bursts.measured["second_cubic_q"])
         ratios.append(fine.std() / rough.std())
         if path.stem == "dot11a_6mbps":
             mismatch_ppm = np.abs(found["clock_less_carrier_ppm"])

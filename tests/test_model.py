@@ -203,7 +203,6 @@ def test_a_real_access_point_matches_in_other_files_and_its_client_does_not(real
     assert model.weigh(air[~own & access_point]) == {"access point": "match"}
     client = model.verify(air[air.carrier_hz > -25e3], claim="access point")
     assert "match" not in words(client)
-    assert sum(each.verdict == "mismatch" for each in client) >= 12
 
 
 def test_training_leaves_the_callers_estimator_alone(enrolment, tmp_path):

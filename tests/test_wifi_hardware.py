@@ -7,6 +7,7 @@ from scipy.signal import resample_poly
 from rfprint import Bursts
 from rfprint.signals.wifi import ideal_preamble
 from rfprint.signals.wifi.estimator import measure_wifi, wifi_features
+from rfprint.signals.wifi.preamble_flaws import measure_preambles
 
 NAMES = [feature.name for feature in wifi_features(5e9)]
 IDEAL = ideal_preamble(80e6).astype(complex)
@@ -75,5 +76,4 @@ def test_a_cyclic_shift_or_a_late_start_is_not_taken_for_a_flaw():
     # A second antenna's 200 ns cyclic shift looks like a delay, but for where the fields meet.
     shifted = np.concatenate([np.zeros(16), np.roll(IDEAL.reshape(2, -1), -16, axis=1).ravel()])
     for sent in shifted, IDEAL * (np.arange(len(IDEAL)) > 160):
-        flaws = measured(sent)
-        assert max(abs(flaws[name]) for name in NAMES[2:8]) < 0.3
+        assert np.abs(measure_preambles(received(sent))[0][0, 2:8]).max() < 0.3

@@ -70,6 +70,7 @@ COLUMNS: dict[str, tuple[Any, Any]] = {
     "recipient": (object, ""),
     "ssid": (object, ""),
     "mode": (object, ""),
+    "frame_type": (object, ""),
     "measured": (_NO_FIELDS, np.zeros((), _NO_FIELDS)),
     "device": (object, ""),
     "session": (object, ""),
@@ -119,6 +120,7 @@ class Bursts:
     recipient: Array  # the address that it is sent to
     ssid: Array  # the network that it announces
     mode: Array  # its format and rate, such as "802.11a/g 6 Mb/s"
+    frame_type: Array  # what it is for, such as "deauthentication"
     measured: Array  # records of what was fitted to the whole frame while it was in hand
     device: Array
     session: Array

@@ -36,6 +36,7 @@ def test_every_pdu_type_is_read_on_every_channel(air):
         kind = packets.PDU_TYPES[pdu_type]
         heard.send(100 + 500 * place, pdu_type=kind, channel=37 + channel, octets=place * 31 // 20)
     assert heard.bursts().sender.tolist() == [SENDER] * 21
+    assert heard.bursts().frame_type[::3].tolist() == list(packets.PDU_TYPES)
 
 
 @pytest.mark.parametrize("rate", [1e6, 1.024e6, 2e6, 2.4e6, 4e6, 7.3e6, 20e6])

@@ -11,6 +11,7 @@ from rfprint.io import write_bursts
 from rfprint.signals import wifi
 from rfprint.signals.wifi import transmit
 from rfprint.signals.wifi.estimator import measure_wifi, wifi_features
+from rfprint.signals.wifi.preamble_flaws import measure_preambles
 from tests.wifi.air import SENDER, data_frame, detect, noise, scene
 
 NAMES = [feature.name for feature in wifi_features(5e9)]
@@ -141,9 +142,9 @@ def test_a_real_access_points_amplifier_and_clock(real_data):
         bursts = detect(np.fromfile(path, "<i2").astype(np.float32).view(np.complex64))
         bursts = bursts[bursts.sender != ""]
         found, _ = estimates(bursts, center_frequency=5.18e9)
-        rough = found["compression_percent"] + 1j * found["am_to_pm_percent"]
-        fine = bursts.measured["cubic_i"] + 1j * bursts.measured["cubic_q"]
-        assert 100 * fine.std() < rough.std() / 3
+        rough = measure_preambles(bursts)[0][:, 4:6] @ [1, 1j]
+        fine = bursts.measured["second_cubic_i"] + 1j * bursts.measured["second_cubic_q"]
+        assert 0 < 100 * fine.std() < rough.std() / 3
         if path.stem == "dot11a_6mbps":
             assert np.abs(found["clock_less_carrier_ppm"]).max() < 1
 

@@ -24,6 +24,7 @@ _BATCH = 256
 _MOST_MEASUREMENTS = 256
 # An annotation with this key spans a burst's row, margins and all, and holds these of its columns.
 _EXCERPT = "rfprint:burst"
+_EXCERPT_TEXTS = "mode", "frame_type"
 _EXCERPT_COLUMNS = (
     "start",
     "length",
@@ -107,7 +108,8 @@ def write_excerpts(path: PathLike, bursts: Bursts, *, description: str) -> Path:
     for index, (first, size) in enumerate(zip(bursts.offset, bursts.size, strict=True)):
         known = {name: float(c[index]) for name, c in columns.items() if np.isfinite(c[index])}
         measured = dict(zip(names, bursts.measured[index].tolist(), strict=True))
-        told = {"signal": bursts.signal, "mode": bursts.mode[index], **known}
+        told = {"signal": bursts.signal, **known}
+        told |= {name: bursts.columns[name][index] for name in _EXCERPT_TEXTS}
         told["measured"] = measured if any(measured.values()) else {}
         notes.append(Annotation(int(first), int(size), fields={_EXCERPT: told}))
     return write_sigmf(
@@ -135,7 +137,8 @@ def read_excerpts(capture: Capture) -> Bursts | None:
             for name in (*_EXCERPT_COLUMNS, "dc_i", "dc_q")
         }
         told = [note.fields[_EXCERPT] for note in notes]
-        columns["mode"] = np.array([str(each.get("mode", "")) for each in told])
+        for name in _EXCERPT_TEXTS:
+            columns[name] = np.array([str(each.get(name, "")) for each in told])
         names = dict.fromkeys(name for each in told for name in each.get("measured", {}))
         if len(names) > _MOST_MEASUREMENTS:
             raise ValueError("they have too many measurements")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -96,6 +96,18 @@ class Estimates:
     def concatenate(cls, parts: Sequence[Estimates]) -> Estimates:
         columns = zip(*((p.values, p.variances, p.kind, p.cause) for p in parts), strict=True)
         return cls(*map(np.concatenate, columns))
+
+
+@dataclass(frozen=True)
+class OtherReading:
+    """A way of sending that no burst announces, in which the same hardware measures otherwise.
+
+    Both functions take values and variances, (any, features).
+    """
+
+    reason: str  # follows "it fits only"
+    allows: Callable[[Array, Array], Array]  # which rows could have been sent so
+    convert: Callable[[Array, Array], tuple[Array, Array]]  # from either way to the other
 
 
 class Estimator(ABC):

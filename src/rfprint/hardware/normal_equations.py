@@ -12,28 +12,31 @@ RECEIVER_IMAGE_RMS = 0.025  # an uncalibrated direct-conversion receiver: 32 dB 
 
 
 @kernel
-def projected_gram(ideal: Array, power: Array, signals: Array) -> tuple[Array, Array, Array]:
+def projected_gram(
+    ideal: Array, power: Array, signals: Array, lowest: int
+) -> tuple[Array, Array, Array]:
     """Products among terms and residual, less what the channel and the blocks' gains explain.
 
-    Also returns each block's products with the model, and each bin's with the ideal.
+    Also returns each block's products with the model, and each bin's with the ideal. Terms before
+    ``lowest`` count as zero.
     """
     count, size = ideal.shape
     flat = signals.reshape(MODEL + 1, count * size)
-    by_block = np.empty((count, MODEL + 1), np.complex128)
+    by_block = np.zeros((count, MODEL + 1), np.complex128)
     by_bin = np.zeros((MODEL, size), np.complex64)
     for block in range(count):
-        for term in range(MODEL + 1):
+        for term in range(lowest, MODEL + 1):
             by_block[block, term] = dot(signals[MODEL, block], signals[term, block])
-        for term in range(MODEL):
+        for term in range(lowest, MODEL):
             for k in range(size):
                 by_bin[term, k] += signals[term, block, k] * ideal[block, k].conjugate()
     for k in range(size):
         scale = np.float32(1 / math.sqrt(power[k]) if power[k] else 0)
-        for term in range(MODEL):
+        for term in range(lowest, MODEL):
             by_bin[term, k] *= scale
     whole, weights = by_block.sum(0), 1 / (by_block[:, MODEL].real + 1e-30)
-    gram = np.empty((MODEL, MODEL), np.complex128)
-    for row in range(MODEL):
+    gram = np.zeros((MODEL, MODEL), np.complex128)
+    for row in range(lowest, MODEL):
         for column in range(row, MODEL):
             product = dot(flat[row], flat[column]) - dot(by_bin[row], by_bin[column])
             for block in range(count):

@@ -1,8 +1,9 @@
 """The cyclic prefixes that an FFT leaves out: in OFDM, a fifth of all that shows a flaw.
 
 A prefix repeats part of its block, so its misfit can be added to the block's at the same places.
-The terms then need no change, and the noise beside them falls. Echoes of the block before and a
-transmitter's windowing spoil some of the samples, so each counts as far as it fits in all blocks.
+The terms then need no change, and the noise beside them falls. Echoes of the block before, a
+transmitter's windowing and its cyclic shifts spoil some of the samples, so each counts as far as
+it fits in all blocks.
 """
 
 from typing import NamedTuple

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rfprint.hardware.normal_equations import RECEIVER_IMAGE_RMS
-from rfprint.hardware.reference import AT_IMAGE, AT_RECEIVER, Fit
+from rfprint.hardware.reference import AT_IMAGE, AT_RECEIVER, AT_SECOND, Fit
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
@@ -25,9 +25,8 @@ class ReceiverImage:
 
 @kernel
 def _follow_receiver(values: Array, coupling: Array, state: Array) -> None:
-    """One Kalman step a burst; then move its two images to where all bursts so far put them."""
+    """One Kalman step a burst; then move its images to where all bursts so far put them."""
     for burst in range(len(values)):
-        image = values[burst, AT_IMAGE : AT_IMAGE + 2]
         receiver = values[burst, AT_RECEIVER : AT_RECEIVER + 2]
         if not receiver[0, 1]:
             continue
@@ -38,9 +37,10 @@ def _follow_receiver(values: Array, coupling: Array, state: Array) -> None:
         joint = 1 / (1 / earlier + information)
         mean = joint * (state[0] / earlier + own / variance)
         state[0], state[1] = mean, joint
-        moved = coupling[burst] * (mean - own)
-        gained = abs(coupling[burst]) ** 2 * max(variance - joint, 0.0) / 2
-        for part, (shift, settled) in enumerate(((moved.real, mean.real), (moved.imag, mean.imag))):
-            image[part, 0] += shift
-            image[part, 1] = max(image[part, 1] - gained, image[part, 1] / 1000)
-            receiver[part, 0], receiver[part, 1] = settled, joint / 2
+        receiver[0, 0], receiver[1, 0], receiver[:, 1] = mean.real, mean.imag, joint / 2
+        for chain, at in enumerate((AT_IMAGE, AT_SECOND)):
+            image, moved = values[burst, at : at + 2], coupling[burst, chain] * (mean - own)
+            gained = abs(coupling[burst, chain]) ** 2 * max(variance - joint, 0.0) / 2
+            for part, shift in enumerate((moved.real, moved.imag)):
+                image[part, 0] += shift
+                image[part, 1] = max(image[part, 1] - gained, image[part, 1] / 1000)

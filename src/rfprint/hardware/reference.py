@@ -7,6 +7,9 @@ channel is one gain in each FFT bin. With ``x`` the ideal at unit power, bin k o
 
 The receiver then adds an image of its own. That one turns at twice the carrier, which tells it
 from the transmitter's. The gains and the channel are projected out; the rest is least squares.
+
+Where two chains send the burst, the channel is the sum of theirs, and each one's image and cubic
+pass through its own. Their leakages share one bin, and cannot be parted.
 """
 
 from collections.abc import Sequence
@@ -15,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
+from rfprint.dsp.spectra import power_of
 from rfprint.hardware.estimates import Measurements
 from rfprint.hardware.normal_equations import add_ripple, projected_gram, solve
 from rfprint.hardware.oscillator import AT_SHIFT, fit_oscillator
@@ -28,22 +32,34 @@ from rfprint.hardware.terms import (
     MODEL,
     RECEIVER,
     RESIDUAL,
+    SECOND_CUBIC,
+    SECOND_IMAGE,
     TERMS,
     drop_spoiled,
     fill_terms,
     fit_channel,
+    part_chains,
     remove_wobble,
     rough_phases,
 )
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
-AT_IMAGE, _AT_CLOCK, AT_RECEIVER = map(MEASUREMENTS.index, ("image_i", "clock", "receiver_image_i"))
+AT_IMAGE, _AT_CLOCK, AT_RECEIVER, AT_SECOND = map(
+    MEASUREMENTS.index, ("image_i", "clock", "receiver_image_i", "second_image_i")
+)
+# The complex terms, and where each one's two parts go.
+_PLACES = (
+    (SECOND_IMAGE, AT_SECOND), (SECOND_CUBIC, AT_SECOND + 2),
+    (IMAGE, AT_IMAGE), (LEAKAGE, AT_IMAGE + 2), (CUBIC, AT_IMAGE + 4), (RECEIVER, AT_RECEIVER),
+)  # fmt: skip
 
 _WOBBLE_SHOWS_BELOW = 0.007  # a larger misfit is noise, and removing wobble only costs signal
 # A clock needs no second pass if it turns the outer bins by less than this, or than noise does.
 _LINEAR_RAD = 0.03
 _LEAST_BLOCKS = 3
+_OF_A_CHAIN = "image_i", "image_q", "cubic_i", "cubic_q"
+_DROWNED = 0.1  # of the other chain's power: that one's echoes then pass for a good part of it
 BLOCK = 64  # samples, where a signal has no blocks of its own
 _TAPER = (np.sqrt(2) * np.sin(np.pi * (np.arange(BLOCK) + 0.5) / BLOCK)).astype(np.float32)
 _FLAT_BAND = 0.83  # of a signal's band: where it is strong enough to show the channel
@@ -61,6 +77,8 @@ class Blocks(NamedTuple):
     # For bursts with prefixes, orthonormal rows of which a usual channel is a sum.
     smooth: Array = np.empty((0, 0), np.complex64)
     cubic: Array | None = None  # the amplifier's term, where a taper keeps `ideal` from giving it
+    # Two chains' gains, (bursts, 2, bins), but for a factor and a delay; zero for one chain.
+    chains: Array | None = None
     steady_from: float = 0.0  # the instant before which no block shows the oscillator
 
 
@@ -68,15 +86,22 @@ class Fit(NamedTuple):
     """One row a burst."""
 
     values: Array  # (bursts, MEASUREMENTS, the value and its variance)
-    coupling: Array  # how far the transmitter's image follows an error in the receiver's
+    coupling: Array  # how far each chain's image follows an error in the receiver's
 
     @classmethod
     def empty(cls, count: int) -> "Fit":
-        return cls(np.zeros((count, len(MEASUREMENTS), 2), np.float32), np.zeros(count, complex))
+        return cls(
+            np.zeros((count, len(MEASUREMENTS), 2), np.float32), np.zeros((count, 2), complex)
+        )
 
     def forget(self, bursts: Array | slice, *names: str) -> None:
         for name in names:
             self.values[bursts, MEASUREMENTS.index(name)] = 0
+
+    @property
+    def parted(self) -> Array:
+        """Which bursts were fitted as two chains."""
+        return np.asarray(self.coupling[:, 1] != 0)
 
     @property
     def measurements(self) -> Measurements:
@@ -123,14 +148,20 @@ def fit_reference(
     )
     steady = np.fft.fft(taper, norm="forward").astype(np.complex64)
     cubic = blocks.cubic if modulator else blocks.ideal[:0]
+    chains = (
+        np.zeros((len(blocks.counts), 2, size), "c8") if blocks.chains is None else blocks.chains
+    )
     _fit_bursts(
         blocks.received, blocks.ideal, _cubic(blocks.ideal) if cubic is None else cubic,
-        steady, mirror, *blocks.prefixes, blocks.smooth,
+        steady, mirror, *blocks.prefixes, blocks.smooth, chains,
         blocks.instants - float(blocks.steady_from), blocks.counts, float(np.mean(taper**4)),
         fit.values, fit.coupling,
     )  # fmt: skip
+    first, second = power_of(chains).sum(2).T
+    fit.forget(first < _DROWNED * second, *_OF_A_CHAIN)
+    fit.forget(second < _DROWNED * first, *(f"second_{name}" for name in _OF_A_CHAIN))
     if not modulator:
-        fit.forget(slice(None), "image_i", "image_q", "cubic_i", "cubic_q")
+        fit.forget(slice(None), *_OF_A_CHAIN)
     hertz = np.reshape(rate, (-1, 1)) / (2 * np.pi)
     fit.values[:, AT_SHIFT] *= hertz ** np.array([1, 2])
     fit.values[~np.isfinite(fit.values).all(-1)] = 0
@@ -165,6 +196,7 @@ def _fit_bursts(
     prefixes: Array,
     tones: Array,
     smooth: Array,
+    chains: Array,
     instants: Array,
     counts: Array,
     redundancy: float,
@@ -176,9 +208,9 @@ def _fit_bursts(
         own = slice(first, first + counts[burst])
         first += counts[burst]
         if counts[burst] >= _LEAST_BLOCKS:
-            coupling[burst] = _fit_burst(
+            _fit_burst(
                 received[own], ideal[own], cubic[own], steady, mirror[own], prefixes[own], tones,
-                smooth, instants[own], redundancy, values[burst],
+                smooth, chains[burst], instants[own], redundancy, values[burst], coupling[burst],
             )  # fmt: skip
 
 
@@ -192,14 +224,17 @@ def _fit_burst(
     prefixes: Array,
     tones: Array,
     smooth: Array,
+    chains: Array,
     instants: Array,
     redundancy: float,
     values: Array,
-) -> complex:
+    coupling: Array,
+) -> None:
     count, size = ideal.shape
     ideal, times = ideal.copy(), instants - instants.mean()
     signals = np.zeros((MODEL + 1, count, size), np.complex64)
     phases, clock = rough_phases(received, ideal), 0.0
+    lowest = SECOND_IMAGE if chains[1, 1] != 0 else IMAGE
     for _ in range(5):
         channel, power = fit_channel(received, ideal, times * clock, phases, signals)
         spoiled, misfit = drop_spoiled(ideal, signals)
@@ -208,13 +243,15 @@ def _fit_burst(
         if weak:
             add_prefixes(prefixes, tones, ideal, times * clock, phases, signals)
         fill_terms(ideal, cubic, steady, channel, mirror, times, phases, signals)
+        if lowest < IMAGE:
+            part_chains(chains, channel, signals)
         if wobbles:
-            remove_wobble(ideal, channel, signals)
-        gram, by_block, by_bin = projected_gram(ideal, power, signals)
+            remove_wobble(ideal, channel, signals, lowest)
+        gram, by_block, by_bin = projected_gram(ideal, power, signals, lowest)
         used, bins = np.count_nonzero(by_block[:, MODEL]), np.count_nonzero(power)
         if used < _LEAST_BLOCKS:
-            return 0j
-        freedom = int((used - 1) * (bins - 1 - 2 * wobbles) - TERMS)
+            return
+        freedom = int((used - 1) * (bins - 1 - 2 * wobbles) - (TERMS - lowest))
         if weak:
             freedom = add_ripple(gram, freedom, by_bin, channel, power, smooth)
         coefficients, inverse, noise = solve(gram, freedom, redundancy)
@@ -224,9 +261,10 @@ def _fit_burst(
         if not spoiled and not turned_rad > max(_LINEAR_RAD, np.sqrt(misfit / 2)):
             break
 
-    for term, at in ((IMAGE, 0), (LEAKAGE, 2), (CUBIC, 4), (RECEIVER, AT_RECEIVER)):
-        values[at, 0], values[at + 1, 0] = coefficients[term].real, coefficients[term].imag
-        values[at, 1] = values[at + 1, 1] = noise * inverse[term, term].real / 2
+    for term, at in _PLACES:
+        if term >= lowest:
+            values[at, 0], values[at + 1, 0] = coefficients[term].real, coefficients[term].imag
+            values[at, 1] = values[at + 1, 1] = noise * inverse[term, term].real / 2
     values[_AT_CLOCK, 0], values[_AT_CLOCK, 1] = clock, noise * inverse[CLOCK, CLOCK].real / 2
     errors = noise / (2 * by_block[:, MODEL].real)  # infinite for a block that was dropped
     for block in range(count):
@@ -236,4 +274,5 @@ def _fit_burst(
         phases[block] += left.imag / (by_block[block, MODEL].real + 1e-30)
     first = np.count_nonzero(instants < 0)
     fit_oscillator(phases[first:], errors[first:], times[first:], values)
-    return complex(inverse[IMAGE, RECEIVER] / inverse[RECEIVER, RECEIVER].real)
+    for chain, term in enumerate((IMAGE, SECOND_IMAGE)):
+        coupling[chain] = inverse[term, RECEIVER] / inverse[RECEIVER, RECEIVER].real

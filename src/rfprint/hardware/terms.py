@@ -8,7 +8,8 @@ from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
 # The fit's terms, and the two signals whose products with them are needed.
-IMAGE, LEAKAGE, CUBIC, CLOCK, RECEIVER, RESIDUAL, MODEL = range(7)
+# A burst from one chain has none before IMAGE.
+SECOND_IMAGE, SECOND_CUBIC, IMAGE, LEAKAGE, CUBIC, CLOCK, RECEIVER, RESIDUAL, MODEL = range(9)
 TERMS = RESIDUAL
 
 # What follows from them, each with its variance. A variance of zero means "not measured".
@@ -18,10 +19,12 @@ MEASUREMENTS = (
     *("receiver_image_i", "receiver_image_q"),
     "phase_noise_db",  # of a block's phase, over one square radian
     "shift_hz",  # of the settled carrier, from `carrier_hz`
+    *("second_image_i", "second_image_q", "second_cubic_i", "second_cubic_q"),  # of another chain
 )
 
 # A block is another signal's when its misfit is above both the usual and this share of its power.
 _MISFIT_OVER_USUAL, _MISFIT_OVER_SIGNAL = 3.0, 0.05
+_PARTING_REACH = 4  # bins over which two estimates of a channel are brought to agree
 
 
 @kernel
@@ -147,7 +150,28 @@ def fill_terms(
 
 
 @kernel
-def remove_wobble(ideal: Array, channel: Array, signals: Array) -> None:
+def part_chains(gains: Array, channel: Array, signals: Array) -> None:
+    """Share image and cubic out between two chains, whose ``gains`` were estimated elsewhere."""
+    size = len(channel)
+    share = np.zeros(size, np.complex64)
+    for k in range(size):
+        # The estimates differ by a gain and a delay. One bin cannot show those in a notch.
+        product, power = 0j, 1e-30
+        for step in range(-_PARTING_REACH, _PARTING_REACH + 1):
+            near = (k + step) % size
+            whole = (gains[0, near] + gains[1, near]) * (channel[near] != 0)
+            product, power = product + channel[near] * whole.conjugate(), power + abs(whole) ** 2
+        if channel[k] != 0:
+            share[k] = gains[1, k] * product / (power * channel[k])
+    for first, second in (IMAGE, SECOND_IMAGE), (CUBIC, SECOND_CUBIC):
+        for block in range(signals.shape[1]):
+            for k in range(size):
+                signals[second, block, k] = signals[first, block, k] * share[k]
+                signals[first, block, k] -= signals[second, block, k]
+
+
+@kernel
+def remove_wobble(ideal: Array, channel: Array, signals: Array, lowest: int) -> None:
     """Project out a gain that swings once within each block, as most of the phase noise does.
 
     Where it met a peak of the signal, it would pass for the amplifier's shift of phase.
@@ -169,7 +193,7 @@ def remove_wobble(ideal: Array, channel: Array, signals: Array) -> None:
         above_energy = dot(above, above).real
         _remove(above, above_energy, below)
         below_energy = dot(below, below).real
-        for term in range(MODEL):
+        for term in range(lowest, MODEL):
             _remove(above, above_energy, signals[term, block])
             _remove(below, below_energy, signals[term, block])
 

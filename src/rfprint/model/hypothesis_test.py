@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from rfprint.hardware.estimates import OtherReading
 from rfprint.model.assessed import Assessed
 from rfprint.scoring import Scorer
 from rfprint.scoring.crystal import MOST_PPM, carrier_column
 from rfprint.scoring.explanations import WEAK_REMEDY, explain, flawless, remedies
 from rfprint.scoring.groups import group_sums
+from rfprint.scoring.other_readings import other_fits
 from rfprint.scoring.scorer import proof_log_ratio
 from rfprint.support.arrays import Array, group_members
 
@@ -26,6 +29,7 @@ class Thresholds(NamedTuple):
     false_rejection_rate: float
     false_acceptance_rate: float
     receiver_in_doubt: bool  # a carrier that is off may then be the receiver's doing
+    other_readings: Sequence[OtherReading] = ()
 
 
 class Finding(NamedTuple):
@@ -74,11 +78,25 @@ class HypothesisTest:
         # Another enrolled device fits the real one's bursts this much better at most so often.
         rows = np.arange(len(whole))
         lead = np.maximum(whole[rows, self._best] - whole[rows, self._tested], 0)
-        outdone = np.where(lead > 0, (whole.shape[1] - 1) * np.exp(-lead), 1)
+        outdone = np.where((lead > 0) & ~self._fit.untried, (whole.shape[1] - 1) * np.exp(-lead), 1)
         self._p_values = np.minimum(self._fitting, outdone)
 
     def findings(self) -> list[Finding]:
-        return list(map(self._finding, range(len(self._members))))
+        findings = list(map(self._finding, range(len(self._members))))
+        rate, _, _, readings = self._thresholds
+        if readings and len(refused := np.flatnonzero(self._p_values < rate)):
+            claimed = self._tested[refused] if self._claimed else None
+            fits = other_fits(self._scorer, self._pooled[refused], claimed, readings)
+            for row, device, p_value, reason in fits:
+                if p_value > max(rate, (found := findings[refused[row]]).p_value):
+                    findings[refused[row]] = found._replace(
+                        best=self._scorer.profiles.devices[device],
+                        word="unproven",
+                        score=0.0,
+                        p_value=p_value,
+                        reason=f"it fits only {reason}",
+                    )
+        return findings
 
     def _finding(self, at: int) -> Finding:
         best, p_value = self._scorer.profiles.devices[self._best[at]], float(self._p_values[at])

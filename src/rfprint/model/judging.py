@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+import statistics
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from rfprint.hardware.estimates import CAUSES
+from rfprint.hardware.estimates import CAUSES, OtherReading
 from rfprint.model.assessed import Assessed
 from rfprint.model.hypothesis_test import Finding, HypothesisTest, Thresholds
 from rfprint.model.verdict import CLAIM_WORDS, Verdict
@@ -32,6 +33,7 @@ class Judge:
     pool: int = 1
     receiver_ppm: float | None = None
     receiver_in_doubt: bool = False  # a carrier that is off may then be the receiver's doing
+    other_readings: Sequence[OtherReading] = ()
 
     def __call__(self, assessed: Assessed, claims: Array | None) -> list[Verdict]:
         """``claims`` has each burst's claimed device or address, or an empty name."""
@@ -82,7 +84,11 @@ class Judge:
         pools = form_pools(bursts, completed, scorer, size=self.pool, apart=causes + bursts.mode)
         rates = self.false_rejection_rate, self.false_acceptance_rate
         test = HypothesisTest(
-            scorer, assessed, pools, claims, Thresholds(*rates, self.receiver_in_doubt)
+            scorer,
+            assessed,
+            pools,
+            claims,
+            Thresholds(*rates, self.receiver_in_doubt, self.other_readings),
         )
         of_other_kinds = set(self.roster.devices) - set(scorer.profiles.devices)
         for finding in test.findings():
@@ -126,6 +132,7 @@ class Judge:
                 carrier_hz=carrier_hz,
                 receiver_ppm=self.receiver_ppm,
                 sender=bursts.sender[first] or None,
+                frame_type=statistics.mode(bursts.frame_type[finding.members]) or None,
                 claimed=claim,
                 cause=cause,
                 reason=reason,

@@ -144,7 +144,9 @@ class Model:
         if pool < 1:
             raise RfprintError(f"a pool of {pool} bursts is empty; give --pool 1 or more")
         require_between("the receiver's ppm", ppm or 0, -1000, 1000)
-        return Judge(self.roster, *self._rates, pool, ppm, in_doubt)
+        names = [feature.name for feature in self.roster.features]
+        readings = family(self.front_end.signal).other_readings(names)
+        return Judge(self.roster, *self._rates, pool, ppm, in_doubt, readings)
 
     def receiver_ppm(self, assessed: Assessed) -> float | None:
         """By how much carriers read higher than at enrolment; None if too few devices show it."""

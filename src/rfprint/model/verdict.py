@@ -42,6 +42,7 @@ class Verdict:
     verified: bool = field(repr=False)  # whether a claim was checked
     members: Array = field(repr=False, compare=False)  # indices into the bursts that were given
     deviations: Array = field(repr=False, compare=False)  # per feature, in standard deviations
+    frame_type: str | None = None  # the commonest of its bursts', such as deauthentication
 
     @property
     def time(self) -> str | None:

@@ -98,7 +98,7 @@ class Likelihoods:
 
 @dataclass(frozen=True)
 class Fit:
-    """Each pool against one device. The last three are (pools, features)."""
+    """Each pool against one device. `deviations`, `scales` and `blame` are (pools, features)."""
 
     hardware_p: Array  # how often the real device's flaws would fit this badly
     imitable_p: Array
@@ -106,6 +106,7 @@ class Fit:
     deviations: Array  # from the enrolled value, in `scales`; NaN where unmeasured
     scales: Array
     blame: Array  # each feature's part in a poor fit
+    untried: Array  # it was sent in a state in which the device was never enrolled
 
     @property
     def p_value(self) -> Array:
@@ -156,7 +157,7 @@ class Scorer:
         _, twins, stranger = self.likelihoods(typical).hardware_parts(devices)
         return float(np.mean(twins - stranger > np.log(_TWIN_RATIO)))
 
-    def replaced(self, counts: Array, shown: Array) -> Array:
+    def replaced(self, counts: Array, shown: Array | bool) -> Array:
         """Which features give way to a finer one that is both measured and enrolled."""
         replaced: Array = ((counts > 0) & shown) @ self._replaces > 0
         return replaced
@@ -205,7 +206,12 @@ class Scorer:
         drift = profiles.threshold_variance[devices]
         drift = drift + (ageing(elapsed_s)[:, None] - 1) * profiles.drift.allowed[devices]
         offsets = pooled.values - profiles.mean[devices]
-        offsets[self.replaced(pooled.counts, ~np.isnan(offsets))] = np.nan
+        # A rough measure that was enrolled in other states says nothing against this one.
+        refined = self.replaced(pooled.counts, True) & self.replaced(
+            np.ones(1), ~np.isnan(profiles.mean[devices])
+        )
+        untried = (refined & ~self.replaced(pooled.counts, ~np.isnan(offsets))).any(1)
+        offsets[refined] = np.nan
         known = ~np.isnan(offsets)
         # Noise also biases an estimate, alike in all of a pool that is weaker than was enrolled.
         with np.errstate(invalid="ignore"):
@@ -224,6 +230,7 @@ class Scorer:
             deviations=offsets / np.sqrt(variance),
             scales=np.sqrt(variance),
             blame=weights * squares,
+            untried=np.asarray(untried),
         )
 
 

@@ -14,7 +14,7 @@ from rfprint.signals import Detector, keyed
 from rfprint.support.errors import RfprintError
 
 if TYPE_CHECKING:
-    from rfprint.hardware.estimates import Estimator
+    from rfprint.hardware.estimates import Estimator, OtherReading
     from rfprint.io import Capture
     from rfprint.signals.sending import Waveform
     from rfprint.support.arrays import Array
@@ -78,6 +78,10 @@ class Family:
         from rfprint.signals.keyed.estimator import KeyingEstimator
 
         return KeyingEstimator(window)
+
+    def other_readings(self, names: Sequence[str]) -> Sequence[OtherReading]:
+        """What to try on features of these names before a claim is refused."""
+        return ()
 
     def carrier_offsets(self, carrier_hz: Array, tuned_hz: Array, enrolled_hz: float) -> Array:
         """Carriers from each capture's centre, as a capture at ``enrolled_hz`` would show them."""

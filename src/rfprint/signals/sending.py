@@ -34,6 +34,8 @@ class Ideal(NamedTuple):
     gate: Array  # one where the radio is on; broadcasts against the samples
     drive: Array | float  # scales the samples at the amplifier
     lead: int = 0  # samples before the instant that counts as the start
+    other_chains: Sequence[Array] = ()  # the same bursts, as any further chains send them
+    oscillator_hz: float = 0.0  # where the samples' centre lies, from the capture's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +125,10 @@ class Waveform(ABC):
     def address(self, number: int) -> str:
         """The address that a 40-bit number stands for; empty if bursts bear none."""
         return ""
+
+    def borne(self, sender: Sender, number: int) -> str:
+        """The address in one burst."""
+        return sender.address
 
     def check_address(self, address: str) -> None:
         pattern = re.sub("[0-9a-f]", "[0-9a-f]", self.address(0))

@@ -35,6 +35,7 @@ class Conditions:
     rician_k_db: float = 6.0  # direct over scattered power; infinity leaves the direct path alone
     delay_spread_s: float = 50e-9  # time constant of the exponential profile
     level_db: float = 6.0  # the level lies within this much either side of nominal
+    antenna_db: float = 3.0  # and that of a radio's further chains, either side of its first's
     dc_db: float = -30.0  # the receiver's offset, beside the signal
     clip_db: float = math.inf  # the receiver's rails on I and Q, beside the signal's rms
     scatter_change: float = 0.05  # rms share by which each scattered path varies per burst

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ from rfprint.support.errors import RfprintError
 NOMINAL_LEVEL = 0.1  # rms, which leaves peaks within a converter's full scale of one
 MARGIN = 64  # capture samples either side of a received burst, which hold the filters' tails
 
+_OSCILLATOR = ("carrier_ppm", "clock_ppm", "phase_noise_deg", "phase_noise_hz")
 _PASSBAND = 0.45  # of the capture's rate; the receiver's filter falls from there to one half
 
 
@@ -41,6 +43,7 @@ class Stream(IntEnum):
     RECEIVER = 7
     RESTART = 8
     LISTENER = 9
+    CHAIN = 10
 
 
 def seeded(seed: int, stream: Stream, *key: int) -> np.random.Generator:
@@ -93,21 +96,39 @@ class Link:
     @cached_property
     def hardware(self) -> Hardware:
         """The radio's flaws in this session."""
-        today = self.radio.hardware.drifted(
-            self._rng(Stream.DRIFT),
-            carrier_ppm=self.conditions.carrier_drift_ppm,
-            share=self.conditions.flaw_drift,
-        )
-        today = today.restarted(
-            self._rng(Stream.RESTART),
-            leakage_rms=self.conditions.leakage_rms,
-            gain_db=self.conditions.iq_drift_db,
-            phase_deg=self.conditions.iq_drift_deg,
-        )
+        today = self._today(self.radio.hardware)
         if self.radio.victim is None:
             return today
         victim = replace(self, radio=self.radio.victim)
         return today.replace(carrier_ppm=victim.hardware.carrier_ppm)
+
+    def _today(self, hardware: Hardware, *chain: int) -> Hardware:
+        return hardware.drifted(
+            self._rng(Stream.DRIFT, *chain),
+            carrier_ppm=self.conditions.carrier_drift_ppm,
+            share=self.conditions.flaw_drift,
+        ).restarted(
+            self._rng(Stream.RESTART, *chain),
+            leakage_rms=self.conditions.leakage_rms,
+            gain_db=self.conditions.iq_drift_db,
+            phase_deg=self.conditions.iq_drift_deg,
+        )
+
+    def chain_hardware(self, chain: int) -> Hardware:
+        """The flaws of one of its chains in this session. All share the first's oscillator."""
+        if not chain:
+            return self.hardware
+        rng = seeded(self.seed, Stream.CHAIN, *self.radio.key, chain)
+        own = self._today(self.waveform.draw_hardware(rng, self.waveform.chain_rate), chain)
+        return own.replace(**{name: vars(self.hardware)[name] for name in _OSCILLATOR})
+
+    def _paths(self, chain: int) -> tuple[complex, Array]:
+        """A chain's gain against the first's, and its scattered paths."""
+        if not chain:
+            return 1, self._channel[1]
+        rng = self._rng(Stream.CHAIN, chain, *self.listener.key)
+        level = math.pow(10, rng.uniform(-1, 1) * self.conditions.antenna_db / 20)
+        return cmath.rect(level, rng.uniform(0, math.tau)), self.conditions.scattered_paths(rng)
 
     @cached_property
     def sender(self) -> Sender:
@@ -145,6 +166,11 @@ class Link:
         """Makes up for fading and compression, so that the level and the SNR are as stated."""
         ideal = self.waveform.ideal(self.sender, [0])
         received = self._propagate(ideal, [self.chance(0)], scatter_change=0)
+        if ideal.oscillator_hz:  # the rest of a wide channel does not count
+            hertz = np.fft.fftfreq(received.shape[1], 1 / self.waveform.sample_rate)
+            received = scipy.fft.fft(received, norm="ortho")[
+                :, 2 * abs(hertz) < self.waveform.bandwidth_hz
+            ]
         samples_each = self.waveform.chain_rate / self.waveform.sample_rate
         power = np.linalg.norm(received) ** 2 * samples_each / np.linalg.norm(ideal.samples) ** 2
         return self.level / math.sqrt(power)
@@ -189,27 +215,32 @@ class Link:
         )
         padding = [(0, 0), (pad, size - pad - length)]
         change = np.stack([complex_normal(chance.rng, PATHS) for chance in chances])
-        sent = transmit(
-            np.pad(ideal.samples, padding),
-            self.hardware,
-            rate=chain_rate,
-            drive=ideal.drive,
-            normal=np.stack([chance.rng.standard_normal(size, np.float32) for chance in chances]),
-            gate=np.pad(np.atleast_2d(ideal.gate), padding),
-        )
-        speed = 1 + self._clock_error
-        if speed != 1:
-            stretched = resample(sent, rate=speed, new_rate=1)[:, :size]
-            sent = np.pad(stretched, [(0, 0), (0, size - stretched.shape[1])])
+        normal = np.stack([chance.rng.standard_normal(size, np.float32) for chance in chances])
+        speed, kept = 1 + self._clock_error, (min(size, capture_size) - 1) // 2
         delay, phase_turns, carrier_hz = np.array([chance[:3] for chance in chances]).T[..., None]
-        sent *= rotation(phase_turns + carrier_hz / chain_rate * (np.arange(size) - pad))
-
-        spectrum = scipy.fft.fft(sent, norm="forward", overwrite_x=True)
-        kept = (min(size, capture_size) - 1) // 2
-        band = np.zeros((len(sent), capture_size), np.complex64)
-        band[:, :kept], band[:, -kept:] = spectrum[:, :kept], spectrum[:, -kept:]
-        scattered = self._channel[1] * (1 + scatter_change * change)
-        band *= self.conditions.response(scattered, rate=rate, size=capture_size)
+        carrier_hz = carrier_hz + speed * ideal.oscillator_hz
+        carrier = rotation(phase_turns + carrier_hz / chain_rate * (np.arange(size) - pad))
+        band = np.zeros((len(chances), capture_size), np.complex64)
+        for chain, samples in enumerate([ideal.samples, *ideal.other_chains]):
+            sent = transmit(
+                np.pad(samples, padding),
+                self.chain_hardware(chain),
+                rate=chain_rate,
+                drive=ideal.drive,
+                normal=normal,
+                gate=np.pad(np.atleast_2d(ideal.gate), padding),
+            )
+            if speed != 1:
+                stretched = resample(sent, rate=speed, new_rate=1)[:, :size]
+                sent = np.pad(stretched, [(0, 0), (0, size - stretched.shape[1])])
+            spectrum = scipy.fft.fft(sent * carrier, norm="forward", overwrite_x=True)
+            if chain:
+                change = np.stack([complex_normal(chance.rng, PATHS) for chance in chances])
+            gain, scattered = self._paths(chain)
+            scattered = scattered * (1 + scatter_change * change)
+            response = gain * self.conditions.response(scattered, rate=rate, size=capture_size)
+            band[:, :kept] += spectrum[:, :kept] * response[:, :kept]
+            band[:, -kept:] += spectrum[:, -kept:] * response[:, -kept:]
         shift = self._start(ideal) + delay - (pad + ideal.lead) / speed * rate / chain_rate
         band *= rotation(-shift * np.fft.fftfreq(capture_size)) * _receiver_filter(capture_size)
         received: Array = scipy.fft.ifft(band, norm="forward", overwrite_x=True)

@@ -118,9 +118,8 @@ class Recording:
             chance, radio = link.chance(number), link.radio
             snr_db = self.snr_db + 20 * math.log10(link.level / self._level)
             start = position + chance.delay
-            truth.append(
-                Transmission(radio.name, radio.address, start, length, chance.carrier_hz, snr_db)
-            )
+            sender = link.waveform.borne(link.sender, number)
+            truth.append(Transmission(radio.name, sender, start, length, chance.carrier_hz, snr_db))
         return truth
 
     def write(self, path: PathLike, *, format: str = "cf32") -> Path:

@@ -37,6 +37,9 @@ class Advertising(FrameFormat[Packets]):
     def modulate(self, symbols: Array, *, first: float, step: float, count: int) -> Array:
         return phasor(gfsk.phase_rad(symbols, first=first, step=step, count=count))
 
+    def frame_types(self, frames: Packets) -> Array:
+        return packets.pdu_types(frames.symbols, frames.channels)
+
 
 class Ble(FramedFamily):
     title = "Bluetooth LE"

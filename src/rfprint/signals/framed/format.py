@@ -96,6 +96,10 @@ class FrameFormat(ABC, Generic[Demodulated]):
         )
         return fit.measurements
 
+    def frame_types(self, frames: Demodulated) -> Array | str:
+        """What each frame is for, where the format has such types."""
+        return ""
+
     def baseband(self, bursts: Bursts, first: int, last: int) -> Baseband:
         """Symbols ``first`` to ``last`` of bursts of one rate.
 

@@ -51,6 +51,7 @@ def described(form: AnyFormat, bursts: Bursts, frames: Frames) -> Bursts:
         noise_power=signal * 10 ** (-snr_db / 10),
         snr_db=snr_db,
         sender=frames.senders,
+        frame_type=form.frame_types(frames),
     )
     return bursts.replace(clipped=clipped_share(bursts))
 

@@ -23,6 +23,13 @@ LEGACY_SUBCARRIERS = np.setdiff1d(np.arange(-26, 27), [0, *PILOT_SUBCARRIERS])
 HT_SUBCARRIERS = np.setdiff1d(np.arange(-28, 29), [0, *PILOT_SUBCARRIERS])
 HT_EDGE_TRAINING = {-28: 1, -27: 1, 27: -1, 28: -1}  # what HT adds to the long training symbol
 
+# Each chain's cyclic shift in samples of 50 ns, by the number of chains: in the fields that a
+# legacy station reads, and in those after them. A negative shift is an advance.
+LEGACY_SHIFTS = {1: (0,), 2: (0, -4), 3: (0, -2, -4), 4: (0, -1, -2, -3)}
+HT_SHIFTS = {1: (0,), 2: (0, -8), 3: (0, -8, -4), 4: (0, -8, -4, -12)}
+# What multiplies each 20 MHz copy of a field, from the lowest, by the channel's width in MHz.
+TONE_ROTATIONS: dict[int, tuple[complex, ...]] = {20: (1,), 40: (1, 1j), 80: (1, -1, -1, -1)}
+
 # The highest of each generator's seven bits weighs the newest input bit.
 GENERATORS = (0o133, 0o171)
 

@@ -26,7 +26,6 @@ AMBIGUITY_HZ = RATE / (2 * SYMBOL)
 
 _LEAST_CONTRAST = 1.5  # noise and OFDM seldom reach it; a clean code gives 7, and half a one 2
 _CHIPS_APART, _MOST_ALIKE = 4, 0.7  # over 200 ns, a signal 2 MHz wide still correlates by 0.8
-_RATES = (10, 20, 55, 110)
 _FIRST_READ = 16  # symbols into a frame, where any radio has finished turning on
 _CLEARLY = 1.5  # echoes blur the code, so another channel must match this much better
 _TEMPLATE_MEMORY, _RECENTERED_EVERY = 16, 64  # symbols
@@ -120,14 +119,14 @@ def read_header(samples: Array) -> tuple[int, Array, bool] | None:
             bits = dsss.descramble(sent)[first:]
             rate, service, low, high = np.packbits(bits[:32], bitorder="little").tolist()
             expected = dsss.header_bits(rate / 10, high << 8 | low, service)
-            if rate in _RATES and np.array_equal(bits, expected):
+            if rate in dsss.MODE_NAMES and np.array_equal(bits, expected):
                 return form.header_start - first, _header(form, rate, high << 8 | low), swapped
     return None
 
 
 def _header(form: dsss.Preamble, rate: int, duration_us: int) -> Array:
     header = np.zeros((), HEADER)
-    header["name"], header["dsss"] = f"{dsss.FORMAT} {rate / 10:g} Mb/s", True
+    header["name"], header["dsss"] = dsss.MODE_NAMES[rate], True
     header["first"] = form.data_start * SYMBOL
     if rate / 10 in dsss.SPREAD_MBPS and (octets := duration_us * rate // 80) <= mac.MAX_OCTETS:
         header["mode"], header["octets"] = rate // 10, octets
@@ -165,7 +164,7 @@ def _decode(row: Bursts, header: Array) -> tuple[Array, Array, bytes]:
     """Samples and quarter turns from symbol _FIRST_READ on, and the octets that the row holds."""
     held = min((row.size[0] - row.start[0]) * RATE / row.sample_rate[0], header["end"] + SYMBOL)
     window = Window(_FIRST_READ * SYMBOL, max(int(held) - _FIRST_READ * SYMBOL, 0))
-    samples = align(row, rate=RATE, window=window)[0]
+    samples = align(row.replace(start=np.round(row.start)), rate=RATE, window=window)[0]
     form = dsss.LONG if header["first"] == dsss.LONG.data_start * SYMBOL else dsss.SHORT
     changes = _changes(samples)[: header["end"] // SYMBOL - _FIRST_READ]
     fields = np.split(changes, np.array([form.header_start, form.data_start]) - _FIRST_READ)

@@ -33,6 +33,8 @@ DETECTORS = ("correlation", "magnitude")
 _MARGIN = 40  # kept on each side of a preamble
 _OVERLAP = 180  # a preamble that begins this near a frame's end does not cut it short
 _LEAST_SPACING = 240  # fits closer than this are of one preamble
+# Until here a frame has training fields of its later format, which fit far worse than its first.
+_LATER_TRAINING, _WORSE_DB = 600, 6.0
 
 _SAME_CHANNEL_HZ = 1.5e6
 _KEPT_S = 100e-6  # before what is settled, as the context of a channel that is yet to be found
@@ -73,7 +75,7 @@ class PreambleDetector(Detector):
         self._searches = [ChannelSearch(self._stream, central, idle=self._idle)]
         self._scout, self._image = Scout(self._stream, hasty=hasty), ReceiverImage()
         self._waiting = np.empty(0, FOUND)
-        self._latest: dict[float, int] = {}  # the last preamble's position, by channel
+        self._latest: dict[float, tuple[int, float]] = {}  # position and SNR, by channel
         self._swapped = False
         self._nothing = Bursts.from_rows([], front_end=front_end)
 
@@ -166,22 +168,26 @@ class PreambleDetector(Detector):
         if not count:
             return self._nothing
         done, self._waiting = self._waiting[:count], self._waiting[count:]
-        self._latest |= zip(done["offset_hz"].tolist(), done["position"].tolist(), strict=True)
+        latest = done[["position", "snr_db"]].tolist()
+        self._latest |= zip(done["offset_hz"].tolist(), latest, strict=True)
         chosen = self._sampled(done, dc[:count], lengths[:count])
         return self._bursts(done[chosen], dc[:count][chosen], lengths[:count][chosen])
 
     def _drop_repeats(self, settled: float) -> None:
         """Two fits, or two searches, may have found one preamble."""
         waiting, latest = self._waiting, dict(self._latest)
-        spacing = self._samples(waiting, _LEAST_SPACING).tolist()
         kept = np.ones(len(waiting), bool)
-        for at, (position, channel) in enumerate(waiting[["position", "offset_hz"]].tolist()):
+        facts = waiting[["position", "offset_hz", "width_hz", "snr_db"]].tolist()
+        for at, (position, channel, width_hz, snr_db) in enumerate(facts):
             if channel not in latest:
                 near = (each for each in latest if abs(each - channel) < _SAME_CHANNEL_HZ)
                 channel = waiting["offset_hz"][at] = next(near, channel)
-            kept[at] = position >= settled or position - latest.get(channel, -np.inf) >= spacing[at]
+            before, before_db = latest.get(channel, (-np.inf, 0.0))
+            spacing = _LATER_TRAINING if snr_db < before_db - _WORSE_DB else _LEAST_SPACING
+            apart = (position - before) * width_hz / self._stream.rate >= spacing
+            kept[at] = position >= settled or apart
             if kept[at]:
-                latest[channel] = position
+                latest[channel] = position, snr_db
         self._waiting = waiting[kept]
 
     def _read_headers(self, found: Array, dc: Array) -> None:
@@ -227,6 +233,7 @@ class PreambleDetector(Detector):
         found["swapped"], self._swapped = found["swapped"] | followed, bool(followed[-1])
 
         frames = at_full_clock(self._rows(found, dc, after=lengths))
+        frames = frames.replace(start=frames.start + found["fraction"])
         read: dict[str, Any] = reading.read_columns(frames, found["header"], self._image)
         if self.sampler:
             self.sampler.confirm(set(read["sender"]))

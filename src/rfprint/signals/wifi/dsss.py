@@ -19,7 +19,7 @@ from rfprint.support.errors import RfprintError
 
 SYMBOL = 20  # samples at RATE
 HEADER_BITS = 48
-FORMAT = "802.11b"
+MODE_NAMES = {rate: f"802.11b {rate / 10:g} Mb/s" for rate in (10, 20, 55, 110)}  # by 100 kb/s
 SPREAD_MBPS = (1, 2)  # 5.5 and 11 Mb/s use other codes, which are not read
 
 _BARKER = np.array([1, -1, 1, 1, -1, 1, 1, 1, -1, -1, -1])
@@ -43,7 +43,7 @@ class Preamble(NamedTuple):
 
 
 def is_dsss(bursts: Bursts) -> Array:
-    return np.strings.startswith(bursts.mode.astype(str), FORMAT)
+    return np.isin(bursts.mode, list(MODE_NAMES.values()))
 
 
 def bits_of(octets: bytes) -> Array:

@@ -8,6 +8,7 @@ from rfprint.signals import wifi
 from rfprint.signals.base import Family
 from rfprint.signals.wifi.channels import holds_channel, remarks, widest
 from rfprint.signals.wifi.dsss import is_dsss
+from rfprint.signals.wifi.duplicates import duplicate_readings
 from rfprint.signals.wifi.estimator import WifiEstimator
 from rfprint.signals.wifi.preamble import RATE
 from rfprint.signals.wifi.rates import likelier_rate
@@ -33,6 +34,7 @@ class Wifi(Family):
     condition = staticmethod(wifi.condition)
     equalized = staticmethod(wifi.equalized)
     likelier_rate = staticmethod(likelier_rate)
+    other_readings = staticmethod(duplicate_readings)
     remarks = staticmethod(remarks)
     noise_response = staticmethod(wifi.noise_response)
 

@@ -8,6 +8,7 @@ from rfprint.bursts import Bursts
 from rfprint.dsp import clipped_share
 from rfprint.hardware.reference import Blocks, Fit, fit_reference
 from rfprint.signals.wifi import coding, mac, ofdm, viterbi
+from rfprint.signals.wifi.chains import Chains
 from rfprint.signals.wifi.coding import FFT_SIZE, GUARD, SERVICE_BITS, TAIL_BITS
 from rfprint.signals.wifi.headers import (
     BASIC_MODE,
@@ -44,6 +45,7 @@ class Decoded(NamedTuple):
     """Frames' data symbols, end to end."""
 
     leading: Array  # the spectra at _LEADING: (frames, 4, 64)
+    channel: Array  # of the data, from their training
     spectra: Array
     offset: Array  # of each symbol's body
     bits: Array  # as sent: scrambled and padded
@@ -57,7 +59,7 @@ def held_symbols(rows: Bursts, headers: Array) -> Array:
     return np.asarray(np.clip(symbols, 0, headers["symbols"]), np.int64)
 
 
-def read_frames(rows: Bursts, headers: Array) -> tuple[list[mac.Borne], Fit]:
+def read_frames(rows: Bursts, headers: Array, chains: Chains) -> tuple[list[mac.Borne], Fit]:
     """What each synchronised row's frame bears, and its sender's flaws.
 
     Both are empty where a frame fails its checksum. Only an aggregate is read if cut short.
@@ -74,10 +76,16 @@ def read_frames(rows: Bursts, headers: Array) -> tuple[list[mac.Borne], Fit]:
         if frame := mac.read_frame(decoded.octets[index], aggregate=aggregate):
             borne[chosen[index]], good[index] = frame, True
     blocks = _blocks(decoded, headers, counts, good)
-    blocks = with_weak_frames_whole(blocks, rows, legacy=headers["mode"] < FIRST_HT_MODE)
+    ht = headers["mode"] >= FIRST_HT_MODE
+    blocks = with_weak_frames_whole(blocks, rows, legacy=~ht)
+    if (chains.number == 2).any():
+        chains = Chains(chains.number[chosen], chains.gains[chosen])
+        early = rows.start - np.round(rows.start)
+        delays = ofdm.EARLY + early * RATE / rows.sample_rate
+        blocks = blocks._replace(chains=chains.parted(decoded.channel, delays, ht=ht))
     own = fit_reference(blocks, carrier_hz=rows.carrier_hz, rate=RATE)
     clipped = clipped_share(rows.replace(length=rows.size)) > _CLIPPED_HIDES_AMPLIFIER
-    own.forget(clipped, "cubic_i", "cubic_q")
+    own.forget(clipped, "cubic_i", "cubic_q", "second_cubic_i", "second_cubic_q")
     own.forget(counts < _LEAST_CLOCK_SYMBOLS, "clock")
     fit.values[chosen], fit.coupling[chosen] = own
     return borne, fit
@@ -120,7 +128,7 @@ def decode(rows: Bursts, headers: Array, counts: Array) -> Decoded:
         start = octets[0] & 127  # the service field's first seven bits are zero before scrambling
         bits[begins + count : begins + whole] = _SCRAMBLING[start, count % 127 :][: whole - count]
         frames.append((octets ^ _KEYSTREAM[start, : len(octets)])[SERVICE_BITS // 8 :].tobytes())
-    return Decoded(leading, spectra, offset, bits, frames)
+    return Decoded(leading, gains, spectra, offset, bits, frames)
 
 
 def _blocks(decoded: Decoded, headers: Array, counts: Array, good: Array) -> Blocks:

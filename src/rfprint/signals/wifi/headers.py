@@ -46,6 +46,7 @@ MODE_NAMES = np.array(
     + [f"802.11n MCS {mcs}" for mcs in range(128)],
     object,
 )
+VHT_NAME, HE_NAME = "802.11ac", "802.11ax"
 _REPEATED = 0.6  # the correlation of SIGNAL with its copy; with data it is 0.14 rms
 
 
@@ -81,11 +82,10 @@ def read_headers(rows: Bursts) -> Array:
     if len(basic):
         points = (spectra[basic, 2:] * gains[basic, None].conj())[..., coding.LEGACY_SUBCARRIERS]
         on_q = np.abs(points.imag).sum(2) > np.abs(points.real).sum(2)
-        signal, following = points[:, 0], points[:, 1]
-        norms = np.linalg.norm(signal, axis=1) * np.linalg.norm(following, axis=1)
-        repeated = np.abs((signal.conj() * following).sum(1)) > _REPEATED * norms
+        # Every subcarrier counts alike, or a few strong ones would agree by chance.
+        repeated = np.cos(np.angle(points[:, 0].conj() * points[:, 1])).mean(1) > _REPEATED
         he = basic[repeated & (headers["octets"][basic] % 3 != 0)]
-        headers["name"][he], readable[he] = "802.11ax", False
+        headers["name"][he], readable[he] = HE_NAME, False
         ht, vht = basic[on_q[:, 1]], basic[~on_q[:, 1] & on_q[:, 2]]
         for chosen, turned in (ht, slice(3, 5)), (vht, slice(4, 5)):
             if not len(chosen):
@@ -97,7 +97,7 @@ def read_headers(rows: Bursts) -> Array:
                 readable[ht] = _take_ht_signal(headers, ht, bits) & checked
                 headers["name"][ht[~checked]] = ""
             else:
-                headers["name"][vht[checked]], readable[vht[checked]] = "802.11ac", False
+                headers["name"][vht[checked]], readable[vht[checked]] = VHT_NAME, False
 
     read = SERVICE_BITS + 8 * np.minimum(headers["octets"], MOST_OCTETS) + TAIL_BITS
     headers["symbols"] = -(-read // ofdm.DATA_BITS[headers["mode"]]) * readable

@@ -10,10 +10,22 @@ _MANAGEMENT, _CONTROL, _EXTENSION = 0, 1, 3
 _UNSIGNED_CONTROL_FRAMES = {6, 7, 12, 13}  # extension, wrapper, CTS and ACK
 _ANNOUNCEMENTS = {5, 8}  # probe response and beacon; a probe request only asks for a network
 _FIRST_ELEMENT = 36  # after the header, a timestamp, the beacon interval and the capabilities
-_LONGEST_SSID = 32
+LONGEST_SSID = 32
 SENDER_END = 16  # octets
 DELIMITER_OCTETS = 4  # before each frame of an aggregate
 MAX_OCTETS = 4095
+
+# By a frame's first octet, which holds its subtype, its type and a version of zero.
+TYPE_NAMES = {
+    0x00: "association request", 0x10: "association response", 0x20: "reassociation request",
+    0x30: "reassociation response", 0x40: "probe request", 0x50: "probe response", 0x80: "beacon",
+    0xA0: "disassociation", 0xB0: "authentication", 0xC0: "deauthentication", 0xD0: "action",
+    0xE0: "action", 0x24: "trigger", 0x54: "NDP announcement", 0x84: "block ack request",
+    0x94: "block ack", 0xA4: "PS-Poll", 0xB4: "RTS", 0xC4: "CTS", 0xD4: "ack", 0xE4: "CF-End",
+    0x08: "data", 0x48: "null", 0x88: "QoS data", 0xC8: "QoS null",
+}  # fmt: skip
+TYPE_CODES = {name: code for code, name in reversed(TYPE_NAMES.items())}
+_OTHER_TYPES = ("management", "control", "data", "extension")
 
 
 class Borne(NamedTuple):
@@ -22,6 +34,7 @@ class Borne(NamedTuple):
     sender: str = ""
     recipient: str = ""
     ssid: str = ""
+    frame_type: str = ""
 
 
 def read_frame(octets: bytes, *, aggregate: bool = False) -> Borne | None:
@@ -30,9 +43,10 @@ def read_frame(octets: bytes, *, aggregate: bool = False) -> Borne | None:
         return next(filter(None, map(read_frame, _subframes(octets))), None)
     if len(octets) < 14 or zlib.crc32(octets) != _CHECKSUM_RESIDUE:
         return None
+    frame_type = TYPE_NAMES.get(octets[0], _OTHER_TYPES[octets[0] >> 2 & 3])
     if octets[0] >> 2 & 3 == _EXTENSION:
-        return Borne()
-    return Borne(claimed_sender(octets[:-4]), octets[4:10].hex(":"), _ssid(octets[:-4]))
+        return Borne(frame_type=frame_type)
+    return Borne(claimed_sender(octets[:-4]), octets[4:10].hex(":"), _ssid(octets[:-4]), frame_type)
 
 
 def claimed_sender(octets: bytes) -> str:
@@ -47,12 +61,18 @@ def claimed_sender(octets: bytes) -> str:
     return (bytes([lead]) + octets[11:SENDER_END]).hex(":")
 
 
+def announcement(ssid: str) -> bytes:
+    """The start of a beacon's body: no timestamp, the usual interval, an access point's flag."""
+    name = ssid.encode()
+    return bytes(8) + b"\x64\0\1\0" + bytes([0, len(name)]) + name
+
+
 def _ssid(octets: bytes) -> str:
     """The network's name. Octets that are not UTF-8 become escapes, and a hidden name is empty."""
     if octets[0] >> 2 & 3 != _MANAGEMENT or octets[0] >> 4 not in _ANNOUNCEMENTS:
         return ""
     element = octets[_FIRST_ELEMENT + 4 * (octets[1] >> 7) :]  # that bit adds an HT control field
-    if len(element) < 2 or element[0] or element[1] > min(_LONGEST_SSID, len(element) - 2):
+    if len(element) < 2 or element[0] or element[1] > min(LONGEST_SSID, len(element) - 2):
         return ""
     return element[2 : 2 + element[1]].rstrip(b"\0").decode(errors="backslashreplace")
 

@@ -16,7 +16,7 @@ from rfprint.dsp import align, normalize_energy
 from rfprint.hardware.channel import ChannelFit
 from rfprint.hardware.estimates import GAIN_DB, SKEW_DEG, Feature
 from rfprint.signals.wifi import dsss
-from rfprint.signals.wifi.preamble import LENGTH, RATE, ideal_preamble
+from rfprint.signals.wifi.preamble import LENGTH, RATE, ideal_preamble, received
 from rfprint.support.arrays import Array
 from rfprint.support.threads import map_batches
 
@@ -35,8 +35,6 @@ _PATH_POWER = np.exp(np.where(_DELAYS < 0, 1.5 * _DELAYS, -_DELAYS / 1.2)) + 1e-
 _ROOM_EXPONENTS = np.array([0.5, 0.75, 1.0, 1.3])
 # A tap that is left out errs alike in every burst of a pool, so taps are kept generously.
 _TAP_GENEROSITY = 3.0
-# The band that survives resampling to 20 MS/s.
-_PASSBAND_HZ, _STOPBAND_HZ = 9.3e6, 10.3e6
 # A receiver that clips looks like a transmitter that compresses.
 _CLIPPED_HIDES_AMPLIFIER, CLIPPED_HIDES_ALL = 0.02, 0.25
 # No working radio's level moves this far within a preamble: part of it was lost or overlaid.
@@ -78,8 +76,12 @@ _REPORTED = [_FITTED.index(name) for name in (*_FITTED[:7], "settling", "carrier
 _UNITS = 100 * np.array([_DB, _DEG, 1, 1, -1, 1, -1, 1, RATE / (100 * np.pi * LENGTH)])
 
 
-def measure_preambles(bursts: Bursts) -> tuple[Array, Array]:
-    """Values and variances of FLAWS and the carrier, from as much preamble as each burst holds."""
+def measure_preambles(bursts: Bursts, *, shifted: Array | bool = False) -> tuple[Array, Array]:
+    """Values and variances of FLAWS and the carrier, from as much preamble as each burst holds.
+
+    ``shifted`` marks those that are known to come from several chains.
+    """
+    shifted = np.broadcast_to(shifted, len(bursts))
     values, variances = np.full((2, len(bursts), len(_REPORTED)), np.nan)
     lengths = np.minimum(np.round(bursts.length * RATE / bursts.sample_rate), LENGTH).astype(int)
     lengths[dsss.is_dsss(bursts)] = 0
@@ -88,7 +90,7 @@ def measure_preambles(bursts: Bursts) -> tuple[Array, Array]:
 
         def work(part: slice, chosen: Array = chosen, end: int = length - _SKIPPED_LAST) -> None:
             preambles = align(bursts[chosen[part]], rate=RATE, window=Window(0, end))
-            for alike, basis in _sound_samples(preambles):
+            for alike, basis in _sound_samples(preambles, shifted[chosen[part]]):
                 rows, sound = chosen[part][alike], preambles[alike][:, basis.instants]
                 values[rows], variances[rows] = _fit(normalize_energy(sound), basis)
 
@@ -112,17 +114,12 @@ class _Basis:
 @cache
 def _delayed_signals() -> Array:
     """The preamble and its image, leakage and cubic terms on each path: (4, samples, paths)."""
-    oversampling, margin = 4, 32
+    oversampling = 4
     ideal = ideal_preamble(RATE * oversampling).astype(complex)
     power = np.abs(ideal) ** 2
     cubic = ideal * (power - np.mean(power**2) / np.mean(power))
     signals = np.stack([ideal, ideal.conj(), np.ones_like(ideal), cubic])
-    signals = np.pad(signals, [(0, 0), (margin * oversampling,) * 2])
-    hertz = np.abs(np.fft.fftfreq(signals.shape[1], 1 / (RATE * oversampling)))
-    gain = np.interp(hertz, [_PASSBAND_HZ, _STOPBAND_HZ], [1, 0])
-    signals = np.fft.ifft(np.fft.fft(signals) * gain)[:, ::oversampling]
-    delayed: Array = signals[:, margin + np.arange(LENGTH)[:, None] - _DELAYS]
-    return delayed * np.sqrt(_PATH_POWER)
+    return np.asarray(received(signals, oversampling, _DELAYS) * np.sqrt(_PATH_POWER))
 
 
 @lru_cache(maxsize=64)
@@ -145,7 +142,7 @@ def _basis(first: int, end: int, without_junction: bool) -> _Basis:
     )
 
 
-def _sound_samples(preambles: Array) -> Iterator[tuple[Array, _Basis]]:
+def _sound_samples(preambles: Array, shifted: Array) -> Iterator[tuple[Array, _Basis]]:
     """Group preambles by the stretches that a channel fitted to their core fails to explain."""
     end = preambles.shape[1]
     core = _basis(_LATE_STARTS[-1], end, True)
@@ -158,6 +155,7 @@ def _sound_samples(preambles: Array) -> Iterator[tuple[Array, _Basis]]:
     for early, late in itertools.pairwise(_LATE_STARTS):
         firsts[misfit[:, early:late].mean(1) > limit] = late
     junction = misfit[:, _JUNCTION.start : _JUNCTION.stop].sum(1) > limit * len(_JUNCTION)
+    junction |= shifted
     for first, spoiled in set(zip(firsts.tolist(), junction.tolist(), strict=True)):
         yield (firsts == first) & (junction == spoiled), _basis(first, end, spoiled)
 

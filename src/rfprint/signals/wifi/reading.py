@@ -10,6 +10,7 @@ from rfprint.hardware.estimates import as_records
 from rfprint.hardware.receiver_image import ReceiverImage
 from rfprint.hardware.reference import Fit
 from rfprint.signals.wifi import despreading, frames
+from rfprint.signals.wifi.chains import count_chains
 from rfprint.signals.wifi.mac import Borne
 from rfprint.support.arrays import Array
 from rfprint.support.threads import map_batches
@@ -23,19 +24,29 @@ def read_columns(
     ``image`` is the receiver's, where the rows are of one stream.
     """
     borne, fit = np.full((len(rows), len(Borne._fields)), "", object), Fit.empty(len(rows))
-    for reader, own in _by_format(headers):
+    chain_counts = np.ones(len(rows))
 
-        def work(part: slice, reader: ModuleType = reader, own: Array = own) -> None:
-            at = own[part]
-            borne[at], (fit.values[at], fit.coupling[at]) = reader.read_frames(
-                rows[at], headers[at]
-            )
+    def work(part: slice) -> None:
+        for reader, own in _by_format(headers[part]):
+            at = part.start + own
+            if reader is frames:
+                chains = count_chains(some := rows[at])
+                chain_counts[at], read = (
+                    chains.number,
+                    frames.read_frames(some, headers[at], chains),
+                )
+            else:
+                read = despreading.read_frames(rows[at], headers[at])
+            borne[at], (fit.values[at], fit.coupling[at]) = read
 
-        map_batches(work, len(own), batch=64)
+    map_batches(work, len(rows), batch=64)
     if image:
         image.refine(fit)
     columns = dict(zip(Borne._fields, borne.T, strict=True))
-    return columns | {"mode": headers["name"], "measured": as_records(fit.measurements)}
+    sure = np.ones(len(rows))
+    sent = {"chains": (chain_counts, sure), "parted": (fit.parted, sure)}
+    measured = as_records({**fit.measurements, **sent})
+    return columns | {"mode": headers["name"], "measured": measured}
 
 
 def claimed_senders(rows: Bursts, headers: Array) -> list[str]:

@@ -1,4 +1,4 @@
-"""Ideal 802.11a/g/n frames, from octets to samples."""
+"""Ideal OFDM frames, from octets to samples."""
 
 import math
 import zlib
@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
-from rfprint.signals.wifi import coding, ofdm
+from rfprint.dsp.phasors import rotation
+from rfprint.signals.wifi import coding, mac, ofdm
 from rfprint.signals.wifi.coding import FFT_SIZE, GUARD, Mode
 from rfprint.signals.wifi.mac import MAX_OCTETS
 from rfprint.signals.wifi.preamble import ideal_preamble
@@ -17,23 +18,27 @@ from rfprint.support.errors import RfprintError
 
 HEADER_OCTETS = 24
 CHECKSUM_OCTETS = 4
+AMENDMENTS = ("ac", "ax")
 
 _HEADER_MODE = coding.LEGACY_MODES[6]
 
 
 class _Field(NamedTuple):
-    spectra: Array  # (frames or 1, symbols, 64), of unit total power
+    spectra: Array  # (frames or 1, symbols, bins), of unit total power
     guard: int = GUARD
     body: int = FFT_SIZE
+    legacy: bool = True  # it takes the cyclic shifts of the fields that any station reads
 
 
-def data_frames(sender: str, payloads: Array, *, sequence: Array | int = 0) -> Array:
-    """Broadcast data frames from the address ``sender``, with their checksums.
+def data_frames(
+    sender: str, payloads: Array, *, sequence: Array | int = 0, frame_type: str = "data"
+) -> Array:
+    """Broadcast frames from the address ``sender``, with their checksums.
 
     ``payloads`` is uint8 (frames, octets); the result is 28 octets longer.
     """
     address = bytes.fromhex(sender.replace(":", ""))
-    header = b"\x08\x00\x00\x00" + b"\xff" * 6 + 2 * address
+    header = bytes([mac.TYPE_CODES[frame_type], 0, 0, 0]) + b"\xff" * 6 + 2 * address
     control = (np.broadcast_to(sequence, len(payloads)) % 4096 << 4).astype("<u2")
     bodies = [
         header + number.tobytes() + payload.tobytes()
@@ -52,6 +57,10 @@ def modulate(
     short_guard: bool = False,
     oversampling: int = 1,
     scrambler: Array | int = 0b1011101,
+    amendment: str | None = None,
+    width_mhz: int = 20,
+    chains: int = 1,
+    chain: int = 0,
 ) -> Array:
     """The samples of uint8 (..., octets) frames at ``oversampling`` times 20 MS/s.
 
@@ -59,6 +68,10 @@ def modulate(
     ``scrambler`` is the state, 1 to 127, of all frames or of each. The result is complex64 of
     unit mean power. Symbols blend over 100 ns, as the standard suggests, so the preamble starts
     at sample ``oversampling - 1`` and the last symbol fades out over ``oversampling`` more.
+
+    ``amendment`` (ac or ax) sends a VHT or HE frame. Those, and HT over 40 MHz, are true as far as
+    the fields that tell their format, and random points fill the rest. Every field is copied to
+    each 20 MHz of ``width_mhz``, and shifted cyclically as for that ``chain`` of ``chains``.
     """
     frames = octets.reshape(-1, octets.shape[-1])
     count = frames.shape[1]
@@ -71,18 +84,52 @@ def modulate(
         )
     short, long = _training_spectra()
     fields = [_Field(short, 0, 160), _Field(long, 32, 128)]
-    if mcs is None:
+    symbols = data_symbols(count, mbps=mbps, mcs=mcs, amendment=amendment)
+    ht_training = [short, ofdm.long_training(ht=True)[None, None]]
+    later = [_Field(each, legacy=False) for each in ht_training]
+    # Legacy stations are told of a 6 Mb/s frame that lasts as long.
+    if amendment == "ax":
+        fields += _he_fields(frames, symbols)
+    elif amendment == "ac":
+        fields += [_legacy_signal(6, 3 * (5 + symbols) - 3), _vht_signal(mcs or 0, width_mhz)]
+        fields += [*later, _Field(_filler(frames, 1 + symbols, 28), legacy=False)]
+    elif mcs is not None:
+        guard, wide = coding.SHORT_GUARD if short_guard else GUARD, width_mhz > 20
+        announced = 4 + math.ceil(symbols * (FFT_SIZE + guard) / (FFT_SIZE + GUARD))
+        fields += [_legacy_signal(6, 3 * announced - 3), _ht_signal(mcs, count, short_guard, wide)]
+        data = (
+            _filler(frames, symbols, 28)
+            if wide
+            else _data_spectra(frames, coding.HT_MODES[mcs], scrambler)
+        )
+        fields += [*later, _Field(data, guard, legacy=False)]
+    else:
         data = _data_spectra(frames, coding.LEGACY_MODES[mbps], scrambler)
         fields += [_legacy_signal(mbps, count), _Field(data)]
-    else:
-        data = _data_spectra(frames, coding.HT_MODES[mcs], scrambler)
-        guard = coding.SHORT_GUARD if short_guard else GUARD
-        # Legacy stations are told of a 6 Mb/s frame that lasts as long.
-        symbols = 4 + math.ceil(data.shape[1] * (FFT_SIZE + guard) / (FFT_SIZE + GUARD))
-        ht_long = ofdm.long_training(ht=True)[None, None]
-        fields += [_legacy_signal(6, 3 * symbols - 3), _ht_signal(mcs, count, short_guard)]
-        fields += [_Field(short), _Field(ht_long), _Field(data, guard)]
-    return _synthesize(fields, len(frames), oversampling).reshape(*octets.shape[:-1], -1)
+    shifts = coding.LEGACY_SHIFTS[chains][chain], coding.HT_SHIFTS[chains][chain]
+    samples = _synthesize(fields, len(frames), oversampling, shifts)
+    if width_mhz > 20:
+        # The copies' distances from the oscillator turn a whole number of times in any guard.
+        instants = (np.arange(samples.shape[1]) + 1) / oversampling - 1 - shifts[0]
+        rotations = np.array(coding.TONE_ROTATIONS[width_mhz], np.complex64)
+        centres = np.arange(len(rotations)) - (len(rotations) - 1) / 2
+        samples *= rotation(np.outer(instants, centres)) @ rotations / math.sqrt(len(rotations))
+    return samples.reshape(*octets.shape[:-1], -1)
+
+
+def data_symbols(octets: int, *, mbps: int, mcs: int | None, amendment: str | None) -> int:
+    """How many carry a frame. Those of 802.11ax are four times as long."""
+    if mcs is None and not amendment:
+        return coding.LEGACY_MODES[mbps].symbols(octets)
+    return -(-coding.HT_MODES[mcs or 0].symbols(octets) // (4 if amendment == "ax" else 1))
+
+
+def duration_s(octets: int, *, mbps: int, mcs: int | None, amendment: str | None) -> float:
+    """Of a frame with the long guard interval."""
+    symbols = data_symbols(octets, mbps=mbps, mcs=mcs, amendment=amendment)
+    if amendment == "ax":
+        return 36e-6 + 13.6e-6 * (1 + symbols)
+    return (40e-6 if amendment else 20e-6 if mcs is None else 36e-6) + 4e-6 * symbols
 
 
 @cache
@@ -103,13 +150,46 @@ def _legacy_signal(mbps: int, octets: int) -> _Field:
     return _Field(_spectra(bits[None], _HEADER_MODE, first_symbol=0))
 
 
-def _ht_signal(mcs: int, octets: int, short_guard: bool) -> _Field:
+def _ht_signal(mcs: int, octets: int, short_guard: bool, wide: bool) -> _Field:
     smoothing_not_sounding_reserved = 0b111
-    bits = _bits(mcs | octets << 8 | smoothing_not_sounding_reserved << 24 | short_guard << 31, 34)
+    value = mcs | wide << 7 | octets << 8 | smoothing_not_sounding_reserved << 24
+    return _later_signal(value | short_guard << 31, turned=slice(0, 2))
+
+
+def _vht_signal(mcs: int, width_mhz: int) -> _Field:
+    reserved, one_user = 1 << 2 | 1 << 23 | 1 << 33, 63 << 4
+    width = list(coding.TONE_ROTATIONS).index(width_mhz)
+    return _later_signal(width | reserved | one_user | mcs << 28, turned=slice(1, 2))
+
+
+def _later_signal(value: int, *, turned: slice) -> _Field:
+    """HT-SIG or VHT-SIG-A. Which of the two symbols lie on the Q axis tells them apart."""
+    bits = _bits(value, 34)
     bits = np.concatenate([bits, coding.ht_signal_crc(bits), _bits(0, coding.TAIL_BITS)])
     spectra = _spectra(bits[None], _HEADER_MODE, first_symbol=1)
-    spectra[..., coding.LEGACY_SUBCARRIERS] *= 1j
+    spectra[:, turned, coding.LEGACY_SUBCARRIERS] *= 1j
     return _Field(spectra)
+
+
+def _he_fields(frames: Array, symbols: int) -> list[_Field]:
+    """SIGNAL is sent twice, with a length that is no multiple of three."""
+    size = 4 * FFT_SIZE
+    announced = 4 + math.ceil((1 + symbols) * (size + GUARD) / (FFT_SIZE + GUARD))
+    signal = _legacy_signal(6, 3 * announced - 5)
+    signal_a = _Field(_filler(frames, 2, 28).real * np.float32(np.sqrt(2)))
+    short = _Field(_training_spectra()[0], legacy=False)
+    data = _Field(_filler(frames, 1 + symbols, 122, size), GUARD, size, legacy=False)
+    return [signal, signal, signal_a, short, data]
+
+
+def _filler(frames: Array, symbols: int, outermost: int, size: int = FFT_SIZE) -> Array:
+    """QPSK points that follow from each frame's octets, on all subcarriers but the central one."""
+    spectra = np.zeros((len(frames), symbols, size), np.complex64)
+    used = np.r_[-outermost:0, 1 : outermost + 1]
+    for own, frame in zip(spectra, frames, strict=True):
+        drawn = np.random.default_rng(frame).integers(4, size=(symbols, len(used)))
+        own[:, used] = coding.constellation(2)[drawn] / math.sqrt(len(used))
+    return spectra
 
 
 def _data_spectra(frames: Array, mode: Mode, scrambler: Array | int) -> Array:
@@ -133,18 +213,21 @@ def _spectra(bits: Array, mode: Mode, *, first_symbol: int) -> Array:
     return spectra.reshape(len(bits), -1, FFT_SIZE)
 
 
-def _synthesize(fields: list[_Field], frames: int, oversampling: int) -> Array:
+def _synthesize(
+    fields: list[_Field], frames: int, oversampling: int, shifts: tuple[int, int] = (0, 0)
+) -> Array:
     """Extend each symbol cyclically, and cross-fade it into its neighbours."""
-    size, lead, overlap = FFT_SIZE * oversampling, oversampling - 1, 2 * oversampling - 1
+    lead, overlap = oversampling - 1, 2 * oversampling - 1
     rise = (np.sin(np.pi / 2 * np.arange(1, overlap + 1) / (overlap + 1)) ** 2).astype(np.float32)
     total = sum(field.spectra.shape[1] * (field.guard + field.body) for field in fields)
     samples = np.zeros((frames, total * oversampling + overlap), np.complex64)
     first = 0
-    for spectra, guard, body in fields:
+    for spectra, guard, body, legacy in fields:
+        size, half = spectra.shape[-1] * oversampling, spectra.shape[-1] // 2
         padded = np.zeros((*spectra.shape[:2], size), np.complex64)
-        padded[..., :32], padded[..., -32:] = spectra[..., :32], spectra[..., 32:]
+        padded[..., :half], padded[..., -half:] = spectra[..., :half], spectra[..., half:]
         length = (guard + body) * oversampling
-        instants = np.arange(length + overlap) - lead - guard * oversampling
+        instants = np.arange(length + overlap) - lead - (guard + shifts[not legacy]) * oversampling
         symbols = scipy.fft.ifft(padded, norm="forward").take(instants % size, axis=-1)
         symbols[..., :overlap] *= rise
         symbols[..., length:] *= rise[::-1]
