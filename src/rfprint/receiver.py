@@ -79,6 +79,14 @@ class Receiver:
         """Whether nothing has come since the last break, so that no burst is still open."""
         return self._began is None
 
+    @property
+    def settled(self) -> int:
+        """The position before which every transmission has been given out."""
+        if self._began is None:
+            return self.position
+        settled = min(self._detector.settled + self._began, self.position)
+        return int(min(settled, self._gatherer.first_held if self._gatherer else settled))
+
     def push(self, item: Block | Break) -> Bursts:
         """The transmissions that this block, or a break in the stream, completes."""
         found = []

@@ -37,6 +37,10 @@ class Gatherer:
     def __init__(self) -> None:
         self._held = Bursts.concatenate([])
 
+    @property
+    def first_held(self) -> float:
+        return self._held.position[0] if len(self._held) else math.inf
+
     def push(self, bursts: Bursts, *, settled: float = math.inf) -> Bursts:
         """``settled`` is the position before which no further burst will begin."""
         self._held = held = Bursts.concatenate([self._held, bursts])

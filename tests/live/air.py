@@ -3,12 +3,15 @@
 import os
 import threading
 import time
+from itertools import pairwise
 
 import numpy as np
 
 from rfprint import live
 from rfprint.bursts import Bursts
 from rfprint.live import Event
+from rfprint.live.state.journal import Journal
+from rfprint.receiver import synchronized
 
 
 def on_air(sent, order, *, period_s=0.02, start_s=0.0):
@@ -25,9 +28,22 @@ def on_air(sent, order, *, period_s=0.02, start_s=0.0):
 
 def events_of(monitor, bursts, *, batch=50):
     reports = []
-    for part in (bursts[first : first + batch] for first in range(0, len(bursts), batch)):
+    bursts = synchronized(bursts.replace(transmission=-1))  # numbered anew, as they now lie
+    begins = np.sort(np.unique(bursts.transmission, return_index=True)[1])
+    cuts = begins[np.unique(begins // batch, return_index=True)[1]]
+    for part in (bursts[first:last] for first, last in pairwise([*cuts, len(bursts)])):
         reports += monitor.push(part) + monitor.advance(part.position[-1] / part.sample_rate[-1])
     return [each for each in reports + monitor.flush() if isinstance(each, Event)]
+
+
+def remembered(path, monitor, parts, *, keep_days=90):
+    """Put each part's events, and the state that it leaves, into a state file."""
+    journal, facts = Journal(path, monitor, keep_days), {"stream_s": 0, "state": "stopped"}
+    journal.start(facts)
+    for part in parts:
+        reports = monitor.push(part) + monitor.advance(part.position[-1] / part.sample_rate[-1])
+        journal.record(events_in(reports), facts, now=True)
+    journal.close()
 
 
 def gist(events):

@@ -5,7 +5,7 @@ from rfprint import dataset, live
 from rfprint.live import Event, Monitor
 from rfprint.model import Verdict, train
 from rfprint.simulation import Fleet
-from tests.live.air import events_of, gist, on_air
+from tests.live.air import events_in, events_of, gist, on_air
 
 NEIGHBOUR, CLONE = 4, 5
 
@@ -173,3 +173,23 @@ def test_saved_bursts_can_be_enrolled_and_stop_at_the_limit(wifi, wifi_model, tm
     taught.enroll(saved)
     named = [each.best for each in taught.identify(dataset.find_bursts(capture))]
     assert named == ["radio00", name] * 12
+
+
+@pytest.mark.parametrize("retrained", [False, True])
+def test_a_new_model_forgets_no_alarm_that_waits(wifi, wifi_model, sent, retrained, tmp_path):
+    monitor = Monitor(wifi_model)
+    assert not events_of(monitor, retuned(on_air(sent, [0] * 8), 25))  # it may be the receiver
+    wifi_model.save(tmp_path / "model")
+    same = type(wifi_model).load(tmp_path / "model")
+    events = monitor.take(train(wifi.bursts(sessions=2, devices=range(4))) if retrained else same)
+    assert gist(events + monitor.advance(1000))[:1] == [("alarm", "mismatch")]
+
+
+def test_evidence_mounts_across_reloads(wifi_model, sent):
+    bursts = on_air(sent, [0, 1, 2, 3] * 5 + [0, CLONE] * 20)
+    (expected,) = events_of(Monitor(wifi_model), bursts, batch=1)
+    monitor, events = Monitor(wifi_model), []
+    for at in range(len(bursts)):
+        reports = monitor.push(bursts[at]) + monitor.advance(bursts.position[at] / 20e6)
+        events += events_in(reports + monitor.take(wifi_model))
+    assert [each.details["start"] for each in events] == [expected.details["start"]]

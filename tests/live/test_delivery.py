@@ -1,48 +1,29 @@
 """Every server here is the test's own, on the loopback interface."""
 
 import json
-import queue
 import shutil
 import signal
 import socket
 import subprocess
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import closing
 
 import jinja2
 import pytest
-from paho.mqtt.client import CallbackAPIVersion, Client
 
 from rfprint import RfprintError, live
+from rfprint.live.outputs import webhook
+from rfprint.model import Model
 from tests.live.air import events_in, eventually
-
-SECRET = "correct-horse-battery"
+from tests.live.outside import SECRET, Broker, Hook
 
 
 @pytest.fixture
 def hook(monkeypatch):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            line = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.open.wait()
-            if server.status == 200:
-                server.got.append((self.headers["Authorization"], line))
-            self.send_response(server.status)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-
-        def log_message(self, *arguments):
-            pass
-
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.got, server.status, server.open = [], 200, threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}/{SECRET}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with closing(Hook()) as server:
         yield server
-        server.open.set()
-        server.shutdown()
 
 
 def test_a_slow_webhook_holds_nothing_up_and_gets_every_event(wifi_model, attack, piped, hook):
@@ -74,6 +55,35 @@ def test_what_a_dead_webhook_missed_is_sent_by_the_next_watch(
     assert SECRET not in caplog.text + str(first) + options["state"].read_text("latin-1")
 
 
+def test_a_webhook_slower_than_any_wait_so_far_gets_each_event(
+    wifi_model, attack, piped, hook, monkeypatch
+):
+    monkeypatch.setattr(webhook, "_LEAST_WAIT_S", 0.1)
+    hook.delay_s = 0.3
+    hook.open.set()
+    running = piped(wifi_model, webhook=hook.url)
+    running.send(attack)
+    running.event("delivered")
+    running.end()
+    assert [line["kind"] for _, line in hook.got][-3:] == ["undelivered", "delivered", "ended"]
+
+
+def test_a_refusal_is_told_and_a_refused_alarm_waits_aside(
+    wifi_model, attack, piped, hook, tmp_path
+):
+    hook.open.set()
+    hook.status = lambda line: 400 if line["event"] == "alarm" else 200
+    options = {"webhook": hook.url, "state": tmp_path / "state"}
+    running = piped(wifi_model, **options)
+    running.send(attack)
+    assert "400" in running.event("undelivered").message
+    running.end()
+    assert [line["kind"] for _, line in hook.got] == ["undelivered", "ended"]
+    hook.status = 200
+    list(live.watch(wifi_model, attack, **options))
+    assert sorted(line["kind"] for _, line in hook.got[2:]) == ["ended", "mismatch"]
+
+
 @pytest.mark.parametrize(
     "option", [{"mqtt": f"mqtt://me:{SECRET}@127.0.0.1:1"}, {"webhook": f"file:///{SECRET}"}]
 )
@@ -83,51 +93,13 @@ def test_a_password_in_an_address_is_refused_and_not_repeated(wifi_model, attack
     assert SECRET not in str(refusal.value)
 
 
-class Broker:
-    def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self._config, self._process = folder / "mosquitto.conf", None
-        subprocess.run(["mosquitto_passwd", "-b", "-c", folder / "users", "me", SECRET], check=True)
-        lines = f"listener {self.port} 127.0.0.1", f"password_file {folder}/users", "user root"
-        self._config.write_text("\n".join(lines) + "\n")
-
-    def start(self):
-        """Gives a queue of every message from now on, and of those that are retained."""
-        self._process = subprocess.Popen(
-            ["mosquitto", "-c", self._config], stderr=subprocess.DEVNULL
-        )
-        eventually(self._listening)
-        messages, subscribed = queue.Queue(), threading.Event()
-        self._client = client = Client(CallbackAPIVersion.VERSION2)
-        client.username_pw_set("me", SECRET)
-        client.on_message = lambda *given: messages.put((given[2].topic, given[2].payload.decode()))
-        client.on_subscribe = lambda *given: subscribed.set()
-        client.connect("127.0.0.1", self.port)
-        client.subscribe("#", qos=1)
-        client.loop_start()
-        assert subscribed.wait(60)
-        return messages
-
-    def _listening(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-    def stop(self):
-        if self._process:
-            self._client.disconnect()
-            self._client.loop_stop()
-            self._process.terminate()
-            self._process.wait()
-
-
 @pytest.fixture
 def broker(tmp_path, monkeypatch):
     if not shutil.which("mosquitto"):
         pytest.skip("no mosquitto on PATH")
     monkeypatch.setenv("RFPRINT_MQTT_PASSWORD", SECRET)
-    yield (broker := Broker(tmp_path))
-    broker.stop()
+    with closing(Broker(tmp_path)) as broker:
+        yield broker
 
 
 def until(messages, enough):
@@ -155,6 +127,7 @@ def test_mqtt_catches_up_announces_to_home_assistant_and_leaves_a_will(
             messages = broker.start()
             watch.send_signal(signal.SIGCONT)
             got = until(messages, lambda got: '"mismatch"' in got.get("house/events", ""))
+            got |= until(messages, lambda got: '"faults": []' in got.get("house/receiver", ""))
         finally:
             guard.cancel()
             watch.kill()
@@ -164,6 +137,7 @@ def test_mqtt_catches_up_announces_to_home_assistant_and_leaves_a_will(
         value = json.loads(got[config["state_topic"]])
         shown[config["name"]] = jinja2.Template(config["value_template"]).render(value_json=value)
     assert (shown["Alarm"], shown["Receiver"], shown["radio01"]) == ("ON", "OFF", "proven")
+    assert shown["State"] == "alarm"
     assert (shown["radio00 impostor"], shown["radio01 impostor"]) == ("ON", "OFF")
     until(messages, lambda got: got.get("house/status") == "offline")
 
@@ -176,7 +150,48 @@ def test_a_wrong_password_is_named_as_the_cause(wifi_model, broker, piped, monke
     running.watch.stop()
 
 
-def test_each_of_rtl_433s_messages_is_passed_on_once_with_its_verdict(
+def test_a_device_forgotten_between_watches_leaves_the_broker(model_path, attack, broker, piped):
+    messages, url = broker.start(), f"mqtt://me@127.0.0.1:{broker.port}"
+    list(live.watch(model_path, attack, mqtt=url))
+    got = until(messages, lambda got: got.get("rfprint/status") == "offline")
+    own = [topic for topic in got if "radio00" in topic]
+    assert len(own) == 3
+    with Model.editing(model_path) as model:
+        model.forget("radio00")
+    piped(model_path, mqtt=url)
+    until(messages, lambda got: all(got.get(topic) == "" for topic in own))
+
+
+def test_a_private_authority_is_trusted_once_it_is_named(
+    wifi_model, attack, broker, tmp_path, monkeypatch, caplog
+):
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=own -addext subjectAltName=IP:127.0.0.1"
+    files = "-keyout", tmp_path / "key", "-out", tmp_path / "certificate"
+    subprocess.run(["openssl", *request.split(), *files], check=True, capture_output=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    broker.lines += [f"listener {port} 127.0.0.1", f"keyfile {files[1]}", f"certfile {files[3]}"]
+    messages, url = broker.start(), f"mqtts://me@127.0.0.1:{port}"
+    list(live.watch(wifi_model, attack, mqtt=url))
+    assert "have not reached" in caplog.text
+    monkeypatch.setenv("SSL_CERT_FILE", str(files[3]))
+    list(live.watch(wifi_model, attack, mqtt=url))
+    until(messages, lambda got: '"mismatch"' in got.get("rfprint/events", ""))
+
+
+def test_a_broker_without_mqtt_5_is_spoken_to_in_3(wifi_model, piped):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(60)
+        running, levels = piped(wifi_model, mqtt=f"mqtt://127.0.0.1:{server.getsockname()[1]}"), []
+        for code in (1, 5):  # an unacceptable protocol level; not authorised
+            with server.accept()[0] as client:
+                levels.append(client.recv(256).partition(b"MQTT")[2][0])
+                client.sendall(bytes([0x20, 2, 0, code]))
+        assert "Not authorized" in running.event("undelivered").message
+    assert levels == [5, 4]
+
+
+def test_each_of_rtl_433s_messages_is_passed_on_with_its_verdict_if_any(
     sensors, sensor_model, tmp_path
 ):
     fleet, starts_s = sensors.with_clone(0), {0: 0.1, 3: 1.1, 1: 2.1}
@@ -187,13 +202,18 @@ def test_each_of_rtl_433s_messages_is_passed_on_once_with_its_verdict(
         {"time": f"@{at}s", "model": name, "temperature_C": at}
         for at, name in zip(starts_s.values(), ["radio00", "radio00", "Other"], strict=True)
     ]
+    sent.insert(2, sent[1] | {"model": "Second-decoder"})
+    sent += [sent[-1], {"time": "@2.9s", "model": "radio02", "temperature_C": 2.9}]
     (labels := tmp_path / "labels").write_text("\n".join(map(json.dumps, sent)))
     passed, air = [], fleet.record_shared(schedule, session=7).capture
     list(live.watch(sensor_model, air, labels=labels, pass_on=passed.append))
     assert [(each["temperature_C"], each["rfprint_verdict"]) for each in passed] == [
         (0.1, "match"),
         (1.1, "mismatch"),
+        (1.1, "mismatch"),
         (2.1, "unclaimed"),
+        (2.1, "unclaimed"),
+        (2.9, None),
     ]
 
 

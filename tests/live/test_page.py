@@ -10,10 +10,9 @@ import pytest
 
 from rfprint import RfprintError, live
 from rfprint.live import Monitor
-from rfprint.live.state.memory import Memory
 from rfprint.model import train
 from tests.evaluation.test_report import BROWSER_FLAGS
-from tests.live.air import events_of, on_air
+from tests.live.air import on_air, remembered
 
 NAME = "<img src=x> & {{7*7}}/../" + "w" * 60
 SSID = '"><script>alert(1)</script>'
@@ -74,9 +73,7 @@ def test_the_page_in_a_browser(wifi, piped, tmp_path, width):
     model = train(known.replace(device=np.where(known.device == "radio00", NAME, known.device)))
     sent = [wifi.bursts(sessions=[7], count=8, devices=[index]) for index in (0, 4, 5)]
     sent[1] = sent[1].replace(ssid=SSID)
-    memory = Memory(tmp_path / "state", monitor := Monitor(model, verify=True), 90)
-    memory.write(events_of(monitor, on_air(sent, [0, 1, 2] * 8)), {"stream_s": 1})
-    memory.close()
+    remembered(tmp_path / "state", Monitor(model, verify=True), [on_air(sent, [0, 1, 2] * 8)])
     running = piped(model, serve=0, state=tmp_path / "state")
     url = running.watch.outlets.url
 

@@ -7,6 +7,7 @@ from rfprint import dataset
 from rfprint.bursts import Bursts
 from rfprint.hardware.flaws import Hardware
 from rfprint.live import Monitor
+from rfprint.live.alarms import presence
 from rfprint.live.alarms.tracking import two_tracks
 from rfprint.model import train
 from rfprint.simulation import Fleet
@@ -158,3 +159,17 @@ def test_another_kind_among_a_devices_repeats_and_on_its_carrier_is_no_stranger(
     odd = presses(sent("fsk", 1, carrier_ppm=ppm, clock_ppm=2e4), 3, start_s=end_s + lag_s)
     assert {each.verdict for each in model.identify(odd)} == {"unknown"}
     assert gist(events_of(Monitor(model), in_order(own, odd))) == [("alarm", "unknown")] * alarms
+
+
+def test_every_strangers_alarm_can_be_ignored_however_many_there_are(sensor_model, monkeypatch):
+    monkeypatch.setattr(presence, "_LISTED", 1)
+    monkeypatch.setattr(presence, "_MOST_ALARMING", 3)
+    fleet = Fleet(
+        "fsk", hardware=[Hardware(carrier_ppm=100 * at) for at in range(-2, 3)], deviation_hz=10e3
+    )
+    sent = [fleet.bursts(count=3, devices=[at]).replace(sender="") for at in range(5)]
+    monitor = Monitor(sensor_model)
+    events = events_of(monitor, in_order(*(presses(b, 1, start_s=at) for at, b in enumerate(sent))))
+    assert gist(events).count(("alarm", "unknown")) == 5
+    assert [name for _, name in monitor.alarms.standing] == list(monitor.census.strangers)
+    assert len(monitor.census.strangers) == 3

@@ -79,12 +79,14 @@ def test_claims_come_from_a_labels_file_that_grows_late(sensors, sensor_model, t
     recording = sensors.record(1, session=7, count=1)
     os.mkfifo(path := tmp_path / "pipe")
     (labels := tmp_path / "labels.json").touch()
+    # With the quiet after which no repeat can follow.
+    samples = np.r_[recording.samples, np.tile(recording.samples[:5000], 25)]
     watch = live.watch(sensor_model, path, rate=250e3, format="cf32", labels=labels)
     batches = watch.batches()
     next(batches)
     with path.open("wb") as pipe:
-        threading.Thread(target=pipe.write, args=[np.tile(recording.samples, 2).tobytes()]).start()
-        while watch.position < 1.9 * recording.sample_count:
+        threading.Thread(target=pipe.write, args=[samples.tobytes()]).start()
+        while watch.position < 0.95 * len(samples):
             assert not verdicts_in(next(batches))
         package = {"time": f"@{recording.truth[0].start / 250e3}s", "model": "radio01"}
         labels.write_text(json.dumps(package) + "\n")
@@ -135,8 +137,8 @@ def test_rtl_tcp_has_a_fixed_gain_and_outlasts_a_bad_greeting(sensors):
         with socket.create_server(("127.0.0.1", 0)) as server:
             (serving := threading.Thread(target=serve, args=[server], daemon=True)).start()
             watch = live.watch(model, f"rtl_tcp://127.0.0.1:{server.getsockname()[1]}")
-            until(watch, lambda reports: kinds_in(reports).count("connected") == 2)
-            serving.join()
+            threading.Thread(target=lambda a=serving, b=watch: (a.join(), b.stop())).start()
+            assert kinds_in(watch) == ["disconnected", "ended"]
     assert gains == [(1, 280)] * 2 + [(1, 372)] * 2
 
 
@@ -221,14 +223,14 @@ def test_only_a_network_feed_drops_and_it_counts_whole_blocks(monkeypatch, lossy
     kept = [item.position for item in items if isinstance(item, feed.Block)]
     assert kept == list(range(0, 300 if lossy else 1000, 100))
     assert (source.dropped_blocks, source.dropped_samples) == ((7, 700) if lossy else (0, 0))
-    assert kinds_in(items) == ["dropped"] * lossy
+    assert kinds_in(source.health.news()) == ["dropped"] * lossy
 
 
 def test_samples_that_are_not_finite_do_not_end_a_stream():
     stored = np.array([1, np.nan, np.inf, 2j], np.complex64).tobytes()
     source = feed.Feed(lambda into: None, lossy=False, sample_rate=1e6)
     source.put_bytes(stored, "cf32")
-    event, block = source.take(0)
+    (event,), (block,) = source.health.news(), source.take(0)
     assert (event.kind, block.samples.tolist()) == ("bad_samples", [1, 0, 0, 2j])
 
 

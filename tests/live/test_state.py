@@ -1,6 +1,10 @@
 import json
+import os
 import shutil
 import sqlite3
+import subprocess
+import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -13,11 +17,10 @@ from rfprint import Model, RfprintError, live
 from rfprint.cli import app
 from rfprint.live import Monitor
 from rfprint.live.state import database as state
-from rfprint.live.state.memory import Memory
 from rfprint.live.state.overview import Overview
 from rfprint.model import Verdict
 from rfprint.simulation import Fleet
-from tests.live.air import events_in, eventually, gist, on_air
+from tests.live.air import events_in, eventually, gist, on_air, remembered
 
 DAY_S = 86_400
 RELEASED = sorted((Path(__file__).parents[1] / "released").glob("*/*.state"))
@@ -97,12 +100,8 @@ def test_a_saved_stranger_that_is_enrolled_ends_its_alarm(sensor_model, tmp_path
 
 
 def live_through(model, path, bursts, *, keep_days=90):
-    memory = Memory(path, monitor := Monitor(model, verify=True), keep_days)
-    for first in range(0, len(bursts), 24):
-        part = bursts[first : first + 24]
-        reports = monitor.push(part) + monitor.advance(part.position[-1] / part.sample_rate[-1])
-        memory.write(events_in(reports), {"stream_s": 0}, now=True)
-    memory.close()
+    parts = (bursts[first : first + 24] for first in range(0, len(bursts), 24))
+    remembered(path, Monitor(model, verify=True), parts, keep_days=keep_days)
 
 
 def dated(sent, order, *, period_s):
@@ -158,3 +157,52 @@ def test_a_later_schema_is_reached_by_its_step(monkeypatch, tmp_path):
     for _ in range(2):
         with state.opened(path) as database:
             assert database.execute("SELECT note FROM events").fetchall()
+
+
+def test_reading_a_state_beside_its_watch_leaves_the_watch_its_locks(
+    wifi_model, attack, piped, tmp_path
+):
+    running = piped(wifi_model, state=(path := tmp_path / "state"), serve=0)
+    eventually(lambda: overview(path).watch)
+    with pytest.raises(RfprintError, match="in use"):
+        live.watch(wifi_model, attack, state=path)
+    history = [sys.executable, "-m", "rfprint", "history", path, "--json", "--last", "9" * 30]
+    subprocess.run(history, check=True)
+    running.send(attack)
+    running.event("alarm")
+    assert b'"mismatch"' in subprocess.run(history, check=True, capture_output=True).stdout
+
+
+def test_a_state_that_is_removed_is_made_again(wifi_model, attack, piped, tmp_path):
+    running = piped(wifi_model, state=(path := tmp_path / "state"))
+    eventually(lambda: overview(path).watch)
+    for each in tmp_path.glob("state*"):
+        each.unlink()
+    running.event("recovered")
+    running.send(attack)
+    running.event("alarm")
+    assert len(overview(path).alarms) == 1
+
+
+def test_a_state_in_a_read_only_folder_is_read_and_left_alone(tmp_path, monkeypatch):
+    path = Path(shutil.copy(RELEASED[0], tmp_path))
+    monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # root may write anywhere
+    assert "posing as" in rfprint("history", path)
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [RELEASED[0].read_bytes()]
+
+
+def test_last_heard_goes_by_the_clock_on_the_wall(wifi, wifi_model, tmp_path):
+    bursts = on_air([wifi.bursts(sessions=[7], count=3, devices=[0])], [0] * 3)
+    live_through(wifi_model, tmp_path / "state", bursts.replace(time_s=time.time() - 3600))
+    assert overview(tmp_path / "state").devices[0]["quiet_s"] == pytest.approx(3600, abs=300)
+
+
+def test_a_clock_that_is_set_makes_no_day_and_hides_none(wifi, wifi_model, model_path, tmp_path):
+    bursts = dated([wifi.bursts(sessions=[7], count=16, devices=[1])], [0] * 16, period_s=1)
+    added = []
+    for days in (np.repeat([-400, 0], 8), 3650, 2):
+        moved = bursts.replace(time_s=bursts.time_s + days * DAY_S)
+        live_through(wifi_model, tmp_path / "state", moved)
+        with Model.editing(model_path) as model:
+            added.append(sorted(set(live.enroll_from_state(model, tmp_path / "state").session)))
+    assert added == [["watch-2025-01-08"], ["watch-2035-01-06"], ["watch-2025-01-10"]]

@@ -1,10 +1,10 @@
-"""A watch as people see it: a live table in a terminal, and a line for each event elsewhere."""
+"""A watch as people see it: a table of senders, and a line for each event."""
 
 from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from rich.console import Group, RenderableType
@@ -18,7 +18,6 @@ from rfprint.cli.output import (
     number,
     plain,
     quantity,
-    say,
     verdict_cell,
 )
 from rfprint.live.alarms.presence import Sighting
@@ -29,22 +28,18 @@ from rfprint.support.units import format_duration
 
 _REFRESH_S = 0.25
 _EVENTS_SHOWN = 5
-_FRAME_LINES = 12  # headings, health and blank lines
+_FRAME_LINES = 14  # headings, health and blank lines
+_STATES = {"alarm": "bold red", "fault": "bold red", "well": "bold green", "stopped": "bold"}
 _STYLES = {"alarm": "bold red", "cleared": "green", "acknowledged": "green"}
 
 
-def show_watch(
-    watch: Watch, batches: Iterable[list[Report]], *, each_turn: Callable[[], None]
-) -> None:
-    """Run a watch to its end, showing what it finds."""
+def show_table(watch: Watch) -> None:
+    console().print(_view(watch, (), rows=None))
+
+
+def show_watch(watch: Watch, batches: Iterable[list[Report]]) -> None:
+    """Run a watch to its end in a terminal, showing what it finds."""
     screen = console()
-    if not screen.is_terminal or screen.is_dumb_terminal:
-        for batch in batches:
-            for event in (report for report in batch if isinstance(report, Event)):
-                say(event_line(event))
-            each_turn()
-        screen.print(_view(watch, (), rows=None))
-        return
     events: deque[Event] = deque(maxlen=_EVENTS_SHOWN)
     drawn_s = 0.0
     with Live(console=screen, auto_refresh=False) as live:
@@ -80,7 +75,8 @@ def _view(watch: Watch, events: Sequence[Event], *, rows: int | None) -> Rendera
         note = Text(", ".join(seen.notices).replace("_", " "), "yellow")
         if alarm := alarms.get(name) or alarms.get(seen.ssid):
             note = Text(f"ALARM, {counted(alarm.transmissions, 'transmission')}", _STYLES["alarm"])
-        ago = f"{format_duration(max(now_s - seen.at_s, 0))} ago"
+        quiet_s = now_s - seen.at_s if watch.source.capture else time.time() - seen.time_s
+        ago = f"{format_duration(max(quiet_s, 0))} ago"
         return [name, ago, f"{seen.bursts:,}", number(seen.snr_db), verdict, note]
 
     own = {name or "(no device's)": seen for name, seen in census.devices.items()}
@@ -104,11 +100,17 @@ def _view(watch: Watch, events: Sequence[Event], *, rows: int | None) -> Rendera
         health += f", {status['skipped_bursts']:,} more bursts only counted"
     if status["receiver_ppm"] is not None:
         health += f", receiver {status['receiver_ppm']:+.1f} ppm"
+    summary = f"{status['state'].upper()} {status['summary']}"
     headers = ["device", ">last heard", ">bursts", ">SNR dB", "verdict", "alarm"]
     return Group(
         make_table(headers, listed),
         Text(f"and {hidden} more" if hidden else "", "dim"),
         *map(_styled, events),
         Text(plain(health), "bold"),
-        *(Text(plain(message), "bold yellow") for message in status["faults"].values()),
+        Text(plain(summary), _STATES.get(status["state"], "bold yellow")),
+        *(
+            Text(plain(each), "bold yellow")
+            for each in status["faults"].values()
+            if each not in summary
+        ),
     )

@@ -16,7 +16,8 @@ def history(
         int | None, typer.Option(min=0, metavar="N", help="Only the latest N events.")
     ] = None,
     acknowledge: Annotated[
-        int | None, typer.Option(metavar="ALARM", help="Mark the alarm of this number as seen.")
+        str | None,
+        typer.Option(metavar="ALARM", help="Mark an alarm's number, or raised_floor, as seen."),
     ] = None,
     ignore: Annotated[
         str | None, typer.Option(metavar="SENDER", help="Ignore a stranger or neighbour for good.")
@@ -32,17 +33,19 @@ def history(
     from rfprint.support.units import format_duration
 
     wishes = {"acknowledge": acknowledge, "ignore": ignore, "heed": heed}
+    if requests := [state.Request(act, name) for act, name in wishes.items() if name is not None]:
+        for request in requests:
+            state.leave_request(state_path, request)
+        say("Noted. A running watch acts on it now, and any other when it starts.", stderr=True)
+        return
     with state.opened(state_path) as database:
-        if wishes := {action: name for action, name in wishes.items() if name is not None}:
-            for action, name in wishes.items():
-                state.request(database, action, str(name))
-            say("Noted. A running watch acts on it now, and any other when it starts.", stderr=True)
-            return
         for line in state.event_lines(database, last=-1 if last is None else last):
             print(line) if as_json else say(event_line(Event.from_dict(json.loads(line))))
         if as_json:
             return
         overview = Overview.read(database)
+    say("")
+    say(f"{overview.condition.state.upper()} {overview.condition.summary}")
     say("")
     rows = [
         (each["name"], verdict_cell(word), each.get("bursts", 0), ago)

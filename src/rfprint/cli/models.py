@@ -137,7 +137,7 @@ def enroll(
             print_grouping(facts["grouping"], stderr=as_json)
             model.enroll(bursts, force=force)
         if from_state:
-            from rfprint.live.state.measurements import enroll_from_state
+            from rfprint.live.state.enrolling import enroll_from_state
 
             bursts = enroll_from_state(model, from_state, force=force)
             if len(bursts):

@@ -1,7 +1,6 @@
 """The watch command."""
 
 import select
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -23,10 +22,12 @@ from rfprint.cli.options import (
     Ppm,
     reads_samples,
 )
-from rfprint.cli.output import print_json, print_json_lines, say
+from rfprint.cli.output import console, print_json_lines, say
 from rfprint.cli.running import check_output, discard_output
+from rfprint.support.interrupts import stopped_by_signals
 
 if TYPE_CHECKING:
+    from rfprint.live.monitor import Report
     from rfprint.live.watching import Watch
 
 
@@ -88,13 +89,14 @@ def watch(
     It ends with status 0 at the end of a pipe or file, and on Ctrl-C or SIGTERM.
     """
     from rfprint import live
-    from rfprint.cli.dashboard import event_line, show_watch
+    from rfprint.cli.dashboard import event_line, show_table, show_watch
     from rfprint.live.state.database import STATE
 
     if state:
         check_output(state, STATE, inputs=[model_path, inputs["labels"]])
     if save:
         check_output(save, folder=True)
+    passed: list[object] = []
     watching = live.watch(
         model_path,
         source,
@@ -113,46 +115,50 @@ def watch(
         serve=serve,
         mqtt=mqtt,
         webhook=webhook,
-        pass_on=print_json if pass_on else None,
+        pass_on=passed.append if pass_on else None,
         **inputs,
     )
     say_signal(watching.monitor.model)
     if watching.outlets and watching.outlets.url:
         say(f"The page is at {watching.outlets.url}", stderr=True)
+
+    def show(batch: "list[Report]") -> None:
+        if pass_on:
+            print_json_lines([passed.pop(0) for _ in range(len(passed))])
+        if as_json and not pass_on:
+            print_json_lines(each.to_dict() for each in batch)
+        else:
+            for event in (each for each in batch if isinstance(each, live.Event)):
+                say(event_line(event), stderr=pass_on)
+
+    screen, for_people = console(), not (as_json or pass_on)
     try:
-        with _stopped_by_signals(watching), closing(watching.batches()) as batches:
-            if pass_on:
-                for batch in batches:
-                    for event in (each for each in batch if isinstance(each, live.Event)):
-                        say(event_line(event), stderr=True)
-                    _require_open_output()
-            elif as_json:
-                for batch in batches:
-                    print_json_lines(each.to_dict() for each in batch)
-                    _require_open_output()
-            else:
-                show_watch(watching, batches, each_turn=_require_open_output)
+        with stopped_by_signals(watching.stop), closing(watching.batches()) as batches:
+            if for_people and screen.is_terminal and not screen.is_dumb_terminal:
+                show_watch(watching, batches)
+                return
+            for batch in batches:
+                with _outlasting_a_full_disk(watching):
+                    show(batch)
+                _require_open_output()
+        if for_people:
+            show_table(watching)
     except BrokenPipeError:
         discard_output()
 
 
 @contextmanager
-def _stopped_by_signals(watching: "Watch") -> Iterator[None]:
-    """Let Ctrl-C and SIGTERM end the stream in good order. A second one is not waited for."""
+def _outlasting_a_full_disk(watching: "Watch") -> Iterator[None]:
+    """The output may be a file, and the other outlets still work without it."""
+    from rfprint.support.events import health
 
-    def restore() -> None:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
-
-    def stop(number: int, frame: object) -> None:
-        watching.stop()
-        restore()
-
-    earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
-    finally:
-        restore()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        message = f"The output cannot be written ({error.strerror}), and is losing lines."
+        watching.health.stumble(health("not_saved", message))
 
 
 def _require_open_output() -> None:

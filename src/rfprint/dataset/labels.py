@@ -6,7 +6,7 @@ import json
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from operator import attrgetter
 from pathlib import Path, PurePosixPath
@@ -34,6 +34,18 @@ _UNIX_TIME = re.compile(r"(\d{9,11}(?:\.\d+)?)(?:Z|[+-]\d{4})?")
 _TIME = attrgetter("time_s")
 
 
+class Said(NamedTuple):
+    """One of rtl_433's messages, and when."""
+
+    message: Message
+    time_s: float  # into a stream, or else Unix time
+    tag: tuple[str, ...] | None  # the end of that stream's path
+
+    @property
+    def in_stream(self) -> bool:
+        return self.tag is not None
+
+
 class _Package(NamedTuple):
     time_s: float
     frequency_hz: float  # or NaN
@@ -56,11 +68,16 @@ class Labels:
     """
 
     def __init__(
-        self, path: PathLike | None = None, *, growing: bool = False, enrolled: Collection[str] = ()
+        self,
+        path: PathLike | None = None,
+        *,
+        growing: bool = False,
+        enrolled: Collection[str] = (),
+        on_message: Callable[[Said], None] | None = None,
     ) -> None:
         self.path = None if path is None else Path(path)
         self.senders = Senders(enrolled)
-        self._growing = growing
+        self._growing, self._on_message = growing, on_message
         self._read_bytes = self._lines = 0
         self._by_clock: list[_Package] = []
         self._by_tag: dict[tuple[str, ...], list[_Package]] = {}
@@ -84,6 +101,8 @@ class Labels:
                 time_s, packages = _clock_time_s(stamp), self._by_clock
             if not math.isfinite(time_s):
                 raise ValueError(f"time {stamp!r}")
+            if self._on_message:
+                self._on_message(Said(message, time_s, tag if exact else None))
             place = bisect_left(packages, time_s, key=_TIME)
             if place == len(packages) or packages[place].time_s != time_s:
                 # One second may hold several packages, so it has no one frequency.

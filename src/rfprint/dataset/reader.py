@@ -53,11 +53,11 @@ def check_options(options: InputOptions) -> None:
         raise RfprintError("--labels and --rtl433 both name senders; give one of them")
 
 
-def stated_labels(options: InputOptions, *, growing: bool = False) -> Labels | None:
+def stated_labels(options: InputOptions, **how: Any) -> Labels | None:
     """The labels that input options ask for. Those of ``rtl433`` are still to be added."""
     if not (options.get("labels") or options.get("rtl433")):
         return None
-    return Labels(options.get("labels"), growing=growing, enrolled=options.get("enrolled") or ())
+    return Labels(options.get("labels"), enrolled=options.get("enrolled") or (), **how)
 
 
 def stated_front_end(options: Mapping[str, Any]) -> FrontEnd:

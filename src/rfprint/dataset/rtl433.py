@@ -7,11 +7,12 @@ import math
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from rfprint.io.blocks import Block, Break, capture_blocks
 from rfprint.io.capture import BLOCK_SAMPLES, Capture, require_rate
 from rfprint.io.sample_types import encode
 from rfprint.support.errors import RfprintError
+from rfprint.support.supervision import PATIENCE_S
 
 DEFAULT_CENTER_HZ = 433.92e6  # what rtl_433 assumes where it is told none
 _OPTIONS_VARIABLE = "RFPRINT_RTL433_OPTIONS"
@@ -56,9 +58,10 @@ class Rtl433:
             process = self._process or self._start(item)
             self._position = item.position + len(item.samples)
             try:
-                assert process.stdin
-                process.stdin.write(encode(item.samples, self._format).data)
-                process.stdin.flush()
+                with self._in_time():
+                    assert process.stdin
+                    process.stdin.write(encode(item.samples, self._format).data)
+                    process.stdin.flush()
             except BrokenPipeError:
                 self.close()
                 raise self._failure() from None
@@ -70,13 +73,33 @@ class Rtl433:
 
     def close(self) -> None:
         """End its input, and wait for its last messages."""
-        process, self._process = self._process, None
-        if process and process.stdin:
-            with suppress(BrokenPipeError):
-                process.stdin.close()
-            self._listener.join()
-            if process.wait():
+        if (process := self._process) and process.stdin:
+            with self._in_time():
+                with suppress(BrokenPipeError):
+                    process.stdin.close()
+                self._listener.join()
+                status = process.wait()
+            self._process = None
+            if status:
+                self._last_words = signal.Signals(-status).name if status < 0 else self._last_words
                 raise self._failure()
+
+    def kill(self) -> None:
+        if (process := self._process) and process.returncode is None:
+            with suppress(ProcessLookupError):
+                # With its group, where there is one: it may be a script that starts the real one.
+                os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+
+    @contextmanager
+    def _in_time(self) -> Iterator[None]:
+        """One that hangs is killed, which ends any wait for it."""
+        timer = threading.Timer(PATIENCE_S, self.kill)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def _start(self, block: Block) -> subprocess.Popen[bytes]:
         center_hz = block.center_frequency
@@ -113,11 +136,9 @@ class Rtl433:
                 except (ValueError, KeyError, TypeError):
                     self._last_words = line.decode(errors="replace").strip() or self._last_words
 
-    def _failure(self) -> RfprintError:
-        return RfprintError(
-            f"rtl_433 stopped, saying {self._last_words!r}; check the sample rate, "
-            f"and {_OPTIONS_VARIABLE} if it is set"
-        )
+    def _failure(self) -> ChildProcessError:
+        hint = f"; check {_OPTIONS_VARIABLE}" * (_OPTIONS_VARIABLE in os.environ)
+        return ChildProcessError(f"it ended with {self._last_words!r}{hint}")
 
 
 def decode_capture(capture: Capture) -> list[Message]:
@@ -127,9 +148,12 @@ def decode_capture(capture: Capture) -> list[Message]:
         # Its thresholds are fixed levels of a dongle's converter, and other files have any scale.
         peaks = (np.abs(block.view(np.float32)).max() for block in capture.blocks())
         gain = 1 / (float(max(peaks, default=0)) or 1)
-    with closing(Rtl433(require_rate(capture), capture.sample_type)) as program:
-        for item in capture_blocks(capture, BLOCK_SAMPLES):
-            program.push(
-                item._replace(samples=item.samples * gain) if isinstance(item, Block) else item
-            )
+    try:
+        with closing(Rtl433(require_rate(capture), capture.sample_type)) as program:
+            for item in capture_blocks(capture, BLOCK_SAMPLES):
+                program.push(
+                    item._replace(samples=item.samples * gain) if isinstance(item, Block) else item
+                )
+    except ChildProcessError as error:
+        raise RfprintError(f"{capture.path}: rtl_433 stopped: {error}") from None
     return list(program.take())

@@ -12,19 +12,21 @@ import numpy as np
 
 from rfprint.io.blocks import Block, Break
 from rfprint.io.guards import NONE_LOST
+from rfprint.io.pace import Pace
 from rfprint.io.sample_types import decode, sample_size
 from rfprint.io.slips import Slips
 from rfprint.support.arrays import Array
-from rfprint.support.events import Event, health
+from rfprint.support.events import health
+from rfprint.support.health import Health
+from rfprint.support.units import format_si
 
 # What may wait: enough to ride out a pause where samples would be lost, and little elsewhere.
 _LOSSY_SAMPLES = 2**23
 _LOSSLESS_SAMPLES = 2**21
-_REPORT_INTERVAL_S, _LONGEST_REPORT_INTERVAL_S = 10.0, 3600.0
 _LOOK_INTERVAL_S = 0.01  # for a slip
 
 
-Item: TypeAlias = Block | Break | Event
+Item: TypeAlias = Block | Break
 
 
 class Feed:
@@ -43,9 +45,9 @@ class Feed:
     ) -> None:
         self.position = self.dropped_samples = self.dropped_blocks = 0
         self.backlog = 0.0  # at the last `take`, as a share of what a lossy feed can hold
-        self.closed = threading.Event()
+        self.closed, self.health = threading.Event(), Health()
         self.sample_rate, self._center_frequency = sample_rate, center_frequency
-        self._receive, self._lossy = receive, lossy
+        self._receive, self.lossy = receive, lossy
         self._changed = threading.Condition()
         self._items: list[Item] = []
         self._queued = 0
@@ -54,7 +56,7 @@ class Feed:
         self._partial = b""
         self._slips: Slips | None = None
         self._next_look = 0.0
-        self._reported_s: dict[str, tuple[float, float]] = {}  # when, and the pause after it
+        self._pace = Pace(sample_rate)
 
     def start(self) -> None:
         # A daemon, since a read from a silent pipe cannot be interrupted.
@@ -69,7 +71,7 @@ class Feed:
         """All that has come, after waiting at most so long for something. None at the end."""
         with self._changed:
             self._changed.wait_for(lambda: self._items or self._ended, timeout_s)
-            self.backlog = self._queued / _LOSSY_SAMPLES * self._lossy
+            self.backlog = self._queued / _LOSSY_SAMPLES * self.lossy
             items, self._items, self._queued = self._items, [], 0
             self._changed.notify_all()
             if items or not self._ended:
@@ -87,7 +89,7 @@ class Feed:
             if excess := self._slips.excess(data):
                 data = data[excess:]
                 message = "The stream had slipped within a sample, and is back in step."
-                self.now_and_then("slipped", message, dropped_bytes=excess)
+                self.health.stumble(health("slipped", message, dropped_bytes=excess))
                 self.put(Break())
         whole = len(data) - len(data) % sample_size(format)
         self._partial = data[whole:]
@@ -96,8 +98,10 @@ class Feed:
     def put_samples(self, data: memoryview, format: str) -> None:
         """Take whole raw samples."""
         count = len(data) // sample_size(format)
+        if self.lossy:
+            self._keep_pace(count)
         # Dropping comes before decoding, so that it can always keep pace with the sender.
-        if self._lossy and self._queued >= _LOSSY_SAMPLES:
+        if self.lossy and self._queued >= _LOSSY_SAMPLES:
             self._drop(count)
         elif count:
             samples, lost = self._decoded(data, format)
@@ -108,7 +112,7 @@ class Feed:
         self.position = block.position + len(block.samples)
         with self._changed:
             self._changed.wait_for(
-                lambda: self._lossy or self._queued < _LOSSLESS_SAMPLES or self.closed.is_set()
+                lambda: self.lossy or self._queued < _LOSSLESS_SAMPLES or self.closed.is_set()
             )
             self._queued += len(block.samples)
             self.put(block)
@@ -121,6 +125,7 @@ class Feed:
     def restart(self) -> None:
         """Say that the stream was cut here."""
         self._partial = b""
+        self._pace.restart()
         self.put(Break())
 
     def _decoded(self, data: memoryview, format: str) -> tuple[Array, Array]:
@@ -130,34 +135,36 @@ class Feed:
             lost = np.flatnonzero(~np.isfinite(samples))
             samples[lost] = 0
             message = f"Some samples are not finite, so their bursts are lost; is it {format}?"
-            self.now_and_then("bad_samples", message)
+            self.health.stumble(health("bad_samples", message))
         return samples, lost + self.position
 
     def _drop(self, count: int) -> None:
         self.position += count
         self.dropped_samples += count
         self.dropped_blocks += 1
-        self.now_and_then(
-            "dropped",
+        message = (
             "The source is outrunning the watch, so blocks are being dropped: "
-            f"{self.dropped_samples:,} samples so far.",
-            dropped_samples=self.dropped_samples,
-            dropped_blocks=self.dropped_blocks,
+            f"{self.dropped_samples:,} samples so far."
         )
+        counts = {"dropped_samples": self.dropped_samples, "dropped_blocks": self.dropped_blocks}
+        self.health.stumble(health("dropped", message, **counts))
 
-    def now_and_then(self, kind: str, message: str, **details: int) -> None:
-        if self.is_news(kind):
-            self.put(health(kind, message, **details))
-
-    def is_news(self, kind: str) -> bool:
-        """Whether to report a fault now: the longer that it lasts, the less often."""
-        then_s, pause_s = self._reported_s.get(kind, (-math.inf, 0.0))
-        if (since_s := time.monotonic() - then_s) > pause_s:
-            longer_s = min(2 * pause_s, _LONGEST_REPORT_INTERVAL_S)
-            pause_s = longer_s if since_s < 2 * pause_s else _REPORT_INTERVAL_S
-            self._reported_s[kind] = time.monotonic(), pause_s
-            return True
-        return False
+    def _keep_pace(self, count: int) -> None:
+        """Only a radio sets its own pace: any other source is read as fast as it is judged."""
+        self._pace.note(self.position + count, time.monotonic())
+        if (rate := self._pace.other_rate) is None:
+            if self.health.fault_of(self._pace):
+                message = "Samples arrive at the right rate again."
+                self.health.recover(self._pace, health("recovered", message, fault="wrong_rate"))
+        else:
+            arriving, stated = (
+                format_si(r, "S/s") for r in (float(f"{rate:.3g}"), self.sample_rate)
+            )
+            message = (
+                f"Samples arrive at {arriving}, not {stated}, so verdicts cannot be trusted. If "
+                "the source sets its own rate, give that as --rate; else it is losing samples."
+            )
+            self.health.fail(self._pace, health("wrong_rate", message, arriving_rate=rate))
 
     def _run(self) -> None:
         try:

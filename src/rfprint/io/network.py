@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 import socket
 import struct
-import time
+from collections.abc import Callable, Iterator
 
 from rfprint.io.feed import Feed
 from rfprint.io.sample_types import sample_size
 from rfprint.support.errors import RfprintError
-from rfprint.support.events import health
+from rfprint.support.events import Event, health
+from rfprint.support.supervision import Supervisor
 from rfprint.support.units import format_si
 
 _TIMEOUT_S = 5.0
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 5.0
 
 # rtl_tcp greets with its magic, the tuner's type and its number of gains. A command is one byte
 # and a big-endian argument.
@@ -26,8 +26,7 @@ _RTL_RATES = ((225_001, 300_000), (900_001, 3_200_000))
 _TAG_HEADER = struct.Struct("<HBQQ")
 _TAG_MAGIC = (0x5FF0, 1)
 _MAX_MESSAGE_BYTES = 2**28
-_SILENCE_S = 1.0
-_POLL_MS = 100
+_SILENCE_MS = 1000
 
 
 def rtl_tcp_commands(name: str, rate: float, frequency: float, gain_db: float) -> bytes:
@@ -46,32 +45,54 @@ def rtl_tcp_commands(name: str, rate: float, frequency: float, gain_db: float) -
     return b"".join(struct.pack(">BI", code, round(value) % 2**32) for code, value in commands)
 
 
+def _supervise(name: str, feed: Feed, stream: Callable[[], Iterator[None]]) -> None:
+    """Go through ``stream``, which yields after each lot of samples, until the feed is closed."""
+
+    def connected() -> Event:
+        return health("connected", f"Receiving from {name}.")
+
+    def lost(cause: str) -> Event:
+        return health("disconnected", f"No stream from {name} ({cause}); trying again.")
+
+    def attempt() -> None:
+        began = feed.position
+        try:
+            for _ in () if feed.closed.is_set() else stream():
+                if not (began or supervisor.failing) and feed.position:
+                    began = feed.position
+                    feed.health.tell(connected())
+                supervisor.works()
+                if feed.closed.is_set():
+                    return
+        finally:
+            feed.restart()
+
+    supervisor = Supervisor(feed.health, fault=lost, recovery=connected)
+    supervisor.ending = feed.closed
+    supervisor.run(attempt)
+
+
 def receive_rtl_tcp(name: str, address: tuple[str, int], commands: bytes, feed: Feed) -> None:
     """Feed an rtl_tcp server's samples until the feed is closed."""
-    retry_s, reported, greeted = _FIRST_RETRY_S, False, False
-    while not feed.closed.is_set():
-        try:
-            with socket.create_connection(address, _TIMEOUT_S) as connection:
-                greeting = b""
-                while len(greeting) < _GREETING_BYTES:
-                    greeting += _received(connection, _GREETING_BYTES - len(greeting))
-                if not greeting.startswith(_MAGIC):
-                    if greeted:  # as when a relay goes on with the old stream
-                        raise ConnectionError("it does not greet as rtl_tcp does")
-                    raise RfprintError(f"{name}: does not answer as rtl_tcp does; check the port")
-                connection.sendall(commands)
-                feed.put(health("connected", f"Connected to {name}."))
-                retry_s, reported, greeted = _FIRST_RETRY_S, False, True
-                while not feed.closed.is_set():
-                    feed.put_bytes(_received(connection, 2**18), "cu8")
-        except OSError as error:
-            if not reported:
-                reported = True
-                feed.restart()
-                message = f"No stream from {name} ({error.strerror or error}); trying again."
-                feed.put(health("disconnected", message))
-            feed.closed.wait(retry_s)
-            retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
+    greeted = False
+
+    def stream() -> Iterator[None]:
+        nonlocal greeted
+        with socket.create_connection(address, _TIMEOUT_S) as connection:
+            greeting = b""
+            while len(greeting) < _GREETING_BYTES:
+                greeting += _received(connection, _GREETING_BYTES - len(greeting))
+            if not greeting.startswith(_MAGIC):
+                if greeted:  # as when a relay goes on with the old stream
+                    raise ConnectionError("it does not greet as rtl_tcp does")
+                raise RfprintError(f"{name}: does not answer as rtl_tcp does; check the port")
+            greeted = True
+            connection.sendall(commands)
+            while True:
+                feed.put_bytes(_received(connection, 2**18), "cu8")
+                yield
+
+    _supervise(name, feed, stream)
 
 
 def _received(connection: socket.socket, most: int) -> bytes:
@@ -97,19 +118,15 @@ def receive_zmq(name: str, address: tuple[str, int], format: str, feed: Feed) ->
             subscriber.connect(f"tcp://{f'[{host}]' if ':' in host else host}:{port}")
         except zmq.ZMQError as error:
             raise RfprintError(f"{name}: is not an address ({error}); check the host") from error
-        flowing: bool | None = None
-        heard_s = time.monotonic()
-        while not feed.closed.is_set():
-            if subscriber.poll(_POLL_MS):
-                if not flowing:
-                    feed.put(health("connected", f"Receiving from {name}."))
+
+        def stream() -> Iterator[None]:
+            while subscriber.poll(_SILENCE_MS):
                 # A key, where the sink has one, is a frame of its own before the samples.
                 _put_message(name, subscriber.recv_multipart()[-1], format, feed)
-                flowing, heard_s = True, time.monotonic()
-            elif flowing is not False and time.monotonic() - heard_s > _SILENCE_S:
-                flowing = False
-                feed.restart()
-                feed.put(health("disconnected", f"No stream from {name}; waiting."))
+                yield
+            raise TimeoutError("it is silent")
+
+        _supervise(name, feed, stream)
 
 
 def _put_message(name: str, message: bytes, format: str, feed: Feed) -> None:
@@ -120,9 +137,9 @@ def _put_message(name: str, message: bytes, format: str, feed: Feed) -> None:
             problem = f"{name}: sends tags with its samples; set Pass Tags to No"
             if not feed.position:
                 raise RfprintError(problem)
-            feed.now_and_then("bad_samples", f"{problem}.")
+            feed.health.stumble(health("bad_samples", f"{problem}."))
             return
     if spare := len(message) % sample_size(format):
         problem = f"A message from {name} ended within a sample, which is dropped; is it {format}?"
-        feed.now_and_then("bad_samples", problem)
+        feed.health.stumble(health("bad_samples", problem))
     feed.put_samples(memoryview(message)[: len(message) - spare], format)

@@ -1,8 +1,8 @@
 """Watching a live stream, and raising alarms."""
 
 from rfprint.live.monitor import Monitor
-from rfprint.live.state.measurements import enroll_from_state
-from rfprint.live.watching import watch
+from rfprint.live.starting import watch
+from rfprint.live.state.enrolling import enroll_from_state
 from rfprint.model import identify_stream, verify_stream
 from rfprint.support.events import Event
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.live.alarms.crystal import Crystal
-from rfprint.live.alarms.evidence import FITS, Heard, Transmission, heard_in
+from rfprint.live.alarms.evidence import FITS, Heard, Transmission, basis, heard_in
 from rfprint.live.alarms.impostors import Impostors
 from rfprint.live.alarms.presence import Census, Presence
 from rfprint.live.alarms.standing import Alarms
-from rfprint.live.alarms.transmissions import Transmissions
+from rfprint.live.alarms.transmissions import by_radio, by_transmission
 from rfprint.model import Model, Verdict
 from rfprint.model.assessed import Assessed
 from rfprint.model.pooling import Pools
@@ -21,6 +21,7 @@ from rfprint.signals import family
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.events import Event, health, notice
+from rfprint.support.health import Health
 
 Report = Verdict | Event
 
@@ -31,11 +32,11 @@ _POOR_MEMORY, _POOR_HIGH, _POOR_LOW = 32, 0.5, 0.2
 
 
 class Monitor:
-    """Judges the bursts of one stream, given in order. It never changes the model.
+    """Judges the bursts of one stream, given in order and in whole transmissions.
 
-    Verdicts are those of ``identify``, or with ``verify`` or a ``claim`` those of ``verify``.
-    Alarms always hold a burst to the address that it bears, whatever ``pool`` is. Each burst is
-    measured once, and its samples are let go unless ``keep_samples`` is set.
+    It never changes the model. Verdicts are those of ``identify``, or with ``verify`` or a
+    ``claim`` those of ``verify``. Alarms always hold a burst to the address that it bears, whatever
+    ``pool`` is. Each burst is measured once, and its samples are let go unless ``keep_samples``.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Monitor:
         false_alarms_per_day: float = 0.1,
         keep_samples: bool = False,
         model_name: str = "MODEL",
+        health: Health | None = None,
     ) -> None:
         if not 0 < false_alarms_per_day < math.inf:
             raise RfprintError(
@@ -60,24 +62,23 @@ class Monitor:
         self.bursts = self.poor_bursts = 0
         self.began_s = self.now_s = 0.0  # the clock counts listening, in earlier streams too
         self.on_transmission: Callable[[Transmission], None] | None = None
-        self.on_bursts: Callable[[Sequence[Heard], Iterable[str]], None] | None = None
+        self.on_repeats: Callable[[Sequence[Heard]], None] | None = None
+        self.health = health or Health()
         self.model_name = model_name  # as the commands that events suggest should give it
-        self._claim, self._pool, self._ppm = claim, pool, ppm
+        self._claim, self._pool = claim, pool
         self._verify = verify or claim is not None
-        self._budget, self._keep_samples = false_alarms_per_day, keep_samples
-        self._poor_lately, self._poor_reported = 0.0, False
+        self._keep_samples = keep_samples
+        self._poor_lately = 0.0
         self._pools = Pools(self._pooled, pool)
-        self._start(model)
-
-    def _start(self, model: Model) -> None:
         model.claims(Bursts.from_rows([]), self._claim)
         self.model, self._family = model, family(model.front_end.signal)
         self._verified_s: dict[str, float] = {}
         self._proof_interval_s = 0.0 if self._family.repeats else _PROOF_INTERVAL_S
-        self.crystal = Crystal(model, self._ppm)
+        self.crystal = Crystal(model, ppm)
         self.presence = Presence(self.census, model, self.crystal, self.model_name)
-        self.impostors = Impostors(model, self.crystal, self.presence, self.alarms, self._budget)
-        self._transmissions = Transmissions(self.crystal, repeated=self._family.repeats)
+        self.impostors = Impostors(
+            model, self.crystal, self.presence, self.alarms, false_alarms_per_day
+        )
 
     def push(self, bursts: Bursts) -> list[Report]:
         """The verdicts and events that these bursts complete."""
@@ -90,15 +91,14 @@ class Monitor:
         reports: list[Report] = [*self.impostors.receiver_news()]
         reports += self._pools.push(assessed) if self._pool > 1 else []
         self.bursts += len(heard)
-        if self.on_bursts:
-            self.on_bursts(heard, bursts.message)
-        for single, one in zip(singles, heard, strict=True):
-            if self._pool == 1:
-                reports.append(single)
-            self.poor_bursts += one.word == "poor"
-            closed = self._transmissions.add(one)
-            self.presence.note(one)
-            for transmission in closed:
+        reports += singles if self._pool == 1 else []
+        for run in by_transmission(heard) if self._family.repeats else ([each] for each in heard):
+            for each in run:
+                self.poor_bursts += each.word == "poor"
+                self.presence.note(each)
+            if self.on_repeats:
+                self.on_repeats(run)
+            for transmission in by_radio(run, self.crystal):
                 reports += self._weigh(transmission)
         return reports
 
@@ -107,23 +107,31 @@ class Monitor:
         self.now_s = max(self.now_s, self.began_s + stream_s)
         self.crystal.advance(self.now_s)
         reports = self.close(stream_s)
-        return [*reports, *self.impostors.advance(self.now_s), *self.presence.advance(self.now_s)]
+        return [
+            *reports,
+            *self.impostors.advance(self.now_s),
+            *self.presence.advance(self.now_s),
+            *self.health.news(),
+        ]
 
     def close(self, stream_s: float = math.inf) -> list[Report]:
-        """Report the pools and transmissions that nothing can join, by default all: at a break."""
+        """Report the pools that nothing can join, by default all: at a break."""
         reports: list[Report] = []
         if self._pools.waiting:
             waiting = self._pools.waiting.bursts
             late = waiting.position / waiting.sample_rate < stream_s - _LONGEST_POOL_S
             if late.any():
                 reports += self._pools.release(np.isin(waiting.sender, waiting.sender[late]))
-        for transmission in self._transmissions.close_before(self.began_s + stream_s):
-            reports += self._weigh(transmission)
         return reports
 
     def flush(self) -> list[Report]:
         """Report all that still waits, as at the end of the stream."""
-        return [*self.close(), *self.impostors.finish(), *self.presence.finish()]
+        return [
+            *self.close(),
+            *self.impostors.finish(),
+            *self.presence.finish(),
+            *self.health.news(),
+        ]
 
     def ignore(self, name: str) -> list[Event]:
         """Take a stranger or a neighbour's address as harmless, for good."""
@@ -143,17 +151,18 @@ class Monitor:
         return [notice("heeded", f"{name} is no longer ignored.", sender=name)]
 
     def take(self, model: Model, *, earlier: Collection[str] = ()) -> list[Report]:
-        """Go on with another model of the same signal, or after one of ``earlier`` devices."""
+        """Go on with another model of the same signal, or after one of ``earlier`` devices.
+
+        Evidence carries over. Where the new model could not weigh it, the old one does so now.
+        """
         model.claims(Bursts.from_rows([]), self._claim)
-        reports, ppm, tracks = self.close(), self.crystal.ppm, self.impostors.tracks
-        newcomers = {*model.devices} - {*(earlier or self.model.devices)}
-        newcomers |= self.impostors.unknown.newcomers
-        self._start(model)
-        self.crystal.resume(ppm)
-        self.impostors.unknown.newcomers = newcomers
-        for key, old in tracks.items():
-            if track := self.impostors.track(*key):
-                track.restore(old.stored())
+        reports, alike = self.close(), _measures_alike(model, self.model)
+        reports += () if alike else self.impostors.conclude()
+        self.impostors.unknown.newcomers |= {*model.devices} - {*(earlier or self.model.devices)}
+        self.model = model
+        self.crystal.take(model, keep=alike)
+        self.presence.take(model, keep=alike)
+        self.impostors.take(model, keep=alike)
         for alarm in list(self.alarms.standing.values()):
             if alarm.kind == "mismatch" and alarm.subject not in model.devices:
                 reports.append(self.alarms.clear(alarm, f"{alarm.subject} is no longer enrolled."))
@@ -218,12 +227,19 @@ class Monitor:
             self.on_transmission(transmission)
         if heard.device or not (heard.verdict.sender or self._family.addressed):
             self._poor_lately += (poor - self._poor_lately) / _POOR_MEMORY
-        if self._poor_lately > _POOR_HIGH and not self._poor_reported:
-            self._poor_reported = True
+        if self._poor_lately > _POOR_HIGH and poor:
             message = f"Most bursts are too poor to judge. Of the latest, {heard.verdict.reason}."
-            events.append(health("poor", message, share=self._poor_lately))
-        elif self._poor_lately < _POOR_LOW and self._poor_reported:
-            self._poor_reported = False
-            message = "Bursts can be judged again."
-            events.append(health("recovered", message, fault="poor", share=self._poor_lately))
+            self.health.fail(self, health("poor", message, share=self._poor_lately))
+        elif self._poor_lately < _POOR_LOW and self.health.fault_of(self):
+            details = {"fault": "poor", "share": self._poor_lately}
+            self.health.recover(self, health("recovered", "Bursts can be judged again.", **details))
         return events
+
+
+def _measures_alike(new: Model, old: Model) -> bool:
+    """Whether what the old model measured of a burst is what the new one would."""
+    names = [[each.name for each in model.roster.features] for model in (new, old)]
+    shared = new.roster.kinds.keys() & old.roster.kinds.keys()
+    retrained = any(basis(new.roster.kinds[k]) != basis(old.roster.kinds[k]) for k in shared)
+    same_votes = new.projection is None or new.devices == old.devices
+    return names[0] == names[1] and not retrained and same_votes

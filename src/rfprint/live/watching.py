@@ -3,140 +3,59 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from rfprint.bursts import Bursts, FrontEnd
-from rfprint.dataset import InputOptions, settle_front_end
-from rfprint.dataset.reader import check_options, file_options, stated_front_end
-from rfprint.io import Capture
+from rfprint.bursts import FrontEnd
 from rfprint.io.blocks import Block, Break
-from rfprint.io.sources import Source, open_source
+from rfprint.io.sources import Source
+from rfprint.live.condition import STOPPED, Condition
 from rfprint.live.monitor import Monitor, Report
 from rfprint.live.outputs.relay import Relay
 from rfprint.live.outputs.saving import save_alarm
+from rfprint.live.state.database import Request
 from rfprint.live.stream.finding import Finder, Turn
 from rfprint.live.stream.labelling import Labeller
-from rfprint.live.stream.receiver_health import ReceiverHealth
+from rfprint.live.stream.receiver_health import ReceiverHealth, check_band
 from rfprint.live.stream.reloading import ModelFile
 from rfprint.model import Model
-from rfprint.receiver import stream_bursts
-from rfprint.signals import family
 from rfprint.support.errors import RfprintError
 from rfprint.support.events import Event, health, notice
-from rfprint.support.files import PathLike
 from rfprint.support.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from rfprint.live.outputs.outlets import Outlets
 
 _STATUS_INTERVAL_S = 60.0
-_DETECTOR_LAG_S = 0.5  # beyond the last burst's own length
-_OUTAGES = ("disconnected", "stalled")
-
-
-def watch(
-    model: Model | PathLike,
-    source: PathLike | Capture,
-    *,
-    method: Any = None,
-    gain_db: float | None = None,
-    realtime: bool = False,
-    verify: bool = False,
-    claim: str | None = None,
-    pool: int = 1,
-    ppm: float | None = None,
-    false_alarms_per_day: float = 0.1,
-    save: PathLike | None = None,
-    save_limit_bytes: float = 100e6,
-    state: PathLike | None = None,
-    keep_days: float = 90.0,
-    serve: str | int | None = None,
-    mqtt: str | None = None,
-    webhook: str | None = None,
-    pass_on: Callable[[dict[str, Any]], None] | None = None,
-    **options: Unpack[InputOptions],
-) -> Watch:
-    """Judge a stream as it comes. Iterate over the result for each ``Verdict`` and ``Event``.
-
-    A ``model`` that is given by its path is loaded again whenever that file changes. ``source`` is
-    ``-`` (standard input), a file, a ``Capture``, ``rtl_tcp://HOST:PORT`` or ``zmq://HOST:PORT``.
-    ``labels`` may still be growing; it or ``rtl433`` implies ``verify``, and ``pass_on`` is then
-    given each of rtl_433's messages with its verdict. Each alarm's bursts are kept in the folder
-    ``save``. The rest is as for the command.
-    """
-    check_options(options)
-    file = None
-    if not isinstance(model, Model):
-        model = (file := ModelFile(model, method)).load()
-    stated, options = options, model.input_options(options)
-    if options.get("annotations"):
-        raise RfprintError("a watch detects its bursts; leave out --annotations")
-    if pass_on and not (options.get("labels") or options.get("rtl433")):
-        raise RfprintError("there are no messages to pass on; give --rtl433 or --labels")
-    tuning = model.capture_rate, model.center_frequency, model.front_end.gain_db
-    opened = open_source(
-        source, gain_db=gain_db, realtime=realtime, tuning=tuning, **file_options(options)
-    )
-
-    def front_end_of(model: Model) -> FrontEnd:
-        model.check_rate(opened.sample_rate, source=opened.name)
-        front_end = stated_front_end(model.input_options(stated))
-        return settle_front_end([opened.capture] if opened.capture else [], front_end)
-
-    front_end = front_end_of(model)
-    with ExitStack() as stack:
-        labeller = stack.enter_context(closing(Labeller(opened, options)))
-        monitor = Monitor(
-            model,
-            verify=verify or bool(labeller.labels),
-            claim=claim,
-            pool=pool,
-            ppm=ppm,
-            false_alarms_per_day=false_alarms_per_day,
-            keep_samples=bool(save),
-            model_name=os.fspath(file.path) if file else "MODEL",
-        )
-        if not opened.capture:
-            _warm_up(model, front_end, opened)
-        watching = Watch(opened, front_end, monitor, labeller)
-        if state or mqtt or webhook or serve is not None:
-            from rfprint.live.outputs.outlets import Outlets
-
-            watching.outlets = Outlets(
-                monitor, state=state, keep_days=keep_days, serve=serve, mqtt=mqtt, webhook=webhook
-            )
-        stack.pop_all()
-    watching.saving = (Path(save), save_limit_bytes) if save else None
-    watching.reloading = (file, front_end_of) if file else None
-    watching.pass_on = pass_on
-    return watching
 
 
 class Watch:
-    """One run over a stream; see :func:`watch`."""
+    """One run over a stream; see :func:`rfprint.watch`."""
 
     def __init__(
-        self, source: Source, front_end: FrontEnd, monitor: Monitor, labeller: Labeller
+        self,
+        source: Source,
+        front_end: FrontEnd,
+        monitor: Monitor,
+        labeller: Labeller,
+        relay: Relay | None,
     ) -> None:
-        self.source, self.monitor = source, monitor
+        self.source, self.monitor, self.health = source, monitor, monitor.health
         self.position = 0  # samples so far, dropped ones included
         self.outlets: Outlets | None = None
         self.saving: tuple[Path, float] | None = None  # a folder, and its limit in bytes
         self.reloading: tuple[ModelFile, Callable[[Model], FrontEnd]] | None = None
         self.pass_on: Callable[[dict[str, Any]], None] | None = None
         self._finder, self._labeller = Finder(source, front_end, self._tap), labeller
-        self._relay = Relay(monitor.alarms)
-        monitor.on_bursts = self._relay.add if labeller.labels else None
-        self._hearing = ReceiverHealth(source.sample_rate, monitor.model.noise_density)
-        self._outage: dict[str, str] = {}
-        self._longest_s = 0.0
+        self._relay, monitor.on_repeats = relay, relay.add if relay else None
+        self._receiver = ReceiverHealth(
+            self.health, monitor.model, source.sample_rate, source.gain_db
+        )
+        self._center_hz, self._band_checked = math.nan, (math.nan, monitor.model)
+        self._ended = False
 
     def stop(self) -> None:
         """End after what has already arrived. Safe in a signal handler or another thread."""
@@ -152,11 +71,12 @@ class Watch:
         feed, reported_s = self.source.feed, time.monotonic()
         with ExitStack() as stack:
             stack.enter_context(closing(self._labeller))
+            stack.callback(self._close)
             reports: list[Report] = []
             if outlets := self.outlets:
-                stack.callback(lambda: outlets.close(self._facts()))
-                self._hearing.resume(outlets.memory.earlier.get("usual_floor_db"))
-                reports += outlets.start(self._facts())
+                self._receiver.resume(outlets.journal.memory.earlier)
+                outlets.start(self._facts())
+                reports += outlets.journal.memory.news
             feed.start()
             with closing(feed), one_blas_thread(), closing(self._finder.turns()) as turns:
                 while not (turn := next(turns)).final:
@@ -173,20 +93,27 @@ class Watch:
     def status(self) -> dict[str, Any]:
         """The stream's health, as JSON values."""
         monitor = self.monitor
+        condition = STOPPED if self._ended else Condition.of(monitor, receiving=self.position > 0)
         return {
+            **condition._asdict(),
             "samples": self.position,
             "stream_s": self.position / self.source.sample_rate,
             "bursts": monitor.bursts,
             "poor_share": monitor.poor_bursts / max(monitor.bursts, 1),
             "receiver_ppm": monitor.crystal.ppm,
-            "floor_db": self._hearing.floor_db,
-            "faults": self._outage | self._hearing.faults,
+            "floor_db": self._receiver.floor_db,
+            "faults": self.health.faults,
             "skipped_bursts": self._finder.skipped_bursts,
             "dropped_samples": self.source.feed.dropped_samples,
             "dropped_blocks": self.source.feed.dropped_blocks,
             "alarms": len(monitor.alarms.standing),
             "neighbours": list(monitor.neighbours),
         }
+
+    def _close(self) -> None:
+        self._ended = True
+        if self.outlets:
+            self.outlets.close(self._facts(), hurry=self._finder.stopped)
 
     def _status(self, kind: str, words: str) -> Event:
         status = self.status()
@@ -203,48 +130,64 @@ class Watch:
             "sample_rate": self.source.sample_rate,
             "model": self.monitor.model_name,
             "labelled": bool(self._labeller.labels),
-            "usual_floor_db": self._hearing.usual_db,
+            **self._receiver.stored(),
         }
 
     def _tap(self, item: Block | Break) -> None:
         self._labeller.hear(item)
         if isinstance(item, Block):
-            self._hearing.look(item)
+            self._receiver.look(item)
+            self._center_hz = item.center_frequency
+            if self._relay:
+                self._relay.origin_s = item.origin_s
 
     def _judged(self, turn: Turn) -> list[Report]:
-        monitor = self.monitor
-        if turn.position > self.position:
-            self._outage = {}
-        self._outage |= {e.kind: e.message for e in turn.events if e.kind in _OUTAGES}
-        self.position = turn.position
-        if len(turn.bursts):
-            longest_s = turn.bursts.length.max() / self.source.sample_rate
-            self._longest_s = max(self._longest_s, longest_s)
-        reports: list[Report] = [*turn.events, *self._reloaded()]
+        monitor, self.position = self.monitor, turn.position
+        reports: list[Report] = [*self.health.news(), *self._reloaded()]
+        for request in self.outlets.requests() if self.outlets else ():
+            reports += self._granted(request)
         for bursts in self._labeller.push(turn.bursts, final=turn.final):
             reports += monitor.push(bursts)
-        self._labeller.forget_before(settled_s := self._settled_s())
-        heard_s = monitor.presence.recognised_s - monitor.began_s
-        reports += self._hearing.judge(self.position, heard_s, final=turn.final)
-        if self._hearing.faults:
-            monitor.census.listening_since_s = monitor.began_s + settled_s
-        if broken := turn.broken and self._labeller.first_held is None:
+        held = self._labeller.first_held
+        settled_s = (turn.settled if held is None else held) / self.source.sample_rate
+        self._labeller.forget_before(settled_s)
+        self._check_hearing(settled_s, final=turn.final)
+        if turn.broken and held is None:
             reports += monitor.close()
         reports += monitor.advance(settled_s)
         if turn.final:
             reports += monitor.flush()
-        for message in self._relay.close_before(math.inf if broken else monitor.now_s):
-            if self.pass_on:
-                self.pass_on(message)
-            if self.outlets:
-                self.outlets.pass_on(message)
+        if self._relay:
+            live = self.source.capture is None
+            for message in self._relay.due(math.inf if turn.final else settled_s, live=live):
+                if self.pass_on:
+                    self.pass_on(message)
+                if self.outlets:
+                    self.outlets.pass_on(message)
         return list(self._saved(reports))
 
-    def _settled_s(self) -> float:
-        """The time before which every burst has been passed to the monitor."""
-        held = self._labeller.first_held
-        position = self.position if held is None else held
-        return float(position / self.source.sample_rate - self._longest_s - _DETECTOR_LAG_S)
+    def _granted(self, request: Request) -> Iterable[Event]:
+        action, name = request
+        if request == ("acknowledge", "raised_floor"):
+            self._receiver.accept_floor()
+            return ()
+        if action == "acknowledge":
+            return self.monitor.alarms.acknowledge(int(name))
+        return self.monitor.ignore(name) if action == "ignore" else self.monitor.heed(name)
+
+    def _check_hearing(self, settled_s: float, *, final: bool) -> None:
+        monitor = self.monitor
+        while self._receiver.due(self.position, final=final):
+            heard = {
+                name: (each.at_s - monitor.began_s, each.verdict.snr_db)
+                for name, each in monitor.presence.recognised.items()
+            }
+            self._receiver.judge(heard, monitor.presence.expected)
+        if self._receiver.fault:
+            monitor.census.listening_since_s = monitor.began_s + settled_s
+        if self._center_hz > 0 and (band := (self._center_hz, monitor.model)) != self._band_checked:
+            self._band_checked = band
+            check_band(self.health, monitor.model, self._center_hz, self.source.sample_rate)
 
     def _reloaded(self) -> list[Report]:
         if not (self.reloading and self.reloading[0].changed):
@@ -256,7 +199,10 @@ class Watch:
                 raise RfprintError(f"{file.path}: is now a model of {model.front_end.signal}")
             front_end, reports = front_end_of(model), self.monitor.take(model)
         except (RfprintError, OSError) as error:
-            return [health("model_refused", f"{error}. The model that was loaded is kept.")]
+            message = f"{error}. The model that was loaded is kept."
+            self.health.fail(file, health("model_refused", message))
+            return []
+        self.health.recover(file)
         self._finder.front_end = front_end
         if self._labeller.labels:
             self._labeller.labels.senders.prefer([*model.devices, *model.senders])
@@ -273,7 +219,8 @@ class Watch:
                 try:
                     path = save_alarm(self.saving[0], report, bursts, limit_bytes=self.saving[1])
                 except RfprintError as error:  # a full disk must not end the watch
-                    yield health("not_saved", str(error))
+                    self.health.stumble(health("not_saved", str(error)))
+                    yield from self.health.news()
                 else:
                     report = report.with_details(saved=str(path))
                     if seen := self.monitor.census.strangers.get(
@@ -284,17 +231,6 @@ class Watch:
 
     def _recorded(self, reports: list[Report]) -> list[Report]:
         """An event is in the state file before anyone is told of it."""
-        if not self.outlets:
-            return reports
-        reports = [*self.outlets.news(), *reports]
-        events = [each for each in reports if isinstance(each, Event)]
-        return [*reports, *self.outlets.record(events, self._facts())]
-
-
-def _warm_up(model: Model, front_end: FrontEnd, source: Source) -> None:
-    """Run the detector and the model once, so that no live sample waits for compiled code."""
-    burst = family(front_end.signal).example(source.sample_rate, front_end)
-    samples = np.pad(burst, 2 * len(burst) + 2**14).astype(np.complex64)
-    samples += np.random.default_rng(0).normal(0, 0.01, 2 * len(samples)).view(complex)
-    capture = Capture.from_samples(samples, sample_rate=source.sample_rate, path=source.name)
-    model.identify(Bursts.concatenate(list(stream_bursts(capture, front_end))))
+        if self.outlets:
+            self.outlets.record([e for e in reports if isinstance(e, Event)], self._facts())
+        return reports

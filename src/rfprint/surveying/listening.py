@@ -17,7 +17,6 @@ from rfprint.io.blocks import Block, Break
 from rfprint.io.sources import Source
 from rfprint.live.stream.labelling import Labeller
 from rfprint.receiver import Receiver, settle_front_end
-from rfprint.support.events import Event
 from rfprint.support.progress import log, track
 
 _LOOK_SAMPLES = 2**22  # of a stream, from which its signal is recognised
@@ -60,10 +59,10 @@ def _items(source: Source, count: float, stop: Flag) -> Iterator[Block | Break]:
         last = stop.is_set()  # what has come by then is still taken
         if (items := source.feed.take(0.1)) is None:
             return
+        for event in source.feed.health.news():
+            log.warning("%s", event.message)
         for item in items:
-            if isinstance(item, Event):
-                log.warning("%s", item.message)
-            elif isinstance(item, Break) or item.position + len(item.samples) < count:
+            if isinstance(item, Break) or item.position + len(item.samples) < count:
                 yield item
             else:
                 if item.position < count:

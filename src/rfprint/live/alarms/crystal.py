@@ -37,6 +37,13 @@ class Crystal:
         self._first_s, self._estimated_s, self._devices = math.inf, -math.inf, 0
         self._announced_ppm, self._since_s = 0.0, -math.inf
 
+    def take(self, model: Model, *, keep: bool) -> None:
+        """Go on with another model, and ``keep`` what was measured for the earlier one."""
+        self._model, self._fixed = model, self.stated or len(model.devices) < LEAST_DEVICES
+        self.in_doubt &= not self._fixed
+        for name in [each for each in self._latest if not (keep and each in model.devices)]:
+            del self._latest[name]
+
     def resume(self, ppm: float | None) -> None:
         """Begin from an earlier estimate. It stays in doubt, as the receiver may be another."""
         if not self._fixed:

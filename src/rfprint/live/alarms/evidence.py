@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import repeat
@@ -14,6 +16,7 @@ from rfprint.bursts import COLUMNS, Bursts, FrontEnd
 from rfprint.hardware.estimates import Estimates
 from rfprint.model import Verdict
 from rfprint.model.assessed import Assessed
+from rfprint.scoring import Scorer
 from rfprint.support.arrays import Array
 
 DAY_S = 86_400.0
@@ -29,6 +32,11 @@ _KEPT_SAMPLES, _LEAST_KEPT = 2**21, 8
 # whose p-values have the density k p^(k-1).
 _INTRUDER_SHARE = 0.3
 _EXPONENT = 0.25
+
+
+def basis(scorer: Scorer) -> str:
+    """What enrolling and forgetting leave alone, and training, which moves estimates, does not."""
+    return hashlib.sha256(scorer.noise.floor[:4].astype("<f4").tobytes()).hexdigest()[:12]
 
 
 class Excerpt(NamedTuple):
@@ -49,11 +57,17 @@ class Heard(NamedTuple):
     kind: str
     mode: str
     ssid: str
+    message: str  # what rtl_433 decoded, as JSON
     excerpt: Excerpt | None  # only where alarms are saved
 
     @property
     def suspect(self) -> bool:
         return self.verdict.p_value < SUSPECT_P
+
+    @property
+    def time_s(self) -> float:
+        """Unix time. An undated recording is heard now."""
+        return time.time() if math.isnan(self.verdict.time_s) else self.verdict.time_s
 
 
 class Who(NamedTuple):
@@ -100,6 +114,7 @@ def heard_in(
             estimates.kind,
             bursts.mode,
             bursts.ssid,
+            bursts.message,
             _excerpts(whole) if whole else repeat(None),
         )
     )
@@ -197,6 +212,11 @@ class Cusum:
         fits = [at for at, each in enumerate(self.recent) if not each.suspect]
         for _ in range(min(fits[-1] + 1, len(self.recent) - 1) if fits else 0):
             self._samples -= _size(self.recent.popleft())
+
+    def forget_measurements(self) -> None:
+        """The sum of the evidence stays."""
+        self.recent.clear()
+        self._samples = 0
 
     def since(self, at_s: float) -> list[Heard]:
         return [each for each in self.recent if each.at_s >= at_s]

@@ -112,6 +112,26 @@ class Impostors:
         for (device, *_), track in self.tracks.items():
             yield from self._second_radio(device, track)
 
+    def conclude(self) -> Iterator[Event]:
+        """Raise the alarms that wait, since their evidence is about to lose its meaning."""
+        waiting, self._waiting = self._waiting, {}
+        for who, case in waiting.items():
+            yield from self._raise(who, case, self._together(who, case.culprits))
+
+    def take(self, model: Model, *, keep: bool) -> None:
+        """Go on with another model, and ``keep`` what was measured for the earlier one."""
+        self._model, tracks, self.tracks = model, self.tracks, {}
+        self.unknown.take(model, keep=keep)
+        for who, evidence in list(self._evidence.items()):
+            if not keep:
+                evidence.forget_measurements()
+            if who.device not in model.devices:
+                del self._evidence[who]
+                self._waiting.pop(who, None)
+        for key, old in tracks.items():
+            if track := self.track(*key):
+                track.restore(old.stored())
+
     def receiver_news(self) -> list[Event]:
         """Once the crystal has moved, what fitted before would misfit if it were judged again."""
         news = self._crystal.news()
@@ -145,7 +165,7 @@ class Impostors:
         if not (mounted or blatant):
             return []
         if who.addressed and (alarm := self._alarms.standing.get(("mismatch", who.device))):
-            alarm.fold(heard.at_s)
+            alarm.fold(heard)
             return []
         if not evidence.due() or (not mounted and who in self._waiting):
             return []
@@ -204,7 +224,7 @@ class Impostors:
             others = {
                 other: its
                 for other, its in self._evidence.items()
-                if other.device != who.device and now_s - its.recent[-1].at_s <= CLEAR_AFTER_S
+                if other.device != who.device and now_s - its.traffic.times_s[-1] <= CLEAR_AFTER_S
             }
             shifted, steady, silent = witnesses(case.culprits, others, self._crystal)
             everyone = len(shifted | steady | silent)
@@ -221,6 +241,9 @@ class Impostors:
             if doubted or (could and patient and not last):
                 self._waiting[who] = case
                 return []
+        return self._raise(who, case, pooled)
+
+    def _raise(self, who: Who, case: _Case, pooled: Verdict) -> list[Event]:
         count = 1 if case.blatant else len(case.culprits)
         if who.addressed:
             return [self._sound(who.device, case.culprits, pooled, count)]
@@ -255,8 +278,9 @@ class Impostors:
         if not (evidence and (second := track.second())):
             return []
         if alarm := self._alarms.standing.get(("mismatch", device)):
-            if second.nats > _TRACK_NATS / 2:
-                alarm.fold(second.both_s)
+            both = [each for each in evidence.recent if each.at_s <= second.both_s]
+            if both and second.nats > _TRACK_NATS / 2:
+                alarm.fold(both[-1])
             return []
         culprits = [each for each in evidence.recent if each.at_s in second.times_s]
         if not culprits or second.nats < max(self._threshold(), _TRACK_NATS):

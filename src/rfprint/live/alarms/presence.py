@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 import shlex
 import statistics
-import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from rfprint.live.alarms.crystal import Crystal
@@ -18,7 +17,7 @@ from rfprint.signals import family
 from rfprint.support.events import Event, notice
 from rfprint.support.units import format_duration
 
-_LISTED = 256  # neighbours, and strangers
+_LISTED, _MOST_ALARMING = 256, 1024  # neighbours and strangers; strangers with their alarms
 # An address has long gone unproven after so many transmissions over so long: if busy, if rare.
 _LONG_UNPROVEN = ((20, 60.0), (5, 3600.0))
 _UNPROVEN_AT_END, _POOL = 10, 32
@@ -54,7 +53,7 @@ class Sighting:
         verdict = heard.verdict
         self.at_s, self.snr_db = heard.at_s, verdict.snr_db
         self.verdict = self.verdict if heard.word == FITS else heard.word
-        self.time_s = time.time() if math.isnan(verdict.time_s) else verdict.time_s
+        self.time_s = heard.time_s
         self.bursts += 1
         self.ssid = heard.ssid or self.ssid
 
@@ -85,14 +84,22 @@ class Census:
 class Presence:
     def __init__(self, census: Census, model: Model, crystal: Crystal, model_name: str) -> None:
         self.census, self._model_name = census, model_name
-        self.recognised_s = -math.inf  # when a burst last fitted an enrolled device
-        self._model, self._crystal = model, crystal
+        self.recognised: dict[str, Heard] = {}  # each device's latest burst that fitted, this run
+        self._crystal = crystal
         self._family = family(model.front_end.signal)
         self._unproven: dict[str, list[Heard]] = {}  # each address's latest since its last proof
         self._unproven_since: dict[str, tuple[float, int]] = {}
         self._told_s: dict[str, float] = {}
+        self.take(model, keep=False)
+
+    def take(self, model: Model, *, keep: bool) -> None:
+        """Go on with another model, and ``keep`` what was measured for the earlier one."""
+        self._model, census = model, self.census
         for name in set(census.devices) - {None, *model.devices}:
             del census.devices[name]
+            self.recognised.pop(name or "", None)
+        for name in [each for each in self._unproven if not (keep and each in model.devices)]:
+            del self._unproven[name], self._unproven_since[name]
         for address in [each for each in census.neighbours if model.owner(each)]:
             del census.neighbours[address]
 
@@ -111,12 +118,28 @@ class Presence:
         if device is None and sender:
             seen = census.neighbours.pop(sender, None) or Sighting(heard.at_s)
             census.neighbours[sender] = seen
-            self._trim(census.neighbours)
+            self._trim(census.neighbours, census.ignored)
         elif not (seen := census.devices.get(device)):  # type: ignore[assignment]
             seen = census.devices[device] = Sighting(heard.at_s)
         seen.note(heard)
         if device and heard.word not in ("poor", "mismatch"):
-            self.recognised_s = heard.at_s
+            self.recognised[device] = heard
+
+    def hears_anyone(self, now_s: float) -> bool:
+        """Whether some device has spoken as lately as its habits lead one to expect."""
+        return any(
+            now_s - heard.at_s
+            < max(_MISSED * max(gaps_s, default=DAY_S / _MISSED), _SHORTEST_SILENCE_S)
+            for name, heard in self.recognised.items()
+            for gaps_s in [self.census.devices[name].gaps_s]
+        )
+
+    @property
+    def expected(self) -> list[str]:
+        """The devices that are known to speak regularly, or else all."""
+        seen = self.census.devices.items()
+        regular = [name for name, own in seen if name and own.longest_silence_s < math.inf]
+        return regular or self._model.devices
 
     def add(self, transmission: Transmission) -> Iterator[Event]:
         heard = transmission.typical
@@ -164,12 +187,19 @@ class Presence:
         census.strangers[name], seen.likeness = seen, likeness
         for each in heard:
             seen.note(each)
-        self._trim(census.strangers)
         return name
 
-    def _trim(self, senders: OrderedDict[str, Sighting]) -> None:
-        if len(senders) > _LISTED + len(self.census.ignored):
-            del senders[next(name for name in senders if name not in self.census.ignored)]
+    def forget_strangers(self, alarming: Collection[str]) -> list[str]:
+        """Make room, and give the name that went. One that is ``alarming`` is the last to go."""
+        strangers, ignored = self.census.strangers, self.census.ignored
+        crowded = len(strangers.keys() - ignored) > _MOST_ALARMING
+        return self._trim(strangers, ignored if crowded else {*ignored, *alarming})
+
+    def _trim(self, senders: OrderedDict[str, Sighting], kept: set[str]) -> list[str]:
+        if len(senders) <= _LISTED + len(kept):
+            return []
+        del senders[oldest := next(name for name in senders if name not in kept)]
+        return [oldest]
 
     def _rotates(self, heard: Heard) -> bool:
         return self._family.rotates(heard.verdict.sender or "")

@@ -28,6 +28,7 @@ class Alarm:
     headline: str
     time_s: float  # Unix time at which it was raised
     last_s: float  # of its latest evidence, on the monitor's clock
+    last_time_s: float  # and as Unix time
     transmissions: int
     longest_gap_s: float = 0.0
     acknowledged: bool = False
@@ -35,10 +36,11 @@ class Alarm:
     best: str = ""
     comparison: list[dict[str, Any]] = field(default_factory=list)  # suspect against enrolment
 
-    def fold(self, at_s: float) -> None:
-        if at_s > self.last_s:
+    def fold(self, heard: Heard) -> None:
+        if (at_s := heard.at_s) > self.last_s:
             self.longest_gap_s = max(self.longest_gap_s, min(at_s - self.last_s, DAY_S / 24))
             self.last_s, self.transmissions = at_s, self.transmissions + 1
+            self.last_time_s = heard.time_s
 
     @property
     def clears_s(self) -> float:
@@ -102,7 +104,16 @@ class Alarms:
         gaps_s = [later.at_s - earlier.at_s for earlier, later in pairwise(culprits)]
         event = Event("alarm", kind, message, details)
         alarm = self.standing[kind, subject] = Alarm(
-            *(self.raised, kind, subject, what, event.time_s, last.at_s, transmissions),
+            *(
+                self.raised,
+                kind,
+                subject,
+                what,
+                event.time_s,
+                last.at_s,
+                last.time_s,
+                transmissions,
+            ),
             longest_gap_s=min(max([period_s, *gaps_s]), DAY_S / 24),
             reason=reason,
             best=against,

@@ -23,6 +23,13 @@ class UnknownEmitters:
         self._glimpses: deque[tuple[Heard, Likeness]] = deque(maxlen=64)
         self._announcing: dict[str, list[Heard]] = {}
 
+    def take(self, model: Model, *, keep: bool) -> None:
+        """Go on with another model, and ``keep`` what was measured for the earlier one."""
+        self._model = model
+        if not keep:
+            self._glimpses.clear()
+            self._announcing.clear()
+
     def welcome(self, transmission: Transmission) -> Iterator[Event]:
         """A stranger that has been enrolled is one no longer."""
         heard, strangers = transmission.typical, self._presence.census.strangers
@@ -55,11 +62,19 @@ class UnknownEmitters:
             return []
         name = self._presence.note_stranger(name, likeness, list(heard))
         if alarm := self._alarms.standing.get(("unknown", name)):
-            alarm.fold(heard[-1].at_s)
+            alarm.fold(heard[-1])
         if alarm or name in self._presence.census.ignored:
             return []
         pooled = self._crystal.together(heard, None)
-        return [self._sound("unknown", name, heard, pooled, transmissions)]
+        events = [self._sound("unknown", name, heard, pooled, transmissions)]
+        standing = self._alarms.standing
+        # An alarm never outlives its stranger, which could then be neither known again nor ignored.
+        for gone in self._presence.forget_strangers(
+            [n for kind, n in standing if kind == "unknown"]
+        ):
+            if alarm := standing.get(("unknown", gone)):
+                events.append(self._alarms.clear(alarm, f"{gone} is forgotten, to make room."))
+        return events
 
     def announced(self, heard: Heard) -> list[Event]:
         """An access point may take up a further address, so one that proves itself is let be."""
@@ -75,7 +90,7 @@ class UnknownEmitters:
         if pooled.verdict == "match":
             return []
         if alarm := self._alarms.standing.get(("ssid", heard.ssid)):
-            alarm.fold(heard.at_s)
+            alarm.fold(heard)
             return []
         if len(latest) < LEAST_TRANSMISSIONS and pooled.p_value >= BLATANT_P_VALUE:
             return []

@@ -1,22 +1,27 @@
-"""Everywhere that a watch's findings go besides its output: the state file, and from it onward."""
+"""Everywhere that a watch's findings go besides its output: the state file, the page, targets."""
 
 from __future__ import annotations
 
 import json
+import math
 import tempfile
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from rfprint.live.monitor import Monitor
-from rfprint.live.outputs.delivery import DeliveryWorker, Target, Webhook
-from rfprint.live.state.database import refusing
-from rfprint.live.state.memory import Memory
+from rfprint.live.outputs.delivery import DeliveryWorker, Target
+from rfprint.live.outputs.desk import Desk
+from rfprint.live.outputs.webhook import Webhook
+from rfprint.live.state.database import Request
+from rfprint.live.state.journal import Journal
 from rfprint.support.errors import require_extra
 from rfprint.support.events import Event
 from rfprint.support.files import PathLike
 from rfprint.support.progress import log
+from rfprint.support.supervision import PATIENCE_S
 
 
 class Outlets:
@@ -32,15 +37,14 @@ class Outlets:
         mqtt: str | None,
         webhook: str | None,
     ) -> None:
-        self._targets: list[Target] = [Webhook(webhook)] if webhook else []
-        self._couriers: list[DeliveryWorker] = []
+        targets: list[Target] = [Webhook(webhook)] if webhook else []
         self._publish: Callable[[str], None] | None = None
         self._page, self._kept = None, bool(state)
         if mqtt:
             require_extra("paho", extra="live", purpose="--mqtt")
             from rfprint.live.outputs.mqtt import Mqtt
 
-            self._targets.append(broker := Mqtt(mqtt))
+            targets.append(broker := Mqtt(mqtt))
             self._publish = broker.pass_on
         with ExitStack() as stack:
             if serve is not None:
@@ -51,45 +55,52 @@ class Outlets:
                 self._page = Page(serve)
                 stack.callback(self._page.close)
             state = state or Path(stack.enter_context(tempfile.TemporaryDirectory()), "state")
-            self.memory = Memory(Path(state), monitor, keep_days)
-            stack.callback(self.memory.close)
+            self.journal = journal = Journal(Path(state), monitor, keep_days)
+            stack.callback(journal.close)
+            self._desk = Desk(journal)
+            self._workers = [
+                DeliveryWorker(each, journal.store, monitor.health, journal.overview)
+                for each in targets
+            ]
             self._stack = stack.pop_all()
 
     @property
     def url(self) -> str | None:
         return self._page.url if self._page else None
 
-    def start(self, facts: dict[str, Any]) -> list[Event]:
-        """Gives the events of taking the state up."""
-        with refusing(self.memory.path):
-            failures = self.memory.write([], facts, now=True)
-            self._couriers = [DeliveryWorker(target, self.memory.path) for target in self._targets]
+    def start(self, facts: dict[str, Any]) -> None:
+        self.journal.start(facts)
+        for worker in self._workers:
+            worker.start()
         if self._page:
-            self._stack.enter_context(self._page.serving(self.memory.path))
-        return [*failures, *self.memory.news]
+            self._stack.enter_context(self._page.serving(self._desk))
 
-    def news(self) -> list[Event]:
-        """What people have asked for meanwhile, and how deliveries are going."""
-        own = [each.news.popleft() for each in self._couriers for _ in range(len(each.news))]
-        return [*self.memory.requested(), *own]
+    def requests(self) -> Iterator[Request]:
+        """What the owner has asked for meanwhile."""
+        yield from self.journal.requests()
+        yield from self._desk.requests()
 
-    def record(self, events: Sequence[Event], facts: dict[str, Any]) -> list[Event]:
-        failures = self.memory.write(events, facts)
-        for courier in self._couriers if events else ():
-            courier.wake()
-        return failures
+    def record(self, events: Sequence[Event], facts: dict[str, Any]) -> None:
+        """Store events, and then send them."""
+        if entries := self.journal.record(events, facts):
+            for worker in self._workers:
+                worker.offer(entries)
+        self._desk.confirm()
 
     def pass_on(self, message: dict[str, Any]) -> None:
         if self._publish:
             self._publish(json.dumps(message))
 
-    def close(self, facts: dict[str, Any]) -> None:
+    def close(self, facts: dict[str, Any], *, hurry: bool) -> None:
+        """Each target gets one last try, for as long as it takes events unless in a ``hurry``."""
         with self._stack:
-            self.memory.write([], facts, now=True)
-            for courier in self._couriers:
-                courier.end()
-            for courier in self._couriers:
-                courier.join()
-                if not courier.delivered:
+            self.journal.record([], facts, now=True)
+            for worker in self._workers:
+                worker.supervisor.end()
+            deadline_s = time.monotonic() + (PATIENCE_S if hurry else math.inf)
+            for worker in self._workers:
+                if worker.supervisor.join(deadline_s - time.monotonic()):
+                    worker.target.close()
+                if worker.owes:
                     fate = "the next watch sends them" if self._kept else "--state would keep them"
-                    log.warning("Some events have not reached %s; %s.", courier.target.name, fate)
+                    log.warning("Some events have not reached %s; %s.", worker.target.name, fate)

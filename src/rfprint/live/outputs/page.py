@@ -10,10 +10,8 @@ import secrets
 import shlex
 import socket
 import threading
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -28,6 +26,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 
 from rfprint.live.outputs import charts
+from rfprint.live.outputs.desk import Desk
 from rfprint.live.state import database as state
 from rfprint.live.state.overview import Overview
 from rfprint.support.errors import RfprintError
@@ -36,7 +35,6 @@ from rfprint.support.units import format_duration, format_si
 TOKEN = "RFPRINT_SERVE_TOKEN"
 _SHORTEST_TOKEN = 12
 _LONGEST_FORM = 4096
-_EVENTS_SHOWN = 20
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
@@ -86,8 +84,8 @@ class Page:
         self._socket.close()
 
     @contextmanager
-    def serving(self, path: Path) -> Iterator[None]:
-        self._path = path
+    def serving(self, desk: Desk) -> Iterator[None]:
+        self._desk, self._journal = desk, desk.journal
         routes = [
             Route("/", self._overview),
             Route("/device", self._device),
@@ -136,20 +134,15 @@ class Page:
         return HTMLResponse(page.render(vars(overview), form_key=self._form_key, **more))
 
     def _overview(self, request: Request) -> Response:
-        with state.opened(self._path) as database:
-            overview = Overview.read(database)
-            events = [*map(json.loads, state.event_lines(database, last=_EVENTS_SHOWN))]
-        return self._rendered("overview.html", overview, events=events[::-1])
+        events = [*map(json.loads, reversed(self._journal.latest))]
+        return self._rendered("overview.html", self._journal.overview(), events=events)
 
     def _device(self, request: Request) -> Response:
-        name = request.query_params.get("name")
-        with state.opened(self._path) as database:
-            overview = Overview.read(database)
-            query = (
-                "SELECT time_s, verdict, features FROM measurements WHERE device = ? AND kind = ?"
-            )
-            if not (device := next((d for d in overview.devices if d["name"] == name), None)):
-                return PlainTextResponse("No such device is enrolled.", 404)
+        name, overview = request.query_params.get("name"), self._journal.overview()
+        if not (device := next((d for d in overview.devices if d["name"] == name), None)):
+            return PlainTextResponse("No such device is enrolled.", 404)
+        query = "SELECT time_s, verdict, features FROM measurements WHERE device = ? AND kind = ?"
+        with state.opened(self._journal.store.path) as database:
             rows = database.execute(query, [name, device["kinds"][0]]).fetchall()
         trends = charts.trends(device["features"], rows)
         return self._rendered("device.html", overview, device=device, trends=trends)
@@ -162,17 +155,8 @@ class Page:
             return PlainTextResponse("That form is stale; load the page again.", 403)
         if form.get("action") not in ("acknowledge", "ignore", "heed"):
             return PlainTextResponse("That is none of this page's forms.", 400)
-        await run_in_threadpool(self._ask, form["action"], form.get("name", ""))
+        await run_in_threadpool(self._desk.ask, state.Request(form["action"], form.get("name", "")))
         return RedirectResponse("./", 303)
-
-    def _ask(self, action: str, name: str) -> None:
-        """Wait briefly for the watch to act, so that the next view shows it."""
-        with state.opened(self._path) as database:
-            state.request(database, action, name)
-            for _ in range(40):
-                if not database.execute("SELECT 1 FROM requests").fetchall():
-                    return
-                time.sleep(0.05)
 
 
 def _host_and_port(address: str) -> tuple[str, int]:

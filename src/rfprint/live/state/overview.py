@@ -1,18 +1,25 @@
-"""How things stand, read from a state file, for the page, MQTT and ``history``."""
+"""How things stand, from a watch's records, for the page, MQTT and ``history``."""
 
 from __future__ import annotations
 
+import json
 import sqlite3
+import time
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from rfprint.live.state.database import records
+from rfprint.live.condition import Condition
+from rfprint.live.state.database import Records, read_records
 
 Facts = dict[str, Any]
+
+_SHOWN = {"watch", "alarm", "enrolled", "device", "neighbour", "stranger", "ignored"}
 
 
 @dataclass(frozen=True)
 class Overview:
+    condition: Condition
     watch: Facts  # the latest status
     alarms: list[Facts]  # newest first
     devices: list[Facts]  # every enrolled one
@@ -20,31 +27,37 @@ class Overview:
 
     @classmethod
     def read(cls, database: sqlite3.Connection) -> Overview:
-        with database:
-            database.execute("BEGIN")  # so that all of it is of one moment
-            roles = "watch", "alarm", "enrolled", "device", "neighbour", "stranger", "ignored"
-            watch, alarms, enrolled, heard, neighbours, strangers, ignored = (
-                records(database, role) for role in roles
-            )
-        status = watch.get("", {})
-        posed_as = {each["subject"] for each in alarms.values() if each["kind"] == "mismatch"}
+        return cls.of(read_records(database))
 
-        def aged(facts: Facts, key: str) -> Facts:
-            return facts | {"quiet_s": max(status["clock_s"] - facts[key], 0.0)}
+    @classmethod
+    def of(cls, records: Records) -> Overview:
+        """Ages are by the clock on the wall, so they go on growing while nothing is heard."""
+        roles: dict[str, Facts] = defaultdict(dict)
+        for (role, name), facts in records.items():
+            if role in _SHOWN:
+                roles[role][name] = json.loads(facts)
+        status, now_s = roles["watch"].get("", {}), time.time()
+        posed_as = {a["subject"] for a in roles["alarm"].values() if a["kind"] == "mismatch"}
+
+        def aged(facts: Facts, key: str = "time_s") -> Facts:
+            return facts | {"quiet_s": max(now_s - facts[key], 0.0)}
 
         devices = []
-        for name, facts in sorted(enrolled.items()):
-            seen = aged(heard[name], "at_s") if name in heard else {}
+        for name, facts in sorted(roles["enrolled"].items()):
+            seen = aged(roles["device"][name]) if name in roles["device"] else {}
             word = "alarm" if name in posed_as else _standing(seen)
             devices.append({**facts, **seen, "name": name, "status": word})
         others = [
-            aged(facts, "at_s")
-            | {"name": name, "stranger": name in strangers, "ignored": name in ignored}
-            for name, facts in (neighbours | strangers).items()
+            aged(facts)
+            | {"name": name, "stranger": role == "stranger", "ignored": name in roles["ignored"]}
+            for role in ("neighbour", "stranger")
+            for name, facts in roles[role].items()
         ]
+        alarms = [aged(each, "last_time_s") for each in roles["alarm"].values()]
         return cls(
+            Condition.reported(status, now_s),
             status,
-            sorted((aged(each, "last_s") for each in alarms.values()), key=lambda a: -a["number"]),
+            sorted(alarms, key=lambda alarm: -alarm["number"]),
             devices,
             sorted(others, key=lambda each: each["quiet_s"]),
         )

@@ -16,12 +16,12 @@ from rfprint.io.feed import Item
 from rfprint.io.sources import Source
 from rfprint.receiver import Receiver
 from rfprint.signals.sampling import Sampler
-from rfprint.support.events import Event, health
+from rfprint.support.events import health
+from rfprint.support.supervision import PATIENCE_S
 
 _IDLE_TURN_S = 0.1
 _SHORTEST_TURN_S = 0.02  # a turn has a fixed cost, so a trickle is left to gather
 _BUSY_SAMPLES = 2**20
-_STALL_S = 10.0
 _NAMED_SENDERS = 32  # the busiest, in a report of what was only counted
 # When a live source backs up, each sender's measured frames are halved, and then let grow again.
 _BEHIND, _ABREAST = 0.25, 0.1
@@ -32,8 +32,8 @@ class Turn(NamedTuple):
     """What one look at the feed brought."""
 
     bursts: Bursts
-    events: list[Event]
     position: int  # samples so far, dropped ones included
+    settled: int  # before which every transmission has been given
     broken: bool  # no burst is still open
     final: bool
 
@@ -51,6 +51,7 @@ class Finder:
         self._receiver = self._new_receiver()
         self._next_turn_s = 0.0
         self._heard_s = math.inf
+        self._health = source.feed.health
 
     def _new_receiver(self) -> Receiver:
         source, self._in_use = self._source, self.front_end
@@ -72,21 +73,34 @@ class Finder:
             rate_hz = math.inf if rate_hz > _UNLIMITED_HZ else rate_hz * _GROWTH
         self._sampler.per_sender_hz = rate_hz
 
-    def _count_skipped(self, *, final: bool) -> list[Event]:
+    def _count_skipped(self, *, final: bool) -> None:
         """News of sampling now and then while it lasts, and the whole count at the end."""
         before, self.skipped_bursts = self.skipped_bursts, self._sampler.skipped.total()
-        if final:
-            due = self.skipped_bursts > 0
-        else:
-            due = self.skipped_bursts > before and self._source.feed.is_news("sampled")
-        if not due:
-            return []
+        if self.skipped_bursts == (0 if final else before):
+            return
         message = (
             "The channel is too busy to measure in full, so each sender's frames are sampled: "
             f"{self.skipped_bursts:,} were only counted so far."
         )
         senders = dict(self._sampler.skipped.most_common(_NAMED_SENDERS))
-        return [health("sampled", message, skipped_bursts=self.skipped_bursts, senders=senders)]
+        news = health("sampled", message, skipped_bursts=self.skipped_bursts, senders=senders)
+        self._health.tell(news) if final else self._health.tell_now_and_then(news)
+
+    def _stalls(self, items: list[Item]) -> bool:
+        """Whether samples have just been missing for too long, and no other fault says why."""
+        now_s, name = time.monotonic(), self._source.name
+        name = "standard input" if name == "-" else name
+        if any(isinstance(item, Block) for item in items):
+            self._heard_s = now_s
+            again = health("recovered", f"Samples come from {name} again.", fault="stalled")
+            self._health.recover(self, again)
+        self._heard_s = min(self._heard_s, now_s)  # the wait for the first counts too
+        if now_s - self._heard_s < PATIENCE_S or {"stalled", "disconnected"} & {
+            *self._health.faults
+        }:
+            return False
+        self._health.fail(self, health("stalled", f"Nothing has come from {name} lately."))
+        return True
 
     def turns(self) -> Generator[Turn, None, None]:
         """Where it pays, the next samples are searched on another core while these are judged."""
@@ -112,24 +126,19 @@ class Finder:
         began_s, before, final = time.monotonic(), receiver.position, self.stopped
         items = self._source.feed.take(0 if final else _IDLE_TURN_S)
         self._pace()
+        if items is not None and self._stalls(items) and self._source.feed.lossy:
+            items.append(Break())  # whatever a radio sends next, it will not follow on
         if items is None or final:
             items, final = [*(items or ()), Break()], True
         for item in _merged(items, receiver.family.block_samples):
-            if not isinstance(item, Event):
-                if self._tap:
-                    self._tap(item)
-                found.append(receiver.push(item))
+            if self._tap:
+                self._tap(item)
+            found.append(receiver.push(item))
         if receiver.position - before < _BUSY_SAMPLES:
             self._next_turn_s = began_s + _SHORTEST_TURN_S
-        events = [item for item in items if isinstance(item, Event)]
-        events += self._count_skipped(final=final)
-        if receiver.position > before:
-            self._heard_s = time.monotonic()
-        elif not receiver.idle and time.monotonic() - self._heard_s > _STALL_S:
-            self._heard_s = math.inf
-            name = "standard input" if self._source.name == "-" else self._source.name
-            events.append(health("stalled", f"Nothing has come from {name} lately."))
-        return Turn(Bursts.concatenate(found), events, receiver.position, receiver.idle, final)
+        self._count_skipped(final=final)
+        bursts = Bursts.concatenate(found)
+        return Turn(bursts, receiver.position, receiver.settled, receiver.idle, final)
 
 
 def _merged(items: list[Item], most: int) -> Iterator[Item]:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from rfprint.bursts import Bursts
+from rfprint.dataset.labels import Said
 from rfprint.dataset.reader import InputOptions, stated_labels
-from rfprint.dataset.rtl433 import Rtl433, decode_capture
+from rfprint.dataset.rtl433 import decode_capture
 from rfprint.io.blocks import Block, Break
 from rfprint.io.sources import Source
+from rfprint.live.stream.decoder import Decoder
 from rfprint.support.events import Event, health
 
 _WAIT_S = 3.0  # rtl_433 reports a package only after its end, a buffer later
@@ -19,15 +22,19 @@ _WAIT_S = 3.0  # rtl_433 reports a package only after its end, a buffer later
 class Labeller:
     """Gives each burst the ``sender`` and ``message`` that ``labels`` or ``rtl433`` has for it."""
 
-    def __init__(self, source: Source, options: InputOptions) -> None:
+    def __init__(
+        self, source: Source, options: InputOptions, listener: Callable[[Said], None] | None = None
+    ) -> None:
+        """``listener`` is given every message about this stream."""
         self._name, self._live = source.name, source.capture is None
-        self.labels = stated_labels(options, growing=self._live)
-        self._program: Rtl433 | None = None
+        self._listener, self._began_s = listener, time.time()
+        self.labels = stated_labels(options, growing=self._live, on_message=listener and self._tell)
+        self._decoder: Decoder | None = None
         if self.labels and options.get("rtl433"):
             if source.capture:
                 self.labels.add(decode_capture(source.capture))
             else:
-                self._program = Rtl433(source.sample_rate, source.format)
+                self._decoder = Decoder(source)
         self._held: deque[tuple[float, Bursts]] = deque()
         self._missing: set[str] = set()
         self._reported: set[str] = set()
@@ -39,20 +46,31 @@ class Labeller:
 
     def hear(self, item: Block | Break) -> None:
         """Take the samples that the receiver takes."""
-        if self._program:
-            self._program.push(item)
+        if self._decoder:
+            self._decoder.push(item)
 
     def close(self) -> None:
-        if self._program:
-            self._program.close()
+        if self._decoder:
+            self._decoder.close()
+
+    def _tell(self, said: Said) -> None:
+        """A log may also hold other captures' messages, and those of the time before the watch."""
+        if said.tag is None:
+            ours = not self._live or said.time_s > self._began_s - _WAIT_S
+        else:
+            ours = not said.tag or Path(self._name).absolute().parts[-len(said.tag) :] == said.tag
+        if ours and self._listener:
+            self._listener(said)
 
     def push(self, bursts: Bursts, *, final: bool) -> Iterator[Bursts]:
         """The bursts, new or held, that have their labels or have waited long enough for them."""
         if len(bursts):
             self._held.append((time.monotonic(), bursts))
+        if final:
+            self.close()
         if self.labels and self._live:
             self.labels.refresh()
-            self.labels.add(self._program.take() if self._program else ())
+            self.labels.add(self._decoder.program.take() if self._decoder else ())
         while self._held:
             found_s, bursts = self._held[0]
             if self.labels:
