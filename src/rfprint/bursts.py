@@ -64,6 +64,7 @@ COLUMNS: dict[str, tuple[Any, Any]] = {
     "snr_db": (np.float64, np.nan),
     "dc": (np.complex64, np.nan),
     "clipped": (np.float64, np.nan),
+    "overload_db": (np.float64, np.nan),
     "fault": (object, ""),
     "sender": (object, ""),
     "message": (object, ""),
@@ -114,6 +115,7 @@ class Bursts:
     snr_db: Array  # signal power while keyed, over `noise_power`
     dc: Array  # the receiver's offset, from idle samples; not yet subtracted
     clipped: Array  # share of the burst's samples at the converter's limit
+    overload_db: Array  # by which a clipped carrier exceeds that limit, from 3 dB up
     fault: Array  # why it cannot be judged, such as overlapped or cut
     sender: Array  # the address or id that the burst bears; a label, never a feature
     message: Array  # what rtl_433 decoded from it, as JSON text

@@ -9,9 +9,10 @@ import numpy as np
 from rfprint.bursts import Bursts
 from rfprint.support.arrays import Array, group_members
 
-REPEAT_GAP_S = 0.1  # no sensor waits longer between repeats
+REPEAT_GAP_S = 0.15  # no sensor waits longer between repeats
 LONGEST_S = 8.0  # keying that goes on is given out in parts of this length
 _SAME_CARRIER_HZ = 3e3  # a resonator warms by less from one repeat to the next
+_UNBROKEN_S = 0.015  # over so short a gap, a carrier that a hand swings stays within its band
 _SAME_LEVEL_DB = 10.0
 _NUMBERS = 2**53  # that JSON's readers hold exactly
 _MIXER = 0x2545F4914F6CDD1D  # odd, with bits that look random
@@ -77,14 +78,18 @@ def _firsts(bursts: Bursts, settled_s: float = math.inf) -> tuple[Array, int]:
 
 def _previous(bursts: Bursts, start_s: list[float], end_s: list[float]) -> Array:
     """The burst that each one repeats, or itself."""
-    carrier_hz, level_db = bursts.carrier_hz.tolist(), bursts.snr_db.tolist()
+    carrier_hz, level_db = bursts.carrier_hz.tolist(), (10 * np.log10(bursts.signal_power)).tolist()
+    band_hz = np.nan_to_num(bursts.bandwidth_hz).tolist()
     previous = np.arange(len(bursts))
     latest: list[int] = []  # of each transmission that may go on
     for index, at_s in enumerate(start_s):
         latest = [each for each in latest if at_s - end_s[each] <= REPEAT_GAP_S]
         for each in reversed(latest):
+            reach_hz = _SAME_CARRIER_HZ
+            if at_s - end_s[each] <= _UNBROKEN_S:
+                reach_hz += (band_hz[index] + band_hz[each]) / 2
             if (
-                abs(carrier_hz[index] - carrier_hz[each]) <= _SAME_CARRIER_HZ
+                abs(carrier_hz[index] - carrier_hz[each]) <= reach_hz
                 and abs(level_db[index] - level_db[each]) <= _SAME_LEVEL_DB
             ):
                 previous[index] = each

@@ -5,7 +5,7 @@ import pytest
 
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.io import Capture
-from rfprint.signals import keyed
+from rfprint.signals import generic
 
 
 class Bench:
@@ -80,10 +80,10 @@ class Bench:
 
     def calibrate(self, samples, **stated):
         capture = Capture.from_samples(samples, sample_rate=self.rate)
-        return keyed.calibrate([capture], FrontEnd(**stated))
+        return generic.calibrate([capture], FrontEnd(**stated))
 
     def detect(self, samples, front_end=None, *, cuts=(), rate=None):
-        detector = keyed.detector(rate or self.rate, front_end or self.calibrate(samples))
+        detector = generic.detector(rate or self.rate, front_end or self.calibrate(samples))
         parts = [detector.push(block) for block in np.split(samples, cuts)]
         return Bursts.concatenate([*parts, detector.flush()])
 

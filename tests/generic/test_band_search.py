@@ -135,7 +135,7 @@ def test_bursts_at_the_streams_ends_are_marked_as_cut(wide, make):
 def test_a_held_button_gives_each_repeat_while_it_is_held(bench):
     packet = remote(bench, 24)
     samples, starts = bench.stream([packet] * 150, gap=1200, lead=20_000)
-    detector = rfprint.signals.keyed.detector(bench.rate, FrontEnd())
+    detector = rfprint.signals.generic.detector(bench.rate, FrontEnd())
     early = detector.push(samples[:750_000])
     found = Bursts.concatenate([early, detector.push(samples[750_000:]), detector.flush()])
     assert len(early) > 50
@@ -184,7 +184,7 @@ def test_awkward_captures(real_data, name, spans):
 
 def test_a_carrier_that_comes_on_holds_no_burst_back_for_long(bench):
     senders = [(0.2, -75e3, np.full(800_000, 0.5)), (0.5, 30e3, remote(bench))]
-    detector = rfprint.signals.keyed.detector(bench.rate, FrontEnd())
+    detector = rfprint.signals.generic.detector(bench.rate, FrontEnd())
     assert len(detector.push(air(bench, senders, seconds=3.4)[:600_000])) == 1
     assert [each.reason for each in detector.dropped] == ["carrier"]
 

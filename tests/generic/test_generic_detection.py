@@ -9,7 +9,7 @@ import rfprint
 from rfprint.bursts import COLUMNS, Bursts, FrontEnd
 from rfprint.dsp import degrade
 from rfprint.receiver import find_bursts
-from rfprint.signals import keyed
+from rfprint.signals import generic
 from rfprint.support.errors import RfprintError
 
 PACKETS = {
@@ -105,7 +105,7 @@ def test_a_burst_comes_out_once_its_gap_has_passed(bench):
     samples, starts = bench.stream([packet] * 3)
     front_end = bench.calibrate(samples, detector="sliding")
     due = starts[0] + len(packet) + round((front_end.gap_s + 2 * front_end.window_s) * bench.rate)
-    assert len(keyed.detector(bench.rate, front_end).push(samples[:due])) == 1
+    assert len(generic.detector(bench.rate, front_end).push(samples[:due])) == 1
 
 
 @pytest.mark.parametrize("scale", [1e-12, 3e4, 1e12])
@@ -181,7 +181,7 @@ def test_a_continuous_signal_is_cut_into_equal_segments(bench, kind):
 
 
 def test_a_burst_is_cut_at_the_length_limit(bench):
-    limit = keyed.MAX_BURST_SAMPLES
+    limit = generic.MAX_BURST_SAMPLES
     samples, _ = bench.stream([np.ones(limit + 50_000)], noise=0)
     found = bench.detect(samples, FrontEnd(detector="sliding"), cuts=range(0, len(samples), 2**16))
     assert found.length == pytest.approx([limit, 50_000], abs=100)
@@ -201,13 +201,13 @@ def test_stated_settings_override(bench):
 )
 def test_impossible_settings_are_refused(stated):
     with pytest.raises(RfprintError):
-        keyed.detector(250e3, FrontEnd(**stated))
+        generic.detector(250e3, FrontEnd(**stated))
 
 
 @pytest.mark.parametrize("kind", ["width", "fsk", "bpsk"])
 def test_synchronize_holds_under_added_noise(bench, rng, kind):
     clean = bench.bursts(some(bench, kind, 12))
-    noisy = keyed.synchronize(degrade(clean, snr_db=9, rng=rng))
+    noisy = generic.synchronize(degrade(clean, snr_db=9, rng=rng))
     assert np.median(np.abs(noisy.start - clean.start)) < 8
     assert np.median(np.abs(noisy.carrier_hz - 31e3)) < 600
     assert noisy.snr_db == pytest.approx(9)
@@ -216,7 +216,7 @@ def test_synchronize_holds_under_added_noise(bench, rng, kind):
 def test_synchronize_keeps_every_row_of_a_table(bench):
     rows = np.array([bench.stream([bench.fsk(np.arange(20) % 2)], gap=0)[0] for _ in range(3)])
     rows[1] = 0
-    found = keyed.synchronize(Bursts.from_rows(rows, sample_rate=bench.rate, tabular=True))
+    found = generic.synchronize(Bursts.from_rows(rows, sample_rate=bench.rate, tabular=True))
     assert found.start.tolist() == [0, 0, 0]
     assert found.length.tolist() == [400] * 3
     assert found.carrier_hz == pytest.approx([31e3, np.nan, 31e3], abs=300, nan_ok=True)
@@ -228,7 +228,7 @@ def test_real_sensors_give_the_listed_counts(real_data, bench, name):
         counts = {row["file"]: int(row["approximate_bursts"]) for row in csv.DictReader(table)}
     files = [file for file in counts if file.startswith(f"{name}/train")]
     captures = [rfprint.read(real_data / "sensors" / file) for file in files]
-    front_end = keyed.calibrate(captures, FrontEnd())
+    front_end = generic.calibrate(captures, FrontEnd())
     found = [len(bench.detect(capture.samples, front_end)) for capture in captures]
     assert found == [counts[file] for file in files]
 
@@ -241,7 +241,7 @@ def test_short_packets_are_kept_beside_long_ones(bench):
 def test_a_device_with_short_packets_is_found_among_devices_with_long_ones(bench):
     streams = [bench.stream([bench.fsk(bench.bits(size))] * 3)[0] for size in (300, 40, 300)]
     captures = [rfprint.Capture.from_samples(each, sample_rate=bench.rate) for each in streams]
-    front_end = keyed.calibrate(captures, FrontEnd())
+    front_end = generic.calibrate(captures, FrontEnd())
     assert [len(bench.detect(each, front_end)) for each in streams] == [3, 3, 3]
 
 
@@ -272,7 +272,7 @@ def test_whole_bursts_are_timed_within_padded_rows(bench, kind, ramp, pad_noise)
     rows = bench.noise(3 * 5000, pad_noise).reshape(3, -1)
     for row, lead, packet in zip(rows, leads, packets, strict=True):
         row[lead : lead + len(packet)] += packet
-    found = keyed.synchronize(Bursts.from_rows(rows, sample_rate=bench.rate, tabular=True))
+    found = generic.synchronize(Bursts.from_rows(rows, sample_rate=bench.rate, tabular=True))
     assert found.start == pytest.approx(leads + ramp, abs=3)
     assert found.length == pytest.approx([len(each) - 2 * ramp for each in packets], abs=6)
 
@@ -282,6 +282,6 @@ def test_a_device_with_longer_gaps_in_its_packets_is_found_among_others(bench):
     packets = [[bench.ook(bench.bits(32), **code)] * 3 for code in (usual, usual, odd)]
     streams = [bench.stream(each)[0] for each in packets]
     captures = [rfprint.Capture.from_samples(each, sample_rate=bench.rate) for each in streams]
-    front_end = keyed.calibrate(captures, FrontEnd())
+    front_end = generic.calibrate(captures, FrontEnd())
     for stream, sent in zip(streams, packets, strict=True):
         assert bench.detect(stream, front_end).length == pytest.approx([len(sent[0])] * 3, abs=50)

@@ -1,5 +1,6 @@
 """Normalising a burst's level, and telling whether the receiver clipped it."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,10 @@ from rfprint.bursts import Bursts
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
+MOST_CLIPPED = 0.01  # above this share of samples on a rail, amplitudes are the receiver's
+OVERLOADED_DB = 8.0  # over the rails: what lies at a fifth of the height is then at half
+
+_MOST_OVERLOAD_DB = 30.0  # beyond it a carrier is a square wave
 _TINY = 1e-30
 
 
@@ -24,22 +29,30 @@ def normalize_peak(samples: Array) -> Array:
 
 def clipped_share(bursts: Bursts) -> Array:
     """The share of each burst's samples that sit on a rail of I or Q."""
+    return clipping(bursts)[0]
+
+
+def clipping(bursts: Bursts) -> tuple[Array, Array]:
+    """That share, and by how many decibels each burst's carrier exceeds the rails."""
     first = np.clip(np.round(bursts.start).astype(np.int64), 0, bursts.size)
     last = np.clip(first + bursts.length, first, bursts.size)
-    return _clipped_share(bursts.samples, bursts.offset + first, bursts.offset + last)
+    return _clipping(bursts.samples, bursts.offset + first, bursts.offset + last)
 
 
 @kernel
-def _clipped_share(samples: Array, firsts: Array, lasts: Array) -> Array:
-    shares = np.zeros(len(firsts))
+def _clipping(samples: Array, firsts: Array, lasts: Array) -> tuple[Array, Array]:
+    shares, overloads_db = np.zeros(len(firsts)), np.zeros(len(firsts))
     for burst in range(len(firsts)):
-        shares[burst] = share_on_rails(samples[firsts[burst] : lasts[burst]])
-    return shares
+        shares[burst], overloads_db[burst] = on_rails(samples[firsts[burst] : lasts[burst]])
+    return shares, overloads_db
 
 
 @kernel
-def share_on_rails(samples: Array) -> float:
-    """A rail is an extreme value that recurs, so the file's type and scale do not matter."""
+def on_rails(samples: Array) -> tuple[float, float]:
+    """A rail is an extreme value that recurs, so the file's type and scale do not matter.
+
+    A carrier of amplitude A keeps I or Q within rails of one for (2/π) asin(1/A) of the time.
+    """
     values = samples.view(np.float32)
     low, high = np.float32(0), np.float32(0)
     for value in values:
@@ -49,4 +62,13 @@ def share_on_rails(samples: Array) -> float:
         real, imag = values[index], values[index + 1]
         on_rail += (real == low) | (real == high) | (imag == low) | (imag == high)
     # Any burst touches its own extremes a few times.
-    return on_rail / len(samples) if on_rail > 4 and high > low else 0.0
+    if on_rail <= 4 or high == low:
+        return 0.0, 0.0
+    # The receiver's filter follows its converter, and leaves a ripple on the rails.
+    keyed, within, near = 0, 0, np.float32(0.95) * max(high, -low)
+    for index in range(0, len(values), 2):
+        real, imag = abs(values[index]), abs(values[index + 1])
+        keyed, within = keyed + (max(real, imag) > near), within + ((real > near) ^ (imag > near))
+    share = math.sin(math.pi / 4 * within / keyed)
+    overload_db = -20 * math.log10(share + 1e-9) if on_rail > MOST_CLIPPED * len(samples) else 0
+    return on_rail / len(samples), min(max(overload_db, 0.0), _MOST_OVERLOAD_DB)

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -64,6 +64,20 @@ class Feature:
     replaces: Sequence[str] = ()  # rougher measures of the same flaw, which give way to this one
 
 
+class Message(NamedTuple):
+    """What one burst of a sensor says, and the carrier's phase as it says it."""
+
+    protocol: str  # the kind whose timing it has, even from another kind of oscillator
+    symbols: Array  # int8: the class of each pulse and gap in turn, or -1; for FSK the bits
+    times_s: Array  # of each pulse's rise, or each symbol's middle, from the burst's start
+    phases: Array  # unit phasors there, against the burst's `carrier_hz`
+
+    @classmethod
+    def of(cls, protocol: str, symbols: Array, times_s: Array, samples: Array) -> Message:
+        phases = (samples / (np.abs(samples) + 1e-30)).astype(np.complex64)
+        return cls(protocol, symbols.astype(np.int8), times_s, phases)
+
+
 @dataclass(frozen=True)
 class Estimates:
     """Each burst's value of each feature: (bursts, features), NaN where it cannot be measured.
@@ -75,6 +89,11 @@ class Estimates:
     variances: Array
     kinds: Array | None = None  # each burst's; empty for one that was not learned
     causes: Array | None = None  # of `CAUSES` where a burst cannot be judged, else empty
+    messages: Array | None = None  # each burst's `Message`, or None
+
+    @property
+    def message(self) -> Array:
+        return np.full(len(self), None, object) if self.messages is None else self.messages
 
     @property
     def kind(self) -> Array:
@@ -88,13 +107,15 @@ class Estimates:
         return len(self.values)
 
     def __getitem__(self, index: Any) -> Estimates:
-        return Estimates(
-            self.values[index], self.variances[index], self.kind[index], self.cause[index]
-        )
+        return Estimates(*(column[index] for column in self._columns))
+
+    @property
+    def _columns(self) -> tuple[Array, ...]:
+        return self.values, self.variances, self.kind, self.cause, self.message
 
     @classmethod
     def concatenate(cls, parts: Sequence[Estimates]) -> Estimates:
-        columns = zip(*((p.values, p.variances, p.kind, p.cause) for p in parts), strict=True)
+        columns = zip(*(part._columns for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -75,7 +75,7 @@ class Physical(Method):
         # What is no longer measured under a stored name is missing from every burst.
         chosen = [columns.get(feature.name, -1) for feature in features]
         values = np.where(np.less(chosen, 0), np.nan, measured.values[:, chosen])
-        return Estimates(values, measured.variances[:, chosen], measured.kinds, measured.causes)
+        return replace(measured, values=values, variances=measured.variances[:, chosen])
 
     def log_likelihoods(self, bursts: Bursts) -> Array:
         bursts = self.as_bursts(bursts)

@@ -11,7 +11,7 @@ from rfprint.methods.base import Method
 from rfprint.methods.folds import subsample
 from rfprint.receiver import synchronized
 from rfprint.signals import family
-from rfprint.signals.keyed.waveforms import checked_window
+from rfprint.signals.generic.windows import checked_window
 from rfprint.support.arrays import Array
 from rfprint.support.errors import require_choice
 from rfprint.support.progress import log

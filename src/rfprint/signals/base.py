@@ -10,7 +10,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd, Window
 from rfprint.dsp.phasors import rotation
-from rfprint.signals import Detector, keyed
+from rfprint.signals import Detector, generic
 from rfprint.support.errors import RfprintError
 
 if TYPE_CHECKING:
@@ -50,18 +50,18 @@ class Family:
 
     def calibrate(self, captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
         """Fill the settings that ``front_end`` leaves open, from a bounded look at captures."""
-        return keyed.calibrate(captures, front_end)
+        return generic.calibrate(captures, front_end)
 
     def detector(self, sample_rate: float, front_end: FrontEnd) -> Detector:
         """A fresh detector with calibrated settings. It also reads each sender, where it can."""
-        return keyed.detector(sample_rate, front_end)
+        return generic.detector(sample_rate, front_end)
 
     def synchronize(self, bursts: Bursts) -> Bursts:
         """Estimate start and carrier from the rows alone, and fill unknown signal columns.
 
         It serves a table's rows and bursts with added noise, and keeps every burst.
         """
-        return keyed.synchronize(bursts)
+        return generic.synchronize(bursts)
 
     def remarks(self, bursts: Bursts) -> list[str]:
         """Sentences on what the detector met in finding these, and a user may not expect."""
@@ -75,9 +75,9 @@ class Family:
 
     def estimator(self, window: tuple[int, int] | None = None) -> Estimator:
         """What measures the hardware. ``window`` is a span whose content is stated to be fixed."""
-        from rfprint.signals.keyed.estimator import KeyingEstimator
+        from rfprint.signals.generic.estimator import ProtocolEstimator
 
-        return KeyingEstimator(window)
+        return ProtocolEstimator(window)
 
     def other_readings(self, names: Sequence[str]) -> Sequence[OtherReading]:
         """What to try on features of these names before a claim is refused."""
@@ -103,15 +103,15 @@ class Family:
 
     def working_rate(self, bursts: Bursts) -> float:
         """The rate at which waveforms of these training bursts are compared."""
-        return keyed.working_rate(bursts)
+        return generic.working_rate(bursts)
 
     def default_window(self, bursts: Bursts, *, rate: float) -> tuple[Window, str]:
         """The samples that do not depend on the payload, and words that say which they are."""
-        return keyed.default_window(bursts, rate=rate)
+        return generic.default_window(bursts, rate=rate)
 
     def condition(self, bursts: Bursts, *, rate: float, window: Window) -> Array:
         """Aligned, normalised waveforms with no carrier: complex64 (bursts, window.length)."""
-        return keyed.condition(bursts, rate=rate, window=window)
+        return generic.condition(bursts, rate=rate, window=window)
 
     def equalized(self, bursts: Bursts, *, window: Window) -> Array:
         """As :meth:`condition`, with each burst's channel divided out."""
@@ -119,4 +119,4 @@ class Family:
 
     def noise_response(self, bursts: Bursts, *, rate: float, length: int) -> Array:
         """The gain at each FFT bin that makes white noise like that in conditioned waveforms."""
-        return keyed.noise_response(bursts, rate=rate, length=length)
+        return generic.noise_response(bursts, rate=rate, length=length)

@@ -12,12 +12,12 @@ from collections.abc import Callable
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.dsp.levels import MOST_CLIPPED
 from rfprint.dsp.phasors import rotation
 from rfprint.hardware.flaws import Hardware
 from rfprint.hardware.transmitter import transmit
 from rfprint.io import Capture
-from rfprint.signals.keyed.content import remade
-from rfprint.signals.keyed.views import MOST_CLIPPED
+from rfprint.signals.ook_fsk.content import remade
 from rfprint.simulation.channel import complex_normal
 from rfprint.support.arrays import Array
 from rfprint.support.checks import require_between

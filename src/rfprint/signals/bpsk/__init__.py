@@ -4,7 +4,7 @@ from rfprint.signals.bpsk.calibration import calibrate
 from rfprint.signals.bpsk.fixed_symbols import default_window
 from rfprint.signals.bpsk.synchronization import detector, synchronize
 from rfprint.signals.bpsk.waveforms import condition, working_rate
-from rfprint.signals.keyed import noise_response
+from rfprint.signals.generic import noise_response
 
 __all__ = [
     "calibrate",

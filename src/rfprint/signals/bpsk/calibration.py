@@ -12,12 +12,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rfprint.bursts import FrontEnd
+from rfprint.detect.sliding_detector import MIN_WINDOW
 from rfprint.dsp.baseband import crossings, decimation, downconvert, smoothed
 from rfprint.dsp.spectra import density, frames_of, occupied_band, power_of
-from rfprint.signals import keyed
+from rfprint.signals import generic
 from rfprint.signals.bpsk.waveforms import low_pass
-from rfprint.signals.keyed.calibration import coarse_power, idle_threshold, looks, sliding_settings
-from rfprint.signals.keyed.sliding_detector import MIN_WINDOW
+from rfprint.signals.generic.calibration import (
+    coarse_power,
+    idle_threshold,
+    looks,
+    sliding_settings,
+)
 from rfprint.support.arrays import Array
 
 if TYPE_CHECKING:
@@ -38,7 +43,7 @@ def calibrate(captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
     if is_open and front_end.segment_s is None and front_end.detector == "sliding":
         scales = [_settings(*look) for look in looks(captures)]
         front_end = sliding_settings([scale for scale in scales if scale], captures, front_end)
-    return keyed.calibrate(captures, front_end)
+    return generic.calibrate(captures, front_end)
 
 
 def _settings(samples: Array, rate: float) -> tuple[float, float, float, float] | None:

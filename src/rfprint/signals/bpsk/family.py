@@ -4,12 +4,14 @@ from typing import ClassVar
 
 from rfprint.signals import bpsk
 from rfprint.signals.base import Family
+from rfprint.signals.bpsk.estimator import BpskEstimator
 from rfprint.signals.bpsk.sending import BpskBurst
 
 
 class Bpsk(Family):
     waveforms: ClassVar = {"bpsk": BpskBurst}
 
+    estimator = staticmethod(BpskEstimator)
     calibrate = staticmethod(bpsk.calibrate)
     detector = staticmethod(bpsk.detector)
     synchronize = staticmethod(bpsk.synchronize)

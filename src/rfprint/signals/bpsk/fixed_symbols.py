@@ -7,7 +7,7 @@ import numpy as np
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp.baseband import smoothed
 from rfprint.signals.bpsk.waveforms import band_widths, condition
-from rfprint.signals.keyed.waveforms import shared_window
+from rfprint.signals.generic.windows import shared_window
 from rfprint.support.arrays import Array
 
 MAX_WINDOW_SAMPLES = 2**14

@@ -12,10 +12,10 @@ from rfprint.dsp.baseband import decimation, downconvert, lag_products, sign_cha
 from rfprint.dsp.lines import strongest_line, symbol_clock
 from rfprint.dsp.phasors import rotation
 from rfprint.dsp.spectra import wrapped
-from rfprint.signals import Detector, keyed
+from rfprint.signals import Detector, generic
 from rfprint.signals.bpsk.consensus import first_boundary, shared_starts
+from rfprint.signals.bpsk.estimator import onto_real_axis
 from rfprint.signals.bpsk.waveforms import low_pass
-from rfprint.signals.keyed.keying import onto_real_axis
 from rfprint.support.arrays import Array
 
 _HEAD = 8000  # baseband samples that are analysed: about 2,000 symbols
@@ -26,7 +26,7 @@ _PHASE_SPAN = 96  # in units of 1 / bandwidth: the phase is followed over this l
 def detector(sample_rate: float, front_end: FrontEnd) -> Detector:
     """The double sliding window, with each burst then synchronised as BPSK."""
     named = FrontEnd(signal="bpsk", detector="sliding").overridden_by(front_end)
-    return _Detector(keyed.detector(sample_rate, named))
+    return _Detector(generic.detector(sample_rate, named))
 
 
 @dataclasses.dataclass
@@ -53,7 +53,7 @@ def synchronize(bursts: Bursts) -> Bursts:
     Weak bursts that open with the same symbols are timed together.
     """
     # Even a table's rows are timed anew, as whoever cut them knew nothing of their symbols.
-    rough = keyed.synchronize(bursts.replace(tabular=False)).replace(tabular=bursts.tabular)
+    rough = generic.synchronize(bursts.replace(tabular=False)).replace(tabular=bursts.tabular)
     if bursts.front_end.segment_s:
         return _refined(rough.replace(start=bursts.start, length=bursts.length))
     alone = _refined(rough)

@@ -7,7 +7,7 @@ import scipy.fft
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align, normalize_peak
-from rfprint.signals import keyed
+from rfprint.signals import generic
 from rfprint.support.arrays import Array
 
 _HEAD = 32  # in units of 1 / bandwidth, as is the next
@@ -26,7 +26,7 @@ def working_rate(bursts: Bursts) -> float:
 
     Wavelet scales count in samples, and resolve a symbol only if it has many.
     """
-    rate = keyed.working_rate(bursts)
+    rate = generic.working_rate(bursts)
     return rate * math.ceil(_LEAST_OVERSAMPLING * float(np.median(band_widths(bursts, rate=rate))))
 
 
