@@ -12,7 +12,13 @@ RATE = 1e5
 def heard(times_s, carriers_hz, file="a"):
     rows = np.ones((len(times_s), 4), np.complex64)
     position = np.rint(np.multiply(times_s, RATE))
-    columns = {"length": 2000, "snr_db": 20.0, "noise_power": 1.0, "sample_rate": RATE, "file": file}
+    columns = {
+        "length": 2000,
+        "snr_db": 20.0,
+        "noise_power": 1.0,
+        "sample_rate": RATE,
+        "file": file,
+    }
     return Bursts.from_rows(rows, position=position, carrier_hz=carriers_hz, **columns)
 
 

@@ -60,6 +60,8 @@ COLUMNS: dict[str, tuple[Any, Any]] = {
     "carrier_hz": (np.float64, np.nan),
     "center_frequency": (np.float64, np.nan),
     "bandwidth_hz": (np.float64, np.nan),
+    "cutoff_hz": (np.float64, np.nan),
+    "swing_hz": (np.float64, np.nan),
     "noise_power": (np.float64, np.nan),
     "snr_db": (np.float64, np.nan),
     "dc": (np.complex64, np.nan),
@@ -111,6 +113,8 @@ class Bursts:
     carrier_hz: Array  # from the capture's centre
     center_frequency: Array
     bandwidth_hz: Array  # the signal's band, around its carrier
+    cutoff_hz: Array  # either side, where the row was narrowed to keep a neighbour out
+    swing_hz: Array  # how far the carrier moves within an on-off burst
     noise_power: Array  # within that band
     snr_db: Array  # signal power while keyed, over `noise_power`
     dc: Array  # the receiver's offset, from idle samples; not yet subtracted

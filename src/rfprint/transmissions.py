@@ -12,7 +12,6 @@ from rfprint.support.arrays import Array, group_members
 REPEAT_GAP_S = 0.15  # no sensor waits longer between repeats
 LONGEST_S = 8.0  # keying that goes on is given out in parts of this length
 _SAME_CARRIER_HZ = 3e3  # a resonator warms by less from one repeat to the next
-_UNBROKEN_S = 0.015  # over so short a gap, a carrier that a hand swings stays within its band
 _SAME_LEVEL_DB = 10.0
 _NUMBERS = 2**53  # that JSON's readers hold exactly
 _MIXER = 0x2545F4914F6CDD1D  # odd, with bits that look random
@@ -36,7 +35,8 @@ class Gatherer:
     """Holds a stream's bursts until no repeat can follow, so that each batch is whole."""
 
     def __init__(self) -> None:
-        self._held = Bursts.concatenate([])
+        self._parts: list[Bursts] = []  # stay apart until they are given, to be copied once
+        self._held = Bursts.concatenate([])  # their columns
 
     @property
     def first_held(self) -> float:
@@ -44,13 +44,23 @@ class Gatherer:
 
     def push(self, bursts: Bursts, *, settled: float = math.inf) -> Bursts:
         """``settled`` is the position before which no further burst will begin."""
-        self._held = held = Bursts.concatenate([self._held, bursts])
-        if not len(held):
+        if len(bursts):
+            self._parts.append(bursts)
+            self._held = Bursts.concatenate([self._held, bursts.without_samples()])
+        if not len(held := self._held):
             return bursts
         firsts, count = _firsts(held, settled / held.sample_rate[0])
         if not count:
             return bursts[:0]
-        self._held, whole = held[count:].compact(), held[:count].compact()
+        self._held, given, left = held[count:], [], count
+        while left:
+            part = self._parts.pop(0)
+            if len(part) > left:
+                self._parts.insert(0, part[left:])
+                part = part[:left]
+            given.append(part)
+            left -= len(part)
+        whole = Bursts.concatenate(given)
         return whole.replace(transmission=_numbers(whole, firsts[:count]))
 
 
@@ -79,15 +89,14 @@ def _firsts(bursts: Bursts, settled_s: float = math.inf) -> tuple[Array, int]:
 def _previous(bursts: Bursts, start_s: list[float], end_s: list[float]) -> Array:
     """The burst that each one repeats, or itself."""
     carrier_hz, level_db = bursts.carrier_hz.tolist(), (10 * np.log10(bursts.signal_power)).tolist()
-    band_hz = np.nan_to_num(bursts.bandwidth_hz).tolist()
+    swing_hz = np.nan_to_num(bursts.swing_hz).tolist()
     previous = np.arange(len(bursts))
     latest: list[int] = []  # of each transmission that may go on
     for index, at_s in enumerate(start_s):
         latest = [each for each in latest if at_s - end_s[each] <= REPEAT_GAP_S]
         for each in reversed(latest):
-            reach_hz = _SAME_CARRIER_HZ
-            if at_s - end_s[each] <= _UNBROKEN_S:
-                reach_hz += (band_hz[index] + band_hz[each]) / 2
+            # A carrier that a hand swings goes on moving between two repeats.
+            reach_hz = _SAME_CARRIER_HZ + 2 * (swing_hz[index] + swing_hz[each])
             if (
                 abs(carrier_hz[index] - carrier_hz[each]) <= reach_hz
                 and abs(level_db[index] - level_db[each]) <= _SAME_LEVEL_DB

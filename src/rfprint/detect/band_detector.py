@@ -5,6 +5,7 @@ no spur, spark or rise in the noise becomes a burst.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from rfprint.detect.regions import Band, Neighbours, Region, RegionSearch
 from rfprint.detect.repeats import Packet
 from rfprint.detect.spectrogram import BLOCK, NO_RUN, Spectrogram
 from rfprint.dsp.history import History
+from rfprint.dsp.levels import MOST_CLIPPED
 from rfprint.dsp.spectra import is_continuous, is_signal
 from rfprint.support.arrays import Array
 
@@ -37,6 +39,7 @@ _LONGEST_TONE_S = 0.1  # a bare carrier that lasts longer is no burst
 _LEAST_SNR_DB = 0.0
 _LEAST_WIDE_SNR_DB = 6.0  # the noise of a wide band rises by this much
 _LEAST_CROWDED_SNR_DB = 12.0  # beside a stronger signal, what is weaker may be of its making
+_OWN_MAKING = 100.0  # times under the signal that clips, and over the noise
 _OUTSHONE, _PULSES_OUTSHONE = 2, 20  # times
 
 
@@ -113,13 +116,14 @@ class BandDetector(Detector):
     def _examine(self, column: int, region: Region, *, final: bool) -> None:
         spectrogram, size, band = self._spectrogram, self._size, region.band
         now, lately = spectrogram.frames, spectrogram.frames - self._silence
-        going_on = region.last > lately and not final
-        if not going_on and self._is_taken(region.first * size, region.last * size, band, 0.9):
+        if not region.going_on and self._is_taken(
+            region.first * size, region.last * size, band, 0.9
+        ):
             return
         end = self._history.end if final else now * size
         channel = Channel(region, self._history, spectrogram, self._rate, end)
-        packets = channel.packets(self._front_end)
-        if going_on:  # so may its latest packets, and it begins again from those
+        packets = channel.packets(self._front_end, (_BRIEF_S, _LEAST_BRIEF_EVIDENCE / 2))
+        if region.going_on:  # so may its latest packets, and it begins again from those
             latest = [each for each in packets if channel.span(each)[1] > lately * size]
             unfinished = [each for each in latest if not self._is_steady(channel, each)]
             if len(unfinished) < len(latest):
@@ -152,7 +156,8 @@ class BandDetector(Detector):
                 kept.append(packet)
         for packet, (burst, near) in zip(kept, channel.bursts(kept, packets), strict=True):
             if _stands_out(burst, packet, band, near):
-                self._taken.append(_Taken(*channel.span(packet), band))
+                own = round(burst.carrier_hz / self._rate * self._size)
+                self._taken.append(_Taken(*channel.span(packet), replace(band, peak=own)))
                 self._waiting.append(burst)
             else:
                 dropped.append((*channel.span(packet), "weak"))
@@ -234,6 +239,9 @@ def _is_piece(packet: Packet, trains: list[Packet]) -> bool:
 
 def _stands_out(burst: Burst, packet: Packet, band: Band, near: Neighbours) -> bool:
     """Whether a burst is above its own margins, by enough for its surroundings."""
+    # A receiver that clips makes weak signals of its own.
+    if burst.clipped > MOST_CLIPPED and near.strongest > _OWN_MAKING > 10 ** (burst.snr_db / 10):
+        return False
     # The margins of a collision may hold the other sender.
     over_floor = packet.level > 10 ** (_LEAST_CROWDED_SNR_DB / 10) * band.noise * band.width
     if burst.snr_db > _LEAST_CROWDED_SNR_DB or (packet.collided and over_floor):

@@ -1,5 +1,6 @@
 """Taking one region's band out of a stream, and its packets out of that."""
 
+import cmath
 import math
 from bisect import bisect_left
 from typing import NamedTuple
@@ -45,6 +46,8 @@ class Burst(NamedTuple):
     clipped: float
     overload_db: float
     fault: str
+    cutoff_hz: float
+    swing_hz: float
     dc: complex
     decimation: int
     row: Array
@@ -99,7 +102,8 @@ class Channel:
             wide = channels.without_tone(wide, line * step, tolerance=step / size)
         self._wide, self._step, self._cutoff = wide, step, cutoff
 
-    def packets(self, front_end: FrontEnd) -> list[Packet]:
+    def packets(self, front_end: FrontEnd, spark: tuple[float, float]) -> list[Packet]:
+        """``spark`` is a length in seconds and an evidence, under both of which nothing counts."""
         size, rate, region = self.band.size, self.rate / self.step, self.region
         hit = self._spectrogram.hit_frames(region.first, region.last, self.band.columns)
         packets = find_packets(
@@ -108,16 +112,17 @@ class Channel:
             gap=None if front_end.gap_s is None else front_end.gap_s * rate,
             least_smoothing=int((front_end.window_s or 0) * rate) | 1,
             hits=((hit + 0.5) * size - self.first) / self.step,
+            spark=(spark[0] * rate, spark[1]),
             slack=size / 2 / self.step,
         )
-        # A run may show only part of a wide signal, which hits single bins only now and then.
+        # A run may show only part of a wide signal, or of a carrier that swings through its bin.
         begins = -math.inf if self.first == 0 else 0
         ends = math.inf if self._last == self._end else len(self._narrow) - 1
+        margin = MARGIN_FRAMES * size / self.step
         return [
             each
             for each in packets
-            if min(each.start - begins, ends - each.end)
-            > (0 if each.on_off else each.inner_gap + 1)
+            if min(each.start - begins, ends - each.end) > min(each.inner_gap + 1, margin)
         ]
 
     def region_of(self, packet: Packet) -> Region:
@@ -161,7 +166,7 @@ class Channel:
         step, finer, band = self._step, self.step / self._step, self.band
         offset = int(first * finer)
         row = self._wide[offset : math.ceil(last * finer) + 1]
-        if beside.room < min(self._cutoff / _WIDER, _WHOLE_BAND):
+        if narrowed := beside.room < min(self._cutoff / _WIDER, _WHOLE_BAND):
             row = channels.band_pass(
                 row, 0j, center=band.center * step, cutoff=beside.room * step, step=1
             )
@@ -172,7 +177,7 @@ class Channel:
             noise = max(
                 self._noise_density(packet, first, last) * self._width, packet.level / MAX_SNR
             )
-            carrier, width, dc = self._carrier(packet), self._width, complex(self._dc)
+            (carrier, swing), width, dc = self._carrier(packet), self._width, complex(self._dc)
             snr_db = 10 * math.log10(packet.level / noise)
         else:
             rough = Measured(start, round(length), band.center * step)
@@ -184,24 +189,29 @@ class Channel:
                     row, rough._replace(width=band.width * step), clipped=clipped, within=within
                 )
             start, length, carrier, width, noise, snr_db, dc = found
-            carrier, width = _nearest_alias(carrier, step, band.center), width / step
+            carrier, width, swing = _nearest_alias(carrier, step, band.center), width / step, 0
         overlapped = beside.crowd or packet.touches or packet.collided
         return Burst(
             *(self.first + offset * step + math.ceil(start * step), carrier * self.rate),
             *(start * step, round(length * step), width * self.rate, noise, snr_db),
             *(clipped, overload_db, "cut" if self.is_cut(packet) else "overlapped" * overlapped),
-            *(dc, step, row),
+            *(beside.room * self.rate if narrowed else math.nan, swing * self.rate, dc, step, row),
         )
 
-    def _carrier(self, train: Packet) -> float:
-        """Within a pulse the phase is coherent, so a longer lag is more exact."""
-        rough, finer = (
-            _nearest_alias(train.carrier, self.step, self.band.center),
-            self.step // self._step,
-        )
-        lag = max(int(min(train.pulse * self.step / 2, _LONGEST_LAG_S * self.rate) / self._step), 1)
-        turn = _turn_within(self._wide, train.rises * finer, train.falls * finer, lag)
-        return _nearest_alias(turn, lag * self._step, rough)
+    def _carrier(self, train: Packet) -> tuple[float, float]:
+        """A train's carrier, and how far that moves from its start to its end."""
+        rises, falls, half = train.rises, train.falls, len(train.rises) // 2
+        early = _turn_within(self._narrow, rises[:half], falls[:half], 1)
+        late = _turn_within(self._narrow, rises[half:], falls[half:], 1)
+        swing = abs(cmath.phase(late * early.conjugate())) / math.pi / self.step
+        carrier = _nearest_alias(cmath.phase(early + late) / math.tau, self.step, self.band.center)
+        # Within a pulse the phase is coherent, so a longer lag is more exact.
+        lag = int(min(train.pulse * self.step / 2, _LONGEST_LAG_S * self.rate) / self._step)
+        if lag and swing * lag * self._step < 0.25:
+            finer = self.step // self._step
+            turn = cmath.phase(_turn_within(self._wide, rises * finer, falls * finer, lag))
+            carrier = _nearest_alias(turn / math.tau, lag * self._step, carrier)
+        return carrier, swing
 
     def _rails(self, packet: Packet) -> tuple[float, float]:
         """The share of its raw samples that is clipped, and the overload while it is keyed."""
@@ -245,12 +255,14 @@ def _nearest_alias(turn: float, lag: int, near: float) -> float:
 
 
 @kernel
-def _turn_within(samples: Array, rises: Array, falls: Array, lag: int) -> float:
-    """How far the phase turns in ``lag`` samples, within pulses."""
-    total = np.complex64(0)
+def _turn_within(samples: Array, rises: Array, falls: Array, lag: int) -> complex:
+    """A phasor of how far the phase turns in ``lag`` samples, within pulses."""
+    total = 0j
     for pulse in range(len(rises)):
         part = samples[math.ceil(rises[pulse]) : int(falls[pulse]) + 1]
-        later = part[lag:]
+        later, real, imag = part[lag:], np.float32(0), np.float32(0)
         for index in range(len(later)):
-            total += later[index] * part[index].conjugate()
-    return math.atan2(total.imag, total.real) / (2 * np.pi)
+            real += later[index].real * part[index].real + later[index].imag * part[index].imag
+            imag += later[index].imag * part[index].real - later[index].real * part[index].imag
+        total += complex(real, imag)
+    return total

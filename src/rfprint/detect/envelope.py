@@ -67,11 +67,11 @@ def _amplitude(power: Array, noise: float, reach: int) -> Array:
 @kernel
 def describe_packet(
     samples: Array, power: Array, rises: Array, falls: Array, smoothing: int
-) -> tuple[float, float, float, float, float, bool]:
+) -> tuple[float, float, float, float, bool]:
     """Of a range of pulses: their mean power, their samples, the length of the shortest pulses and
-    gaps, the longest gap, their mean frequency, and whether they look like noise."""
+    gaps, the longest gap, and whether they look like noise."""
     runs, keyed, longest_gap = np.empty(2 * len(rises) - 1), 0.0, 0.0
-    total, count, turn = 0.0, 0, 0j
+    total, count = 0.0, 0
     for pulse in range(len(rises)):
         runs[2 * pulse] = falls[pulse] - rises[pulse]
         keyed += runs[2 * pulse]
@@ -79,17 +79,14 @@ def describe_packet(
             runs[2 * pulse - 1] = rises[pulse] - falls[pulse - 1]
             longest_gap = max(longest_gap, runs[2 * pulse - 1])
         first, last = math.ceil(rises[pulse]), int(falls[pulse])
-        for index in range(first, last):
-            turn += samples[index + 1] * samples[index].conjugate()
         edge = min(1 + smoothing // 2, (last - first) // 2)
         for index in range(first + edge, last + 1 - edge):
             total, count = total + power[index], count + 1
     limit, short, shorts = 1.5 * ranked(runs, len(runs) // 4), 0.0, 0
     for run in runs:
         short, shorts = short + run * (run <= limit), shorts + int(run <= limit)
-    carrier = math.atan2(turn.imag, turn.real) / (2 * np.pi)
     noisy = _is_noisy(samples[int(rises[0]) : int(falls[-1]) + 1])
-    return total / max(count, 1), keyed, short / shorts, longest_gap, carrier, noisy
+    return total / max(count, 1), keyed, short / shorts, longest_gap, noisy
 
 
 @kernel

@@ -20,6 +20,8 @@ from rfprint.support.jit import kernel
 _NARROW_BINS = 6
 _LEAST_ENERGY = 60.0  # in a run's hits, over its floor: no burst that is kept has less
 _SWING_BINS = 2  # a carrier moves no further from one pulse to the next
+_LEAST_DUTY = 0.015  # of a run's frames are hits: half of what the sparsest line code gives
+_CLEAR = 100.0  # over its floor, for a run to be followed from bin to bin
 _SAME_LEVEL = 8.0  # times: what falling between two bins and short pulses do to a run's level
 _BAND_FRAMES, _NEIGHBOUR_FRAMES = 256, 96  # that are looked at, spread over a region
 _RUNNING_FRAMES = 8  # looked at in a row, so that changes from frame to frame show
@@ -84,17 +86,22 @@ class Region:
     first: int
     last: int
     band: Band
+    going_on: bool = False  # it has not ended, but has lasted long
 
     @classmethod
-    def around(cls, spectrogram: Spectrogram, first: int, last: int, low: int, high: int) -> Region:
-        """The band that is occupied round the strongest of the bins from ``low`` to ``high``."""
+    def around(
+        cls, spectrogram: Spectrogram, first: int, last: int, low: int, high: int
+    ) -> Region | None:
+        """The band round the strongest of these bins, unless they are a stronger signal's skirt."""
         floor, size = spectrogram.floor, spectrogram.size
         frames, power, excess, beyond = _gather(
             spectrogram.powers, floor, first, last, spectrogram.frames, _BAND_FRAMES
         )
         bins = np.arange(low, high + 1) % size
-        peak = int(bins[excess[bins].argmax()])
-        lowest, highest, peak, noise = band_around(power, frames, excess, beyond, floor, peak)
+        own = int(bins[excess[bins].argmax()])
+        lowest, highest, peak, noise = band_around(power, frames, excess, beyond, floor, own)
+        if excess[peak] > _SAME_LEVEL / 2 * excess[own]:
+            return None
         return cls(first, last, Band(lowest, highest, peak, size, noise))
 
     def widen(self, low: int, high: int) -> None:
@@ -140,7 +147,7 @@ class RegionSearch:
     def regions(self, ending: Array, *, final: bool) -> Iterator[tuple[int, Region]]:
         """Those of these runs that are no spur and no other run's: the strongest first."""
         spectrogram, size = self._spectrogram, self._spectrogram.size
-        runs = spectrogram.first, spectrogram.last, spectrogram.count, spectrogram.energy
+        runs = spectrogram.first, spectrogram.last, spectrogram.sums
         lately = spectrogram.frames - (0 if final else self._silence)
         columns = ending.nonzero()[0]
         for column in columns[np.lexsort((-spectrogram.energy[columns], columns >= size))].tolist():
@@ -159,18 +166,21 @@ class RegionSearch:
             if last - first < 2 or (column < size and run.is_spur(spectrogram)):
                 continue
             region = Region.around(spectrogram, first, last, low, high)
+            if region is None:
+                continue
+            region.going_on = last > lately
             if column < size:
                 region.widen(low, high)
             elif region.is_spur(spectrogram):
                 continue
-            if self._absorbs_its_band(region, column, lately, final):
+            if self._absorbs_its_band(region, column, final):
                 yield column, region
 
     def reopen(self, column: int, region: Region, first: int) -> None:
         """Let a region's run go on, from this frame."""
         self._spectrogram.first[column], self._spectrogram.last[column] = first, region.last - 1
 
-    def _absorbs_its_band(self, region: Region, column: int, lately: int, final: bool) -> bool:
+    def _absorbs_its_band(self, region: Region, column: int, final: bool) -> bool:
         """End the lesser runs in a region's band, unless it is a stronger one's or must wait."""
         runs, band = self._spectrogram, region.band
         rivals = band.bins if column < runs.size else band.wide_columns
@@ -182,13 +192,12 @@ class RegionSearch:
         if runs.energy[best := rivals[runs.energy[rivals].argmax()]] > runs.energy[column]:
             runs.first[best] = min(runs.first[best], region.first)
             return False
-        going_on = region.last > lately
         # One that went on for long is another sender's.
-        rivals = rivals[going_on | (runs.last[rivals] < region.last + self._silence // 2)]
+        rivals = rivals[region.going_on | (runs.last[rivals] < region.last + self._silence // 2)]
         region.first = int(runs.first[rivals].min(initial=region.first))
         region.last = int(runs.last[rivals].max(initial=region.last - 1)) + 1
         runs.first[rivals] = NO_RUN
-        if final or going_on or runs.frames - region.last >= self._silence // 2:
+        if final or region.going_on or runs.frames - region.last >= self._silence // 2:
             return True
         self.reopen(column, region, region.first)
         return False
@@ -196,38 +205,42 @@ class RegionSearch:
 
 @kernel
 def _joined(
-    first: Array, last: Array, count: Array, energy: Array, reach: Array, floor: Array,
-    column: int, lately: int,
-) -> tuple[bool, int, int]:  # fmt: skip
+    first: Array, last: Array, sums: Array, reach: Array, floor: Array, column: int, lately: int
+) -> tuple[bool, int, int]:
     """Join a run with those beside it, as a carrier between bins or on the move makes them.
 
     Returns whether it is left standing, and its lowest and highest bin.
     """
-    size, level = len(floor), energy[column] / count[column]
+    size, count, energy, squares = len(floor), sums[0], sums[1], sums[2]
+    level = squares[column] / energy[column]
     low, high = column - reach[0, column], column + reach[1, column]
     reach[0, column] = reach[1, column] = 0
+    # Noise has peaks in any bin now and then, and would join them all.
+    clear = level > _CLEAR * floor[column] and count[column] > 2
     at = low - _SWING_BINS - 1
     while (at := at + 1) <= min(high + _SWING_BINS, low + size):
         other = at % size
         if other == column or first[other] == NO_RUN:
             continue
-        ratio = energy[other] / count[other] / level
-        alike = 1 / _SAME_LEVEL < ratio < _SAME_LEVEL
+        ratio = squares[other] / energy[other] / level
+        alike = clear and count[other] > 2 and 1 / _SAME_LEVEL < ratio < _SAME_LEVEL
         stronger = energy[other] > energy[column] and (alike or abs(at - column) == 1)
-        if stronger or (alike and last[column] <= lately < last[other]):
-            first[other], first[column] = min(first[other], first[column]), NO_RUN
-            if alike:
-                last[other] = max(last[other], last[column])
-                reach[0, other] = max(reach[0, other], at - low)
-                reach[1, other] = max(reach[1, other], high - at)
-            return False, low, high
+        yields = stronger or (alike and last[column] <= lately < last[other])
+        if not (yields or alike):
+            continue
+        kept, ended = (other, column) if yields else (column, other)
+        first[kept], first[ended] = min(first[kept], first[ended]), NO_RUN
         if alike:
-            first[column], first[other] = min(first[column], first[other]), NO_RUN
-            last[column] = max(last[column], last[other])
+            last[kept] = max(last[kept], last[ended])
+            for each in range(3):
+                sums[each, kept] += sums[each, ended]
             low, high = min(low, at - reach[0, other]), max(high, at + reach[1, other])
-            reach[0, other] = reach[1, other] = 0
-            at = low - _SWING_BINS - 1
-    if energy[column] < _LEAST_ENERGY * floor[column]:
+            reach[0, other], reach[1, other] = (at - low) * yields, (high - at) * yields
+        if yields:
+            return False, low, high
+        at = low - _SWING_BINS - 1
+    sparse = count[column] < _LEAST_DUTY * (last[column] - first[column])
+    if sparse or energy[column] < _LEAST_ENERGY * floor[column]:
         first[column] = NO_RUN
     return first[column] != NO_RUN, low, high
 

@@ -1,6 +1,7 @@
 """One channel's pulse table, and the ranges of it that are packets, by the time scale it shows."""
 
 import math
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,6 @@ class Packet(NamedTuple):
     keyed: float  # the samples within its pulses
     pulse: float  # the length of its shortest pulses and gaps
     inner_gap: float  # the longest within it
-    carrier: float  # in cycles a sample: the mean within its pulses
     noisy: bool  # it looks like noise
     on_off: bool  # it is a train of pulses of the bare carrier
     tone: bool  # it is one such pulse
@@ -52,11 +52,13 @@ def find_packets(
     least_smoothing: int = 1,
     hits: Array | None = None,
     slack: float = 0,
+    spark: tuple[float, float] = (0, 0),
 ) -> list[Packet]:
     """The packets in samples that are about as many a second as their band is wide.
 
     ``gap`` is the silence that ends a packet, where it is stated. A packet with none of the
-    instants ``hits`` within ``slack`` of it is noise.
+    instants ``hits`` within ``slack`` of it is noise, and so is one whose length and whose
+    evidence (SNR times the root of its length) are both under those of a ``spark``.
     """
     power = power_of(samples)
     noise = max(noise, 1e-6 * float(power.max(initial=0)))
@@ -68,13 +70,19 @@ def find_packets(
         tones = _are_plain_tones(samples, pulses, noise / level)
         limit = _longest_inner_gap(pulses, smoothing, tones=tones) if gap is None else gap
         firsts, lasts = _grouped(pulses, limit, found)
-        left = np.ones(0 if hits is None else len(hits), bool)
+        starts, ends = pulses.rises[firsts], pulses.falls[lasts - 1]
+        evidence = (
+            level
+            / noise
+            * np.maximum.reduceat(pulses.heights, firsts) ** 2
+            * (ends - starts) ** 0.5
+        )
         lows, highs = firsts, lasts
         if hits is not None:
-            lows = hits.searchsorted(pulses.rises[firsts] - slack)
-            highs = hits.searchsorted(pulses.falls[lasts - 1] + slack)
-        fresh = []
-        for first, last, low, high in np.c_[firsts, lasts, lows, highs][lows < highs].tolist():
+            lows, highs = hits.searchsorted(starts - slack), hits.searchsorted(ends + slack)
+        sound = (lows < highs) & ((ends - starts > spark[0]) | (evidence > spark[1]))
+        fresh, left = [], np.ones(0 if hits is None else len(hits), bool)
+        for first, last, low, high in np.array([firsts, lasts, lows, highs]).T[sound].tolist():
             rises, falls = pulses.rises[first:last], pulses.falls[first:last]
             packet = _described(samples, power, rises, falls, noise, smoothing, tones, found)
             if packet.level >= _SAME_LEVEL * level:
@@ -82,7 +90,8 @@ def find_packets(
                 power[max(int(packet.start) - 2, 0) : int(packet.end) + 3] = noise
                 left[low:high] = False
         found, hits = sorted(found + fresh), None if hits is None else hits[left]
-        if not fresh or (hits is not None and not len(hits)):
+        # Nothing weaker can be told from what lies beneath noise.
+        if all(each.noisy for each in fresh) or (hits is not None and not len(hits)):
             break
     return found
 
@@ -98,19 +107,18 @@ def _described(
     stronger: list[Packet],
 ) -> Packet:
     start, end = float(rises[0]), float(falls[-1])
-    total, keyed, pulse, inner, carrier, noisy = describe_packet(
-        samples, power, rises, falls, smoothing
-    )
+    total, keyed, pulse, inner, noisy = describe_packet(samples, power, rises, falls, smoothing)
     level, near = max(total - noise, 1e-3 * noise), max(2 * inner, _DIP) + 2 * smoothing
+    begun = bisect_left(stronger, (end + near,))
     # Phase keying dips too, but for less time than its shortest lobes last.
     on_off = tones and not noisy and len(rises) >= _FEWEST_PULSES and keyed < 0.8 * (end - start)
     on_off = on_off and inner > _DIP / 2
     if on_off and keyed > 0.6 * (end - start):
         on_off = inner > 0.9 * np.sort(falls - rises)[len(rises) // 4]
     return Packet(
-        *(start, end, level, keyed, pulse, inner, carrier, noisy, on_off),
+        *(start, end, level, keyed, pulse, inner, noisy, on_off),
         tone=tones and len(rises) == 1 and keyed > 3 * _LEAST_TONE,
-        touches=any(each.start < end + near and each.end > start - near for each in stronger),
+        touches=begun > 0 and stronger[begun - 1].end > start - near,
         collided=not noisy and has_collision(power, rises, falls, noise / level, on_off),
         rises=rises,
         falls=falls,

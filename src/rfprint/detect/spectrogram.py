@@ -46,7 +46,8 @@ class Spectrogram:
         columns = size + size // WIDE_STEP
         self.first = np.full(columns, NO_RUN)  # the first and last hit of each open run
         self.last = np.full(columns, NO_RUN)
-        self.count, self.energy = np.zeros(columns), np.zeros(columns)  # of those hits
+        self.sums = np.zeros((3, columns))  # of those hits: their count, power and its square
+        self.energy = self.sums[1]  # a wide column has no power, and counts instead
         self.powers = np.empty((_KEPT_SAMPLES // size, size), np.float32)
         self._hits = np.empty((_KEPT_SAMPLES // size, columns), np.bool_)
         self._slow = np.ones(size, np.float32)
@@ -92,7 +93,7 @@ class Spectrogram:
             ending = np.zeros(len(self.first), np.bool_)
             taken = _search(
                 spectra, self.frames, self.powers, self._hits, self.floor, self._slow,
-                self._lowest, self._busy_blocks, self.first, self.last, self.count, self.energy,
+                self._lowest, self._busy_blocks, self.first, self.last, self.sums,
                 due, ending, *self._thresholds, silence, self._patience_blocks,
             )  # fmt: skip
             self.frames, spectra = self.frames + taken, spectra[taken:]
@@ -159,8 +160,7 @@ def _search(
     busy_blocks: Array,
     first: Array,
     last: Array,
-    count: Array,
-    energy: Array,
+    sums: Array,
     due: Array,
     ending: Array,
     threshold: float,
@@ -187,9 +187,11 @@ def _search(
             for k in range(len(first)):
                 if hit[k]:
                     if first[k] == NO_RUN:
-                        first[k], count[k], energy[k] = frame, 0, 0
-                    last[k], count[k] = frame, count[k] + 1
-                    energy[k] += power[k] if k < size else 1
+                        first[k], sums[0, k], sums[1, k], sums[2, k] = frame, 0, 0, 0
+                    last[k], level = frame, np.float64(power[k]) if k < size else 1.0
+                    sums[0, k] += 1
+                    sums[1, k] += level
+                    sums[2, k] += level * level
         frame += 1
         if frame % BLOCK == 0:
             _follow_floor(totals, floor, lowest, busy_blocks, patience_blocks)

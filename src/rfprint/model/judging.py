@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rfprint.dsp.levels import MOST_CLIPPED, OVERLOADED_DB
 from rfprint.hardware.estimates import CAUSES, OtherReading
 from rfprint.model.assessed import Assessed
 from rfprint.model.hypothesis_test import Finding, HypothesisTest, Thresholds
@@ -19,7 +20,6 @@ from rfprint.support.arrays import Array, group_members
 
 _EVEN_P_VALUE = 0.005  # a fit that is rarer than this never scores above zero
 _LEAST_P_VALUE = 1e-30
-_CLIPPED = 0.01  # of a burst's samples
 _WEAK_SNR_DB = 15.0  # where nothing could be measured, an SNR under this is the likely cause
 
 
@@ -58,7 +58,7 @@ class Judge:
         """A burst that shows none of the hardware that its kind has shown is poor too."""
         causes, bursts, estimates = assessed.causes, assessed.bursts, assessed.estimates
         likeliest = np.where(bursts.snr_db < _WEAK_SNR_DB, "weak", "unreadable")
-        likeliest = np.where(bursts.clipped > _CLIPPED, "clipped", likeliest)
+        likeliest = np.where(bursts.clipped > MOST_CLIPPED, "clipped", likeliest)
         for kind, scorer in self.roster.kinds.items():
             telling = scorer.profiles.shown & ~scorer.imitable
             measured = np.isfinite(estimates.values[:, telling if telling.any() else slice(None)])
@@ -117,6 +117,12 @@ class Judge:
             elif causes[first] or finding.cause:
                 word, cause = "poor", str(causes[first] or finding.cause)
                 reason = CAUSES.get(cause, f"it is {cause}")
+            if (
+                reason
+                and cause != "clipped"
+                and (over_db := bursts.overload_db[first]) > OVERLOADED_DB
+            ):
+                reason += f"; the receiver was overloaded by {over_db:.0f} dB, so lower the gain"
             yield Verdict(
                 file=bursts.file[first],
                 start=position[first],

@@ -33,7 +33,7 @@ _OVERSHOOT = 1.6  # of the keyed power
 _GAIN_CHANGE = 2.5  # in the noise's power; a smaller one may be chance or a neighbour
 _IDLE_SAMPLES, _LEAST_IDLE = 256, 24
 _TRACK_BLOCK_S = 4e-3  # holds a pulse of nearly any code, and a hand moves little within it
-_LEAST_SWING_HZ = 3e3  # a smaller one turns the phase too little within a pulse to matter
+_LEAST_SWING_HZ = 2e3  # a smaller one turns the phase too little within a pulse to matter
 _TRACKED_SNR = 4.0  # over the row's whole band
 
 
@@ -52,8 +52,9 @@ class Row:
     dc: complex
     clipped: bool
     overload_db: float
+    cutoff_hz: float
+    swing_hz: float
     frequency_hz: float  # the true carrier; NaN where the capture's centre is unknown
-    swing_hz: float = 0.0  # of the carrier within it, once that has been tracked
     _basebands: dict[tuple[int, float, bool], Baseband] = field(default_factory=dict)
 
     @classmethod
@@ -70,6 +71,7 @@ class Row:
             np.where(np.isfinite(bursts.dc), bursts.dc, 0),
             bursts.clipped > MOST_CLIPPED,
             np.fmax(bursts.overload_db, 0),
+            *(bursts.cutoff_hz, np.nan_to_num(bursts.swing_hz)),
             bursts.center_frequency + bursts.carrier_hz,
         )
         for usable, first, last, *own in zip(*(each.tolist() for each in columns), strict=True):
@@ -114,15 +116,16 @@ class Row:
     def _swing(self) -> Array | None:
         """The turns by which a swinging carrier has left its mean, at each sample."""
         block = max(int(_TRACK_BLOCK_S * self.rate), 1)
+        if self.swing_hz < _LEAST_SWING_HZ:
+            return None
         if self.snr * self.band_hz < _TRACKED_SNR * self.rate or self.length < 3 * block:
             return None
         body = self.samples[int(self.start) : int(self.start) + self.length]
         turns, at = _block_frequencies(
             body, self.dc, self.power, self.carrier_hz / self.rate, block
         )
-        if len(turns) < 3 or (turns.max() - turns.min()) * self.rate < _LEAST_SWING_HZ:
+        if len(turns) < 3:
             return None
-        self.swing_hz = (turns.max() - turns.min()) * self.rate
         return np.interp(np.arange(len(self.samples)), self.start + at, turns).cumsum()
 
 

@@ -16,9 +16,9 @@ from rfprint.signals import FALLBACK, family
 from rfprint.signals.generic.baseband import Row
 from rfprint.signals.generic.classify import Choice, classify, learn_from, learn_protocols
 from rfprint.signals.generic.fixed_content import Shape
-from rfprint.signals.generic.overload import overload_variances
 from rfprint.signals.generic.priors import assumed_features
 from rfprint.signals.generic.protocol import Fit, Protocol, Readings
+from rfprint.signals.generic.reception import blurred, overload_variances
 from rfprint.signals.generic.windows import checked_window
 from rfprint.support.arrays import Array, group_members
 from rfprint.support.errors import RfprintError
@@ -151,6 +151,7 @@ class ProtocolEstimator(Estimator):
             else:
                 choices = classify(rows, self.kinds, self._keyings)
             swing_hz = max(row.carrier_hz for row in rows) - min(row.carrier_hz for row in rows)
+            swing_hz += max(row.swing_hz for row in rows)
             for index, row, choice in zip(indices, rows, choices, strict=True):
                 found[index] = self._read_one(row, choice, max(swing_hz - _WARMING_HZ, 0))
         return found
@@ -163,7 +164,9 @@ class ProtocolEstimator(Estimator):
         if "carrier_hz" in readings:
             # A carrier that a hand swings may lie as far again from where it rests.
             carrier_hz, variance = readings["carrier_hz"]
-            readings["carrier_hz"] = carrier_hz, variance + max(swing_hz, row.swing_hz) ** 2 / 4
+            readings["carrier_hz"] = carrier_hz, variance + swing_hz**2 / 4
+        if row.cutoff_hz > 0:
+            readings |= blurred(readings, row.cutoff_hz, protocol.symbol_s)
         message = protocol.message(row, fit) if fit.detail else None
         return _Read(protocol, fit.cause, readings, message, choice.is_whole)
 

@@ -1,14 +1,17 @@
-"""How far an overloaded receiver moves each estimate."""
+"""How far its reception moves each estimate: by overload, or by a channel that had to be narrow."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from rfprint.hardware.estimates import Feature
-from rfprint.signals.generic.protocol import Protocol
+from rfprint.signals.generic.protocol import Protocol, Readings
 from rfprint.support.arrays import Array
 
 _UNRECORDED_DB = 6.0  # the overload of an enrolment whose model is too old to say
+_FILTER_EDGE = 0.25  # over its cutoff: the time in which a filter rises from a quarter to three
+_SETTLING_CYCLES = 4  # of its cutoff, for which it rings
 _SLACK_DB = 2.0  # by which one sender's level varies
 
 # For each 10 dB: so many times the feature's daily drift, and a share of its value. Half of the
@@ -34,3 +37,16 @@ def overload_variances(
     amount = drifts * [each.drift for each in features]
     variances: Array = excess**2 * (amount**2 + (share * np.nan_to_num(values)) ** 2)
     return variances
+
+
+def blurred(readings: Readings, cutoff_hz: float, symbol_s: float) -> Readings:
+    """The readings that a filter of this cutoff moves, with their errors widened to match."""
+    edge_us, wider = 1e6 * _FILTER_EDGE / cutoff_hz, {}
+    for name, (value, variance) in readings.items():
+        if name in ("rise_us", "fall_us"):
+            error = value - math.sqrt(max(value**2 - edge_us**2, 0))
+            wider[name] = value, variance + error**2
+        elif name in ("pull_hz", "droop_db", "symbol_overlap_pct"):
+            share = min(_SETTLING_CYCLES / (cutoff_hz * symbol_s), 1) / 2
+            wider[name] = value, variance + (share * value) ** 2
+    return wider
