@@ -17,7 +17,6 @@ from rfprint.detect.regions import Band, Neighbours, Region, RegionSearch
 from rfprint.detect.repeats import Packet
 from rfprint.detect.spectrogram import BLOCK, NO_RUN, Spectrogram
 from rfprint.dsp.history import History
-from rfprint.dsp.levels import MOST_CLIPPED
 from rfprint.dsp.spectra import is_continuous, is_signal
 from rfprint.support.arrays import Array
 
@@ -39,7 +38,7 @@ _LONGEST_TONE_S = 0.1  # a bare carrier that lasts longer is no burst
 _LEAST_SNR_DB = 0.0
 _LEAST_WIDE_SNR_DB = 6.0  # the noise of a wide band rises by this much
 _LEAST_CROWDED_SNR_DB = 12.0  # beside a stronger signal, what is weaker may be of its making
-_OWN_MAKING = 100.0  # times under the signal that clips, and over the noise
+_MOST_MADE_DB = 20.0  # the same, beside one that clips
 _OUTSHONE, _PULSES_OUTSHONE = 2, 20  # times
 
 
@@ -155,7 +154,7 @@ class BandDetector(Detector):
             else:
                 kept.append(packet)
         for packet, (burst, near) in zip(kept, channel.bursts(kept, packets), strict=True):
-            if _stands_out(burst, packet, band, near):
+            if _stands_out(burst, packet, channel, near):
                 own = round(burst.carrier_hz / self._rate * self._size)
                 self._taken.append(_Taken(*channel.span(packet), replace(band, peak=own)))
                 self._waiting.append(burst)
@@ -237,10 +236,12 @@ def _is_piece(packet: Packet, trains: list[Packet]) -> bool:
     )
 
 
-def _stands_out(burst: Burst, packet: Packet, band: Band, near: Neighbours) -> bool:
+def _stands_out(burst: Burst, packet: Packet, channel: Channel, near: Neighbours) -> bool:
     """Whether a burst is above its own margins, by enough for its surroundings."""
-    # A receiver that clips makes weak signals of its own.
-    if burst.clipped > MOST_CLIPPED and near.strongest > _OWN_MAKING > 10 ** (burst.snr_db / 10):
+    band = channel.band
+    # A receiver that clips makes weak signals of its own, and its DC wanders between the pulses.
+    made = burst.snr_db < _MOST_MADE_DB or abs(burst.carrier_hz) < channel.rate / band.size
+    if made and channel.clipped and near.strongest > _PULSES_OUTSHONE:
         return False
     # The margins of a collision may hold the other sender.
     over_floor = packet.level > 10 ** (_LEAST_CROWDED_SNR_DB / 10) * band.noise * band.width

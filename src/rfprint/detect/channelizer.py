@@ -29,7 +29,7 @@ _WHOLE_BAND = 0.4  # a higher cutoff leaves nothing to filter out
 _ROW_CUTOFF = 0.37  # in cycles a sample of the row, at most: the filter's skirts then fit in it
 _RAIL_SAMPLES = 2**11  # enough to tell the share that is clipped
 _LONGEST_LAG_S = 1e-4  # over which no error of a rough carrier makes half a turn
-_WIDTH_FRAMES = 16
+_WIDTH_FRAMES = 32
 _LEAST_IDLE = 32  # samples, to show the noise
 
 
@@ -69,9 +69,9 @@ class Channel:
         self.first = max((region.first - pad) * size, 0)
         self._last = min((region.last + pad) * size, end)
         idle = history.take(self.first, self.first + MARGIN_FRAMES * size)
-        self._dc = np.complex64(idle.sum() / len(idle)) if self.first else spectrogram.dc
+        self._dc = complex(idle.sum() / len(idle) if self.first else spectrogram.dc)
         raw = history.every(self.first, self._last, (self._last - self.first) // _RAIL_SAMPLES | 1)
-        self._clipped = on_rails(raw)[0] > MOST_CLIPPED
+        self.clipped = on_rails(raw)[0] > MOST_CLIPPED
         self._cutoff = self._width = 0.0
         self._filter(max(_EDGE_BAND_HZ / rate, self.band.width / channels.PASS))
 
@@ -130,7 +130,7 @@ class Channel:
         return Region(start // size, -(-end // size), self.band)
 
     def neighbours(self, packet: Packet) -> Neighbours:
-        return self.region_of(packet).neighbours(self._spectrogram, clipped=self._clipped)
+        return self.region_of(packet).neighbours(self._spectrogram, clipped=self.clipped)
 
     def span(self, packet: Packet) -> tuple[int, int]:
         """In samples of the stream."""
@@ -170,14 +170,14 @@ class Channel:
             row = channels.band_pass(
                 row, 0j, center=band.center * step, cutoff=beside.room * step, step=1
             )
-        row = row + self._dc
+        bare, row = row, row + np.complex64(self._dc)
         clipped, overload_db = self._rails(packet)
         start, length = packet.start * finer - offset, (packet.end - packet.start) * finer
         if packet.on_off:  # its pulse table has all that is needed
             noise = max(
                 self._noise_density(packet, first, last) * self._width, packet.level / MAX_SNR
             )
-            (carrier, swing), width, dc = self._carrier(packet), self._width, complex(self._dc)
+            (carrier, swing), width, dc = self._carrier(packet, bare, offset), self._width, self._dc
             snr_db = 10 * math.log10(packet.level / noise)
         else:
             rough = Measured(start, round(length), band.center * step)
@@ -192,13 +192,24 @@ class Channel:
             carrier, width, swing = _nearest_alias(carrier, step, band.center), width / step, 0
         overlapped = beside.crowd or packet.touches or packet.collided
         return Burst(
-            *(self.first + offset * step + math.ceil(start * step), carrier * self.rate),
-            *(start * step, round(length * step), width * self.rate, noise, snr_db),
-            *(clipped, overload_db, "cut" if self.is_cut(packet) else "overlapped" * overlapped),
-            *(beside.room * self.rate if narrowed else math.nan, swing * self.rate, dc, step, row),
+            position=self.first + offset * step + math.ceil(start * step),
+            carrier_hz=carrier * self.rate,
+            start=start * step,
+            length=round(length * step),
+            bandwidth_hz=width * self.rate,
+            noise_power=noise,
+            snr_db=snr_db,
+            clipped=clipped,
+            overload_db=overload_db,
+            fault="cut" if self.is_cut(packet) else "overlapped" * overlapped,
+            cutoff_hz=beside.room * self.rate if narrowed else math.nan,
+            swing_hz=swing * self.rate,
+            dc=dc,
+            decimation=step,
+            row=row,
         )
 
-    def _carrier(self, train: Packet) -> tuple[float, float]:
+    def _carrier(self, train: Packet, row: Array, offset: int) -> tuple[float, float]:
         """A train's carrier, and how far that moves from its start to its end."""
         rises, falls, half = train.rises, train.falls, len(train.rises) // 2
         early = _turn_within(self._narrow, rises[:half], falls[:half], 1)
@@ -209,7 +220,9 @@ class Channel:
         lag = int(min(train.pulse * self.step / 2, _LONGEST_LAG_S * self.rate) / self._step)
         if lag and swing * lag * self._step < 0.25:
             finer = self.step // self._step
-            turn = cmath.phase(_turn_within(self._wide, rises * finer, falls * finer, lag))
+            turn = cmath.phase(
+                _turn_within(row, rises * finer - offset, falls * finer - offset, lag)
+            )
             carrier = _nearest_alias(turn / math.tau, lag * self._step, carrier)
         return carrier, swing
 
@@ -232,7 +245,7 @@ class Channel:
             frames.shape[1], band.center * step, 2 * self._narrow_cutoff * step
         )
         found = occupied_band(
-            spectrum, noise=band.noise / step, averages=len(frames), clipped=self._clipped
+            spectrum, noise=band.noise / step, averages=len(frames), clipped=self.clipped
         )
         return found[1] / step
 

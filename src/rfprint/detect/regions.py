@@ -19,7 +19,7 @@ from rfprint.support.jit import kernel
 
 _NARROW_BINS = 6
 _LEAST_ENERGY = 60.0  # in a run's hits, over its floor: no burst that is kept has less
-_SWING_BINS = 2  # a carrier moves no further from one pulse to the next
+_SWING_BINS, _LEAP_BINS = 2, 4  # a carrier moves no further between pulses, and between repeats
 _LEAST_DUTY = 0.015  # of a run's frames are hits: half of what the sparsest line code gives
 _CLEAR = 100.0  # over its floor, for a run to be followed from bin to bin
 _SAME_LEVEL = 8.0  # times: what falling between two bins and short pulses do to a run's level
@@ -125,10 +125,10 @@ class Region:
 
     def neighbours(self, spectrogram: Spectrogram, *, clipped: bool) -> Neighbours:
         floor, band = spectrogram.floor, self.band
-        _, *seen = _gather(
+        _, power, excess, beyond = _gather(
             spectrogram.powers, floor, self.first, self.last, spectrogram.frames, _NEIGHBOUR_FRAMES
         )
-        return Neighbours(*_neighbours(*seen, floor, band.low, band.high, clipped))
+        return Neighbours(*_neighbours(power, excess, beyond, floor, band.low, band.high, clipped))
 
 
 class Neighbours(NamedTuple):
@@ -217,13 +217,15 @@ def _joined(
     reach[0, column] = reach[1, column] = 0
     # Noise has peaks in any bin now and then, and would join them all.
     clear = level > _CLEAR * floor[column] and count[column] > 2
-    at = low - _SWING_BINS - 1
-    while (at := at + 1) <= min(high + _SWING_BINS, low + size):
+    at = low - _LEAP_BINS - 1
+    while (at := at + 1) <= min(high + _LEAP_BINS, low + size):
         other = at % size
         if other == column or first[other] == NO_RUN:
             continue
         ratio = squares[other] / energy[other] / level
         alike = clear and count[other] > 2 and 1 / _SAME_LEVEL < ratio < _SAME_LEVEL
+        if not low - _SWING_BINS <= at <= high + _SWING_BINS:
+            alike = alike and (first[other] > last[column] or first[column] > last[other])
         stronger = energy[other] > energy[column] and (alike or abs(at - column) == 1)
         yields = stronger or (alike and last[column] <= lately < last[other])
         if not (yields or alike):
@@ -238,7 +240,7 @@ def _joined(
             reach[0, other], reach[1, other] = (at - low) * yields, (high - at) * yields
         if yields:
             return False, low, high
-        at = low - _SWING_BINS - 1
+        at = low - _LEAP_BINS - 1
     sparse = count[column] < _LEAST_DUTY * (last[column] - first[column])
     if sparse or energy[column] < _LEAST_ENERGY * floor[column]:
         first[column] = NO_RUN

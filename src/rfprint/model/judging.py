@@ -117,11 +117,8 @@ class Judge:
             elif causes[first] or finding.cause:
                 word, cause = "poor", str(causes[first] or finding.cause)
                 reason = CAUSES.get(cause, f"it is {cause}")
-            if (
-                reason
-                and cause != "clipped"
-                and (over_db := bursts.overload_db[first]) > OVERLOADED_DB
-            ):
+            over_db = bursts.overload_db[first]
+            if reason and cause != "clipped" and over_db > OVERLOADED_DB:
                 reason += f"; the receiver was overloaded by {over_db:.0f} dB, so lower the gain"
             yield Verdict(
                 file=bursts.file[first],

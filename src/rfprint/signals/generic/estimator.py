@@ -220,7 +220,8 @@ def _synchronized(bursts: Bursts) -> Bursts:
 
 def _transmissions(bursts: Bursts) -> Iterator[dict[int, Row]]:
     """The rows of each transmission, by their indices. A burst with no number stands alone."""
-    numbers, groups = bursts.transmission.tolist(), defaultdict(dict[int, Row])
+    numbers = bursts.transmission.tolist()
+    groups: dict[int, dict[int, Row]] = defaultdict(dict)
     for index, row in enumerate(Row.each(bursts)):
         if row:
             key = numbers[index] if numbers[index] >= 0 else -1 - index

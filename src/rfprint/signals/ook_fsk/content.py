@@ -26,7 +26,7 @@ def bits(bursts: Bursts) -> Array:
     """
     vectors = np.zeros((len(bursts), RUNS), np.float32)
     for row, vector in zip(Row.each(bursts), vectors, strict=True):
-        seen = row and row.rough
+        seen = row.rough if row else None
         if seen is None or seen.keying not in ("ook", "fsk"):
             continue
         if seen.keying == "ook":
@@ -51,7 +51,7 @@ def _ranks(lengths: Array) -> Array:
 def remade(bursts: Bursts, index: int, offset_hz: float = 0.0) -> Array | None:
     """A burst's row as a perfect radio would send it, if it is on-off or frequency keyed."""
     row = next(Row.each(bursts[index]))
-    protocol = row and described(row, {"ook": OnOff, "fsk": Fsk})
+    protocol = described(row, {"ook": OnOff, "fsk": Fsk}) if row else None
     if row is None or protocol is None:
         return None
     seen, readings = protocol.baseband(row), protocol.read(row, protocol.fit(row))

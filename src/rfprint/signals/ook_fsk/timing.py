@@ -42,7 +42,9 @@ def learn_lengths(bursts: Sequence[Runs]) -> Runs:
     # A class that only some devices sent would take on their errors, so these are fitted out.
     # Until they are, a whole class may look like outliers, so the first rounds are lenient.
     for slack in (0.4, 0.4, 0.2, 0.1, 0.05, 0.02, _SLACK, _SLACK) if len(bursts) > 1 else ():
-        fits = [fit for own in bursts if (fit := fit_timing(own, (*nominal,), slack=slack))]
+        fits = [
+            fit for own in bursts if (fit := fit_timing(own, (nominal[0], nominal[1]), slack=slack))
+        ]
         for side in range(2 if fits else 0):
             classes = np.concatenate([fit.classes[fit.sound, side] for fit in fits])
             errors = np.concatenate([fit.errors_s[side] for fit in fits])
@@ -215,8 +217,9 @@ class LineCode(NamedTuple):
 
 
 def line_code(runs: Runs, nominal: Runs) -> LineCode:
-    code, *rest = _line_code(*runs, *nominal)
-    return LineCode("level" if len(nominal[0]) == _LONGEST_LEVEL else _CODES[code], *rest)
+    code, symbol_s, packet_pulses, uniform = _line_code(*runs, *nominal)
+    name = "level" if len(nominal[0]) == _LONGEST_LEVEL else _CODES[code]
+    return LineCode(name, symbol_s, packet_pulses, uniform)
 
 
 @kernel
@@ -238,7 +241,7 @@ def _line_code(
             periods[index] = pulses[index + lag] + gaps[index]
         usual = ranked(periods, len(periods) // 2)
         for period in periods:
-            steady += abs(period / usual - 1) < 0.1
+            steady += int(abs(period / usual - 1) < 0.1)
         fixed |= steady > 0.85 * len(periods)
     code = int(spacings > 1) if widths == 1 else 2 if fixed else 3 if widths == spacings == 2 else 4
     return code, shortest, packet, size >= 32 and min(usual_pulses, usual_gaps) > 0.95 * size

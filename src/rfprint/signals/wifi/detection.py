@@ -221,7 +221,8 @@ class PreambleDetector(Detector):
         )
         rows = at_full_clock(self._rows(found, dc, after=after))
         claimed = reading.claimed_senders(rows, found["header"])
-        return self.sampler.choose(claimed, found["position"] / self._stream.rate)
+        chosen: Array = self.sampler.choose(claimed, found["position"] / self._stream.rate)
+        return chosen
 
     def _bursts(self, found: Array, dc: Array, lengths: Array) -> Bursts:
         if not len(found):
