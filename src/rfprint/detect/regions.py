@@ -217,15 +217,16 @@ def _joined(
     reach[0, column] = reach[1, column] = 0
     # Noise has peaks in any bin now and then, and would join them all.
     clear = level > _CLEAR * floor[column] and count[column] > 2
-    at = low - _LEAP_BINS - 1
-    while (at := at + 1) <= min(high + _LEAP_BINS, low + size):
+    at = before = column - size // 2 - 1 if clear else column - 2
+    while (at := at + 1) < 2 * column - before:
         other = at % size
         if other == column or first[other] == NO_RUN:
             continue
         ratio = squares[other] / energy[other] / level
         alike = clear and count[other] > 2 and 1 / _SAME_LEVEL < ratio < _SAME_LEVEL
-        if not low - _SWING_BINS <= at <= high + _SWING_BINS:
-            alike = alike and (first[other] > last[column] or first[column] > last[other])
+        successive = first[other] > last[column] or first[column] > last[other]
+        apart = max(at - reach[0, other] - high, low - at - reach[1, other])
+        alike = alike and apart <= (_LEAP_BINS if successive else _SWING_BINS)
         stronger = energy[other] > energy[column] and (alike or abs(at - column) == 1)
         yields = stronger or (alike and last[column] <= lately < last[other])
         if not (yields or alike):
@@ -240,7 +241,7 @@ def _joined(
             reach[0, other], reach[1, other] = (at - low) * yields, (high - at) * yields
         if yields:
             return False, low, high
-        at = low - _LEAP_BINS - 1
+        at = before
     sparse = count[column] < _LEAST_DUTY * (last[column] - first[column])
     if sparse or energy[column] < _LEAST_ENERGY * floor[column]:
         first[column] = NO_RUN
