@@ -8,7 +8,9 @@ from sklearn.metrics.cluster import contingency_matrix
 
 import rfprint
 from benchmarks.crowded_band import mixture
-from benchmarks.harness import DATA, Row
+from benchmarks.harness import DATA, Row, race
+from rfprint.scoring.groups import ranks_within
+from rfprint.simulation import Fleet
 
 SETS = ("sensors/doorbells", "sensors/thermometers", "sensors/tyres", "sensors/household")
 
@@ -44,9 +46,58 @@ def crowded(part, seed):
     )
 
 
+def sureness(devices, emitters):
+    """The sure emitters that split or merge a radio, and the devices that have a sure one.
+
+    A device's second sure emitter is a split. One with a tenth of another's bursts is a merge.
+    """
+    wrong, found, totals = 0, set(), Counter(devices)
+    for emitter in (each for each in emitters if each.sure):
+        (main, _), *others = Counter(devices[emitter.rows]).most_common()
+        wrong += main in found or any(count >= totals[name] / 10 for name, count in others)
+        found.add(main)
+    return wrong, len(found)
+
+
+def sure_rows():
+    for parts in (["train"], ["test"], ["train", "test"]):
+        wrong = found = count = 0
+        for name in ("hard", "household"):
+            bursts = rfprint.load([DATA / "sensors" / name / part for part in parts])
+            more = sureness(bursts.device, rfprint.survey(bursts).emitters)
+            wrong, found, count = wrong + more[0], found + more[1], count + len(set(bursts.device))
+        what = f"survey, hard and household, {' and '.join(parts)}"
+        yield Row(f"{what}: sure emitters that split or merge a radio", wrong, "", 1, at_most=True)
+        yield Row(
+            f"{what}: devices with a sure emitter", 100 * found / count, "%", 85, f"of {count}"
+        )
+
+
+def phones(addresses, *, packets=6, seed=0):
+    """Ten simulated phones that take turns, each with so many private addresses in succession."""
+    bursts = Fleet("ble", devices=10, seed=seed).bursts(count=addresses * packets, snr_db=25)
+    phone = np.unique(bursts.device, return_inverse=True)[1]
+    sent = ranks_within(phone)
+    octets = np.random.default_rng(seed).integers(256, size=(10, addresses + 1, 5), dtype=np.uint8)
+    own = octets[phone, (sent + phone % 2 * packets // 2) // packets]
+    bursts = bursts.replace(sender=[f"4a:{bytes(each).hex(':')}-random" for each in own])
+    return bursts[np.lexsort((phone, sent))].replace(file="air")
+
+
+def phone_rows():
+    few, many = phones(20), phones(200)
+    listed = [len(rfprint.survey(each).emitters) for each in (few, many)]
+    what = "survey of ten simulated phones"
+    yield Row(f"{what}, 200 addresses each: emitters", listed[1], "", detail=f"{listed[0]} with 20")
+    short_s, long_s = race(lambda: rfprint.survey(few), lambda: rfprint.survey(many), rounds=3)
+    yield Row(f"{what}: time for ten times the addresses", long_s / short_s, "x", 12, at_most=True)
+
+
 def run():
+    yield from phone_rows()
     if not DATA.is_dir():
         return
+    yield from sure_rows()
     for part in ("train", "test", "strangers"):
         whole, bursts, listed, sure = np.mean([crowded(part, seed) for seed in range(3)], 0)
         yield Row(

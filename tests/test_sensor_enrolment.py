@@ -1,12 +1,17 @@
 """What a model of sensors proves, and what it agrees to enrol."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import rfprint
-from rfprint import Bursts, Capture
+from rfprint import Bursts, Capture, RfprintError
 from rfprint.dsp.phasors import rotation
 from rfprint.simulation import Fleet, resonator_copy
+from rfprint.simulation.household import Household
 
 RATE, CENTER_HZ = 250e3, 433.92e6
 DRAWN = [radio.hardware for radio in Fleet("ook", devices=4, seed=2)]
@@ -97,3 +102,81 @@ def test_every_genuine_day_is_enrolled():
         model = rfprint.train(bursts[bursts.session < "day03"])
         model.enroll(bursts[bursts.session == day])
         assert {len(each["sessions"]) for each in model.describe()["devices"]} == {4}
+
+
+def on_air(fleet, devices, **columns):
+    """The bursts of these devices' transmissions, half a second apart, with their true names."""
+    turns = [(0.3 + n / 2 + repeat * 0.08, d) for n, d in enumerate(devices) for repeat in (0, 1)]
+    bursts = rfprint.dataset.find_bursts(fleet.record_shared(turns).capture)
+    turn = ((bursts.position / RATE - 0.2) * 2).astype(int)
+    return bursts.replace(
+        **{name: np.resize(each, len(devices))[turn] for name, each in columns.items()}
+    )
+
+
+def test_two_radios_under_one_label_are_not_enrolled_as_one(caplog):
+    fleet = Fleet(
+        "ook", hardware=[DRAWN[0].replace(carrier_ppm=-60), DRAWN[1].replace(carrier_ppm=90)]
+    )
+    even = on_air(fleet, [0, 1] * 4, device="porch", sender="id-7")
+    with pytest.raises(RfprintError, match=r"'porch' are from 2 radios.*force="):
+        rfprint.train(even)
+    assert rfprint.train(even, force=True).devices == ["porch"]
+    passing = on_air(fleet, [0, 0, 1, 0, 0], device="porch", sender="id-7")
+    [porch] = rfprint.train(passing).describe()["devices"]
+    assert "Only the first is enrolled" in caplog.text
+    assert porch["bursts"] == 8
+    assert porch["tolerances"]["carrier_hz"] < 20e3
+
+
+def test_a_capture_of_enrolled_devices_makes_no_new_one():
+    house = Household(seed=3)
+    model = rfprint.train(house.bursts(count=9, devices=["porch", "doorbell", "power-meter"]))
+    capture = house.record_shared(house.turns(count=9), session=1).capture
+    with pytest.raises(RfprintError, match=r"new device 'attic' are from .*'porch'.*force="):
+        model.enroll(rfprint.dataset.find_bursts(capture).replace(device="attic"))
+    model.enroll(house.bursts(count=9, devices=["attic"], sessions=[1]))
+    assert "attic" in model.devices
+
+
+def test_a_remote_is_one_device_under_all_its_buttons():
+    def pressed(remotes, ids, **keys):
+        messages = [json.dumps({"model": "Remote", "id": each, **keys}) for each in ids]
+        names = [f"Remote-{each}" for each in ids]
+        return on_air(fleet, remotes, device=names, sender=names, message=messages)
+
+    fleet = Fleet(
+        "ook", hardware=[each.replace(pull_hz=1e3 * n) for n, each in enumerate(DRAWN, 1)]
+    )
+    presses = [0, 0, 0, 1, 0, 1, 1], [1, 1, 2, 8, 3, 8, 9]
+    model = rfprint.train(pressed(*presses, button=1))
+    assert model.devices == ["Remote-1", "Remote-8"]
+    assert [model.owner(f"Remote-{each}") for each in (2, 3, 9)] == [*["Remote-1"] * 2, "Remote-8"]
+    later = pressed([0, 1, 2], [4, 7, 5], button=1)
+    claimed = [(each.claimed, each.verdict) for each in model.verify(later)][::2]
+    assert claimed == [("Remote-1", "match"), ("Remote-8", "match"), ("Remote-5", "unclaimed")]
+    model.enroll(later)
+    assert (model.devices, model.owner("Remote-4")) == (
+        ["Remote-1", "Remote-5", "Remote-8"],
+        "Remote-1",
+    )
+    # A sensor's id is its own, however like another it is.
+    assert words(model.verify(pressed([0], [6], temperature_C=20))) == {"unclaimed"}
+
+
+@pytest.mark.skipif(not shutil.which("rtl_433"), reason="rtl_433 is not installed")
+def test_two_real_remotes_are_two_devices(real_data):
+    known, later = (
+        rfprint.load(
+            [real_data / "sensors/household" / part / name for name in ("remote", "mains-remote")],
+            rtl433=True,
+        )
+        for part in ("train", "test")
+    )
+    model = rfprint.train(known)
+    assert (len(set(known.device)), len(model.devices)) == (5, 2)
+    claims = {(Path(each.file).parent.name, each.claimed) for each in model.verify(later)}
+    assert sorted(claimed for _, claimed in claims) == model.devices
+    found = rfprint.survey(known)
+    names = {each.name: f"mine{n}" for n, each in enumerate(found.emitters) if each.sure}
+    assert len(rfprint.train(found.bursts(names=names, drop=["unnamed"])).devices) == 2

@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -38,11 +39,9 @@ def test_a_package_names_its_repeats_and_nothing_after_a_silence(tmp_path):
     labels = labels_of(
         tmp_path, "rtl_433 version\n", line("@1.001s", 7, channel=2), line("@1.3s", 8), "{}\n"
     )
-    first, second = (
-        labels.apply(bursts_at(0.5, 0.9, 1.0, 1.1)),
-        labels.apply(bursts_at(1.2, 1.3, 2.0)),
-    )
-    assert [*first.sender, *second.sender] == ["", *["Probe-7-ch2"] * 4, "Probe-8", ""]
+    starts_s = 0.5, 0.9, 1.0, 1.1, 1.2, 1.3, 2.0
+    named = labels.apply(bursts_at(*starts_s, transmission=[1, 2, 2, 2, 2, 2, 3]))
+    assert named.sender.tolist() == ["", *["Probe-7-ch2"] * 4, "Probe-8", ""]
 
 
 @pytest.mark.parametrize(
@@ -77,8 +76,6 @@ def test_times_that_cannot_be_matched_are_refused(tmp_path):
         labels_of(tmp_path, line("@1s", 7)).require_unambiguous([tmp_path / "a", tmp_path / "b"])
     with pytest.raises(RfprintError, match="no recorded time"):
         labels_of(tmp_path, line(str(NOON_S), 7)).apply(bursts_at(1))
-    with pytest.raises(RfprintError, match="line 2"):
-        labels_of(tmp_path, line("@1s", 7), line("yesterday", 7))
     with pytest.raises(RfprintError, match="no decoded package"):
         labels_of(tmp_path, "time,model\n")
 
@@ -111,8 +108,62 @@ def test_a_code_stands_for_a_missing_id(tmp_path):
 def test_a_package_names_no_burst_on_another_frequency(tmp_path):
     labels = labels_of(tmp_path, line("@1s", 7, freq=868.0004))
     place = {"center_frequency": 868e6, "bandwidth_hz": 100, "carrier_hz": [400, -300] * 2}
+    place["transmission"] = [1, 2] * 2
     named = labels.apply(bursts_at(1, 1.01, 1.1, 1.11, **place))
     assert named.sender.tolist() == ["Probe-7", ""] * 2
+
+
+def test_ids_under_other_keys_are_read(tmp_path):
+    keys = ["ERTSerialNumber", "from_id", "node", "serial"]
+    labels = labels_of(tmp_path, *(line(f"@{n}s", None, **{key: n}) for n, key in enumerate(keys)))
+    assert labels.apply(bursts_at(0, 1, 2, 3)).sender.tolist() == [f"Probe-{n}" for n in range(4)]
+
+
+@pytest.mark.parametrize("presses", [4, 200])
+def test_a_rolling_code_is_no_name_and_a_fixed_one_is(tmp_path, presses):
+    heard = bursts_at(*(10 * np.arange(presses)))
+    rolling = labels_of(tmp_path, *(line(f"@{10 * n}s", None, code=n) for n in range(presses)))
+    assert set(rolling.apply(heard).sender) == {"Probe"}
+    assert not rolling.senders.doubtful()
+    assert len(rolling.senders.messages) < 70
+    fixed = labels_of(tmp_path, *(line(f"@{10 * n}s", None, code=n % 3) for n in range(presses)))
+    assert set(fixed.apply(heard).sender) == {"Probe-0", "Probe-1", "Probe-2"}
+
+
+def test_a_bad_line_costs_only_itself(tmp_path, caplog):
+    torn = line("@9s", 9)[:25]
+    lines = line("yesterday", 7), "\0" * 99, line("@1s", 7), torn, line("@2s", 8), torn
+    named = labels_of(tmp_path, *lines).apply(bursts_at(1, 2, 9))
+    assert named.sender.tolist() == ["Probe-7", "Probe-8", ""]
+    assert "skipped line 1," in caplog.text
+
+
+@pytest.fixture
+def berlin(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def test_the_two_passes_of_autumns_repeated_hour_are_told_apart(tmp_path, berlin):
+    said = [("02:30", 1), ("02:50", 2), ("02:10", 3), ("02:30", 4)]
+    labels = labels_of(tmp_path, *(line(f"2025-10-26 {at}:00", id) for at, id in said))
+    midnight_utc_s = 1_761_436_800
+    heard = bursts_at(*(60 * np.array([10, 30, 50, 70, 90, 110])), began_s=midnight_utc_s)
+    assert labels.apply(heard).sender.tolist() == ["", *(f"Probe-{n}" for n in (1, 2, 3, 4)), ""]
+
+
+@pytest.mark.parametrize("log", ["good", "dst", "otherband", "nuls", "utc"])
+def test_logs_as_they_lie_on_a_small_board(real_data, berlin, log):
+    folder = real_data / "awkward" / "logs"
+    inputs = {"paths": next(folder.glob("*.cu8")), "labels": folder / f"{log}.json"}
+    if log == "utc":
+        with pytest.raises(RfprintError, match=r"2 h behind.*TZ=UTC"):
+            dataset.load(**inputs)
+    else:
+        assert dataset.load(**inputs).device.tolist() == ["Nexus-TH-17-ch1"] * 8
 
 
 @pytest.mark.skipif(not shutil.which("rtl_433"), reason="rtl_433 is not installed")

@@ -65,11 +65,23 @@ def test_a_tables_columns_outrank_its_folder(tmp_path, fleet):
     np.savez(tmp_path / "folder/day/plain.npz", iq=rows, sample_rate=20e6)
     np.savez(tmp_path / "folder/own.npz", iq=rows, sample_rate=20e6, device=[*"xxyy"])
     bursts = dataset.load(tmp_path)
-    expected = {"folder": {"day": 4}, "x": {"default": 2}, "y": {"default": 2}}
+    expected = {"folder": {"day": 4}, "x": {"folder": 2}, "y": {"folder": 2}}
     assert dataset.grouping(bursts) == expected
     assert bursts.signal == "wifi"
     truth = fleet.link(0).carrier_hz
     assert bursts.carrier_hz[bursts.device == "x"] == pytest.approx(truth, abs=3e3)
+
+
+@pytest.mark.parametrize("keys", [("iq", "device"), ("X", "y"), ("X", "Y")])
+def test_labelled_tables_in_folders_are_sessions(tmp_path, fleet, keys):
+    rows = np.array([row[:380] for row in fleet.bursts(count=3, devices=[0, 1]).rows()])
+    labels = np.repeat([0, 1], 3)
+    for day in "day1", "day2":
+        (tmp_path / day).mkdir()
+        stored = rows, np.eye(2)[labels] if keys[1] == "Y" else labels
+        np.savez(tmp_path / day / "a.npz", **dict(zip(keys, stored, strict=True)))
+    days = {"day1": 3, "day2": 3}
+    assert dataset.grouping(dataset.load(tmp_path, rate=20e6)) == {"0": days, "1": days}
 
 
 def test_a_busy_channel_labels_itself_but_is_no_devices_folder(tmp_path, fleet):

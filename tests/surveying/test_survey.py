@@ -12,12 +12,12 @@ import pytest
 from typer.testing import CliRunner
 
 import rfprint
-from benchmarks.accuracy_survey import crowded, emitter_numbers, grouped_rightly
+from benchmarks.accuracy_survey import crowded, emitter_numbers, grouped_rightly, phones, sureness
 from rfprint import RfprintError, io
 from rfprint.cli import app
+from rfprint.emitters import find_emitters, measuring
 from rfprint.simulation import Fleet
 from rfprint.simulation.household import Household
-from rfprint.surveying import spool
 
 
 def run(*arguments, status=0):
@@ -60,7 +60,7 @@ def test_a_household_is_listed_with_its_carriers_and_periods(house, heard):
 
 
 def test_batches_do_not_change_the_groups(house, heard, monkeypatch):
-    monkeypatch.setattr(spool, "_BATCH_BURSTS", 5)
+    monkeypatch.setattr(measuring, "_BATCH_BURSTS", 5)
     again = rfprint.survey(heard.bursts())
     assert emitter_numbers(again).tolist() == emitter_numbers(heard).tolist()
 
@@ -193,3 +193,36 @@ def test_real_bluetooth_addresses_and_radios(real_data):
         "several_addresses": ["tel-samsung"],
         "several_radios": ["raspi", "smartmotion-2"],
     }
+
+
+def test_bursts_in_memory_are_grouped_as_a_survey_groups_them(house, heard):
+    emitters = find_emitters(rfprint.dataset.find_bursts(house.capture))
+    assert [each.rows.tolist() for each in emitters] == [e.rows.tolist() for e in heard.emitters]
+
+
+def test_phones_are_followed_through_their_private_addresses():
+    bursts = phones(12)
+    emitters = find_emitters(bursts)
+    assert [len(set(bursts.device[each.rows])) for each in emitters] == [1] * 10
+
+
+def test_each_access_point_is_one_emitter_under_its_bssids():
+    bursts = Fleet("wifi", devices=4, bssids=3, frame_type="beacon").bursts(count=12)
+    emitters = find_emitters(bursts)
+    assert [(len(each.senders), each.sure) for each in emitters] == [(3, True)] * 4
+
+
+def test_the_bssids_of_a_real_access_point_are_one_radio(real_data):
+    air = rfprint.load(real_data / "wifi" / "air", rate=20e6, labelled=False)
+    own = air[air.sender == "e8:de:27:90:6e:42"][:12]
+    bssids = np.array(["e8:de:27:90:6e:42", "ea:de:27:90:6e:43", "06:aa:bb:cc:dd:ee"])
+    [emitter] = find_emitters(own.replace(sender=bssids[np.arange(len(own)) % 3]))
+    assert sorted(emitter.senders) == sorted(bssids)
+
+
+@pytest.mark.parametrize("name", ["hard", "household"])
+def test_real_sensors_are_sure_only_where_that_is_right(real_data, name):
+    bursts = rfprint.load(real_data / "sensors" / name / "train")
+    wrong, found = sureness(bursts.device, find_emitters(bursts))
+    assert wrong == 0
+    assert found >= len(set(bursts.device) - {"acurite-a", "acurite-b"})

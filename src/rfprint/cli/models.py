@@ -62,6 +62,9 @@ def train(
     gain: Annotated[
         float | None, typer.Option(metavar="DB", help="DATA's tuner gain, for a watch to use too.")
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Take sensors' labels as they are, unchecked.")
+    ] = False,
     seed: Seed = 0,
     settings: Settings = None,
     as_json: Json = False,
@@ -92,6 +95,7 @@ def train(
         estimator,
         false_rejection_rate=false_rejection_rate,
         false_acceptance_rate=false_acceptance_rate,
+        force=force,
     )
     if not as_json:
         print_facts(trained.method.summary(), title="Training")

@@ -96,10 +96,13 @@ def show_survey(found: "Survey", *, title: str | None = None) -> None:
     if not found.emitters:
         say("No emitter was heard.")
         return
-    headers = ["emitter", "kind", ">carrier kHz", ">band kHz", ">SNR dB", ">bursts", ">period s"]
+    tuned = all(each.frequency_hz > 0 for each in found.emitters)
+    carrier = ">carrier MHz" if tuned else ">carrier kHz"
+    headers = ["emitter", "kind", carrier, ">band kHz", ">SNR dB", ">bursts", ">period s"]
     rows = [
         (
-            *(each.name, each.kind, number(each.carrier_hz / 1e3, "+.1f")),
+            *(each.name, each.kind),
+            f"{each.frequency_hz / 1e6:.4f}" if tuned else number(each.carrier_hz / 1e3, "+.1f"),
             *(number(each.bandwidth_hz / 1e3), number(each.snr_db, ".0f"), len(each.rows)),
             number(each.period_s, ".3g"),
             [*_some(each.senders), *(f'"{ssid}"' for ssid in _some(each.ssids))] or None,

@@ -45,7 +45,8 @@ class Naming(NamedTuple):
         if self.device is None and self.label_by in (None, "folder"):
             if folders:
                 device = np.where((device != "") & has_own_labels, device, folders[0])
-            folders = folders[1:]
+            # Where the input names its own devices, a folder that is none of them is a session.
+            folders = folders[1:] or (() if set(folders) & set(device) else folders)
         else:
             device = bursts.sender if self.label_by == "sender" else device
             # No folder names the device, so DEVICE/SESSION/ and plain SESSION/ are both understood.

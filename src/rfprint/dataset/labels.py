@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import json
 import math
-import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Collection, Iterable, Sequence
-from datetime import datetime
 from operator import attrgetter
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -15,22 +13,23 @@ from typing import NamedTuple
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.dataset.logs import Clock, Log
 from rfprint.dataset.rtl433 import DEFAULT_CENTER_HZ, Message
 from rfprint.dataset.senders import Senders
+from rfprint.support.arrays import Array, split_by
 from rfprint.support.errors import RfprintError
 from rfprint.support.files import PathLike
-from rfprint.support.progress import log
+from rfprint.transmissions import LONGEST_S, numbered
 
-MAX_LINE_BYTES = 2**20
-# rtl_433 reports the start of a package: repeats with no silence longer than this between them.
-PACKAGE_GAP_S = 0.1
-_LONGEST_PACKAGE_S = 3.0
 # Sample positions are exact, but two programs' clocks, often in whole seconds, are not.
 _POSITION_SLACK_S = 0.02
 _CLOCK_SLACK_S = 1.5
 # Its frequencies come from an FM demodulator, which noise pulls by up to this share of the rate.
 _FREQUENCY_SLACK = 0.1
-_UNIX_TIME = re.compile(r"(\d{9,11}(?:\.\d+)?)(?:Z|[+-]\d{4})?")
+# Time zones lie up to 14 hours from UTC, some of them on a half hour.
+_OFFSETS_H = np.arange(-28, 29) / 2
+_TRIED_TRANSMISSIONS = 200  # against each of those offsets
+_SAME_PACKAGE_HZ = 1e3
 _TIME = attrgetter("time_s")
 
 
@@ -52,13 +51,6 @@ class _Package(NamedTuple):
     messages: dict[str, Message]  # by the name that each gives its sender
 
 
-class _Previous(NamedTuple):
-    file: str
-    package: _Package
-    end_s: float
-    carrier_hz: float
-
-
 class Labels:
     """The packages that ``rtl_433 -F json`` wrote to a file, which may still be growing.
 
@@ -77,11 +69,12 @@ class Labels:
     ) -> None:
         self.path = None if path is None else Path(path)
         self.senders = Senders(enrolled)
-        self._growing, self._on_message = growing, on_message
-        self._read_bytes = self._lines = 0
+        self._log = None if self.path is None else Log(self.path, growing=growing)
+        self._clock, self._on_message = Clock(), on_message
+        self._either: list[_Package] = []  # the later readings of times in the repeated hour
+        self._tried_s: list[float] = []
         self._by_clock: list[_Package] = []
         self._by_tag: dict[tuple[str, ...], list[_Package]] = {}
-        self._open: list[_Previous] = []
         self._matched: set[str] = set()
         self.refresh()
         if path and not (growing or self._by_clock or self._by_tag):
@@ -93,43 +86,46 @@ class Labels:
         """Take messages whose positions are in ``file``, or else in the file that they tag."""
         for message in (each for each in messages if "model" in each):
             stamp = str(message["time"]).strip()
-            if exact := stamp.startswith("@"):
-                time_s = float(stamp[1:].removesuffix("s"))
+            if stamp.startswith("@"):
                 tag = file.absolute().parts if file else _tag(message)
-                packages = self._by_tag.setdefault(tag, [])
-            else:
-                time_s, packages = _clock_time_s(stamp), self._by_clock
-            if not math.isfinite(time_s):
-                raise ValueError(f"time {stamp!r}")
-            if self._on_message:
-                self._on_message(Said(message, time_s, tag if exact else None))
-            place = bisect_left(packages, time_s, key=_TIME)
-            if place == len(packages) or packages[place].time_s != time_s:
-                # One second may hold several packages, so it has no one frequency.
-                frequency_hz = _frequency_hz(message) if exact else math.nan
-                packages.insert(place, _Package(time_s, frequency_hz, {}))
-            self.senders.count(message, packages[place].messages, exact=exact or "." in stamp)
+                self._file(Said(message, float(stamp[1:].removesuffix("s")), tag), exact=True)
+                continue
+            time_s, *later_s = self._clock.readings_s(stamp)
+            if self._either and not later_s:
+                # If the log goes on into the second pass, the doubtful times were of the first.
+                if time_s < self._either[-1].time_s:
+                    wrong = set(map(id, self._either))
+                    self._by_clock[:] = [each for each in self._by_clock if id(each) not in wrong]
+                self._either = []
+            package = self._file(Said(message, time_s, None), exact="." in stamp)
+            for each in later_s:
+                self._either.append(package._replace(time_s=each))
+                insort(self._by_clock, self._either[-1], key=_TIME)
+
+    def _file(self, said: Said, *, exact: bool) -> _Package:
+        """Put a message in the package of its time and frequency."""
+        message, time_s, tag = said
+        if not math.isfinite(time_s):
+            raise ValueError(f"time {time_s}")
+        packages = self._by_clock if tag is None else self._by_tag.setdefault(tag, [])
+        frequency_hz = _frequency_hz(message)
+        if self._on_message:
+            self._on_message(said)
+        # A whole second may hold several packages, even from several bands.
+        same = (
+            each
+            for each in _between(packages, time_s, time_s)
+            if not abs(each.frequency_hz - frequency_hz) > _SAME_PACKAGE_HZ
+        )
+        if (package := next(same, None)) is None:
+            insort(packages, package := _Package(time_s, frequency_hz, {}), key=_TIME)
+        self.senders.count(message, package.messages, exact=exact, when=(tag, time_s))
+        return package
 
     def refresh(self) -> None:
         """Read the lines that were added since the last call."""
-        if self.path is None:
-            return
-        try:
-            if self.path.stat().st_size < self._read_bytes:  # rotated or begun again
-                self._read_bytes = self._lines = 0
-            with self.path.open("rb") as stream:
-                stream.seek(self._read_bytes)
-                while line := stream.readline(MAX_LINE_BYTES):
-                    if self._growing and not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES:
-                        break
-                    self._read_bytes += len(line)
-                    self._lines += 1
-                    self._take(line)
-        except OSError as error:
-            if not (self._growing and self._lines):
-                raise RfprintError(
-                    f"{self.path}: cannot be read ({error.strerror}); check --labels"
-                ) from error
+        if self._log:
+            self._log.read(lambda message: self.add([message]))
 
     def require_unambiguous(self, files: Sequence[Path]) -> None:
         """Refuse positions that could belong to more than one of ``files``."""
@@ -146,7 +142,7 @@ class Labels:
         """Drop packages too old to match any burst from these times on."""
         lists = [(self._by_clock, clock_s), *((each, position_s) for each in self._by_tag.values())]
         for packages, now_s in lists:
-            del packages[: bisect_left(packages, now_s - _LONGEST_PACKAGE_S, key=_TIME)]
+            del packages[: bisect_left(packages, now_s - LONGEST_S, key=_TIME)]
 
     def missed(self, files: Iterable[str]) -> list[str]:
         """The senders that were decoded in these files, and that no burst has matched."""
@@ -156,77 +152,86 @@ class Labels:
         chosen = self.senders.chosen
         return sorted(set(map(chosen, heard)) - set(map(chosen, self._matched)))
 
+    def zone_hint(self) -> str:
+        """What to say where the log would match far more bursts with its clock set otherwise."""
+        counts = [
+            sum(bool(_near(self._by_clock, time_s + 3600 * hours)) for time_s in self._tried_s)
+            for hours in _OFFSETS_H.tolist()
+        ]
+        best, as_it_is = int(np.argmax(counts)), counts[len(counts) // 2]
+        if counts[best] <= 2 * as_it_is or 4 * counts[best] < len(self._tried_s):
+            return ""
+        hours = _OFFSETS_H[best]
+        return (
+            f"{self.path}: its times seem to be {abs(hours):g} h "
+            f"{'ahead of' if hours > 0 else 'behind'} the captures'; if they are in another time "
+            "zone, run this command in that one, as with TZ=UTC"
+        )
+
     def covers(self, bursts: Bursts) -> bool:
         """Whether :meth:`apply` would name a sender for each of these bursts."""
-        still_open = self._open
-        named = self.apply(bursts).sender != ""
-        self._open = still_open
-        return bool(named.all())
+        return bool((self.apply(bursts).sender != "").all())
 
     def apply(self, bursts: Bursts) -> Bursts:
-        """Fill ``sender`` and ``message``. Give each file's bursts in order, in any batches."""
+        """Fill ``sender`` and ``message``. Give whole transmissions, in any batches."""
         if bursts.tabular.any():
             raise RfprintError(f"{bursts.file[0]}: a table's rows have no times; omit --labels")
         sender, message = bursts.sender.copy(), bursts.message.copy()
         tags = {file: self._tag_of(file) for file in set(bursts.file)}
-        for index, file in enumerate(bursts.file):
-            if package := self._package(bursts, index, tags[file]):
+        for rows in split_by(numbered(bursts, repeats=True).transmission):
+            tag = tags[bursts.file[rows[0]]]
+            found = (
+                self._by_time(bursts, rows) if tag is None else self._by_place(bursts, rows, tag)
+            )
+            for row, package in zip(rows, found, strict=False):
                 self._matched.update(package.messages)
                 name, *others = self._names([package])
                 if not others:
                     own = package.messages.get(name) or next(iter(package.messages.values()))
-                    sender[index], message[index] = name, json.dumps(own)
+                    sender[row], message[row] = name, json.dumps(own)
         return bursts.replace(sender=sender, message=message)
 
-    def _package(self, bursts: Bursts, index: int, tag: tuple[str, ...] | None) -> _Package | None:
-        file, rate = bursts.file[index], bursts.sample_rate[index]
-        packages = self._by_clock if tag is None else self._by_tag[tag]
-        start_s = bursts.time_s[index] if tag is None else bursts.position[index] / rate
-        end_s = start_s + bursts.length[index] / rate
-        if packages and np.isnan(start_s):
+    def _by_place(self, bursts: Bursts, rows: Array, tag: tuple[str, ...]) -> list[_Package]:
+        """The package of each of a transmission's bursts: the last that had begun by its end.
+
+        rtl_433 often locks on only at the second repeat, so the first package serves earlier ones.
+        """
+        row, rate = rows[0], bursts.sample_rate[rows[0]]
+        ends_s = (bursts.position[rows] + bursts.length[rows]) / rate
+        center_hz = np.nan_to_num(bursts.center_frequency[row], nan=DEFAULT_CENTER_HZ)
+        near = _on_frequency(
+            _between(
+                self._by_tag[tag], bursts.position[row] / rate - _POSITION_SLACK_S, ends_s[-1]
+            ),
+            center_hz + bursts.carrier_hz[row],
+            bursts.bandwidth_hz[row] / 2 + _FREQUENCY_SLACK * rate,
+        )
+        # A package that begins between the repeats or within one may be an overlapping radio's.
+        starts_s = bursts.position[rows] / rate
+        near = [e for e in near if np.abs(starts_s - e.time_s).min() <= _POSITION_SLACK_S] or near
+        if not near:
+            return []
+        return [near[max(bisect_right(near, end_s, key=_TIME) - 1, 0)] for end_s in ends_s]
+
+    def _by_time(self, bursts: Bursts, rows: Array) -> list[_Package]:
+        """The same by the clock, which names a sender only if it was the only one at the time."""
+        row, time_s = rows[0], float(bursts.time_s[rows[0]])
+        if not self._by_clock:
+            return []
+        if math.isnan(time_s):
             raise RfprintError(
-                f"{file}: has no recorded time to match with the clock times in "
+                f"{bursts.file[row]}: has no recorded time to match with the clock times in "
                 f"{self.path}; use --rtl433 in its place"
             )
-        center_hz, carrier_hz = bursts.center_frequency[index], bursts.carrier_hz[index]
-        frequency_hz = carrier_hz + (DEFAULT_CENTER_HZ if np.isnan(center_hz) else center_hz)
-        half_band_hz = bursts.bandwidth_hz[index] / 2
-
-        def between(first_s: float, last_s: float) -> list[_Package]:
-            first, last = (bisect_left(packages, each, key=_TIME) for each in (first_s, last_s))
-            reach_hz = half_band_hz + _FREQUENCY_SLACK * rate
-            # Written so that a frequency which is not known rules nothing out.
-            return [
-                each
-                for each in packages[first:last]
-                if not abs(each.frequency_hz - frequency_hz) > reach_hz
-            ]
-
-        if tag is None:
-            near = between(start_s - _CLOCK_SLACK_S, start_s + _CLOCK_SLACK_S)
-            if len(self._names(near)) > 1:
-                self._matched.update(self._names(near))
-                self._open = []
-                return None
-        else:
-            near = between(start_s - _POSITION_SLACK_S, end_s)
-        package = min(near, key=lambda each: abs(each.time_s - start_s), default=None)
-        self._open = [
-            last
-            for last in self._open
-            if last.file == file and start_s - last.end_s <= PACKAGE_GAP_S
-        ]
-        repeated = (
-            last.package
-            for last in self._open
-            if start_s - last.package.time_s < _LONGEST_PACKAGE_S
-            and not abs(last.carrier_hz - carrier_hz) > half_band_hz
-        )
-        # rtl_433 often locks on only at the second repeat.
-        package = package or next(iter([*repeated, *between(end_s, end_s + PACKAGE_GAP_S)]), None)
-        if package:
-            self._open = [_Previous(file, package, end_s, carrier_hz), *self._open]
-        return package
+        if len(self._tried_s) < _TRIED_TRANSMISSIONS:
+            self._tried_s.append(time_s)
+        # The log may be another dongle's, so its frequencies only tell which band it heard.
+        center_hz, reach_hz = bursts.center_frequency[row], bursts.sample_rate[row]
+        near = _on_frequency(_near(self._by_clock, time_s), center_hz, reach_hz)
+        if len(self._names(near)) != 1:
+            self._matched.update(self._names(near))
+            return []
+        return [min(near, key=lambda each: abs(each.time_s - time_s))] * len(rows)
 
     def _names(self, packages: Iterable[_Package]) -> set[str]:
         return {name for each in packages for name in self.senders.of(each.messages)}
@@ -239,23 +244,20 @@ class Labels:
         endings = (parts[first:] for first in range(len(parts) + 1))
         return next((ending for ending in endings if ending in self._by_tag), None)
 
-    def _take(self, line: bytes) -> None:
-        # rtl_433 mixes its own messages and statistics with the packages.
-        if b"{" not in line:
-            return
-        try:
-            record = json.loads(line)
-            if not isinstance(record, dict):
-                raise ValueError("not an object")
-            self.add([record])
-        except (ValueError, KeyError, TypeError, RecursionError, OverflowError) as error:
-            problem = (
-                f"{self.path}: line {self._lines} is not a package with a time ({error}); "
-                "give rtl_433's own -F json output, one object a line"
-            )
-            if not self._growing:
-                raise RfprintError(problem) from error
-            log.warning("%s", problem)
+
+def _between(packages: list[_Package], first_s: float, last_s: float) -> list[_Package]:
+    return packages[
+        bisect_left(packages, first_s, key=_TIME) : bisect_right(packages, last_s, key=_TIME)
+    ]
+
+
+def _near(packages: list[_Package], clock_s: float) -> list[_Package]:
+    return _between(packages, clock_s - _CLOCK_SLACK_S, clock_s + _CLOCK_SLACK_S)
+
+
+def _on_frequency(packages: list[_Package], frequency_hz: float, reach_hz: float) -> list[_Package]:
+    """A frequency that is not known rules nothing out."""
+    return [each for each in packages if not abs(each.frequency_hz - frequency_hz) > reach_hz]
 
 
 def _tag(message: Message) -> tuple[str, ...]:
@@ -268,8 +270,3 @@ def _frequency_hz(message: Message) -> float:
     """The carrier that ``-M level`` adds in MHz, or the middle of two FSK tones."""
     tones = [float(message[key]) for key in ("freq", "freq1", "freq2") if key in message]
     return 1e6 * sum(tones) / len(tones) if tones else math.nan
-
-
-def _clock_time_s(stamp: str) -> float:
-    unix = _UNIX_TIME.fullmatch(stamp)
-    return float(unix[1]) if unix else datetime.fromisoformat(stamp).timestamp()

@@ -109,6 +109,14 @@ def scan(paths: PathLike | Sequence[PathLike], **options: Unpack[InputOptions]) 
                 yield part.replace(device="", session="")
             if not found:
                 log.warning("%s", no_bursts(entry.path, reader.front_end))
+    _report_labels(reader, fatal=False)
+
+
+def _report_labels(reader: Reader, *, fatal: bool) -> None:
+    if hint := reader.labels and reader.labels.zone_hint():
+        if fatal:
+            raise RfprintError(hint)
+        log.warning("%s", hint)
     reader.report_missed()
 
 
@@ -150,7 +158,7 @@ def _named_parts(reader: Reader, naming: Naming, *, required: bool) -> Iterator[
             seen.append(reader.joined(columns))
     if left_out:
         log.warning("Taken for false decodes, as each came once: %s.", ", ".join(sorted(left_out)))
-    reader.report_missed()
+    _report_labels(reader, fatal=required and not any(any(each.sender) for each in seen))
     if required:
         naming.check(seen, reader.entries)
 

@@ -5,13 +5,14 @@ from collections import Counter
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.dataset.senders import fixed_addresses
 from rfprint.signals import family
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import log
 
 _LISTED_SENDERS = 12
-_PASSING_SHARE = 0.2  # of a session: with more of other radios, which is the device is a guess
+PASSING_SHARE = 0.2  # of a session: with more of other radios, which is the device is a guess
 _AGREEMENT = 6.0  # median deviations of the carrier, about four standard ones
 _LEAST_SCATTER = 5e-6  # of the band: what a few bursts may hide
 _WARMING = 1e-7  # of the carrier: what a crystal moves from one address to the next
@@ -23,7 +24,7 @@ def own_bursts(bursts: Bursts) -> Array:
     One radio has one crystal, so its addresses share a carrier within a session.
     """
     kept = np.ones(len(bursts), bool)
-    addressed = np.flatnonzero((bursts.sender != "") & (bursts.device != ""))
+    addressed = np.flatnonzero((fixed_addresses(bursts) != "") & (bursts.device != ""))
     sessions: dict[tuple[str, str], list[int]] = {}
     for index in addressed.tolist():
         sessions.setdefault((bursts.device[index], bursts.session[index]), []).append(index)
@@ -46,7 +47,7 @@ def own_bursts(bursts: Bursts) -> Array:
             > _AGREEMENT * scatter_hz
         ]
         foreign = np.isin(own.sender, others)
-        if foreign.mean() > _PASSING_SHARE:
+        if foreign.mean() > PASSING_SHARE:
             listed = [f"{name} ({count})" for name, count in counts.most_common(_LISTED_SENDERS)]
             raise RfprintError(
                 f"{own.file[0]}: device {device!r} has bursts from {len(counts)} senders on other "

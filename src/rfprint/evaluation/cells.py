@@ -162,7 +162,9 @@ class _Trial:
             )
         began_cpu_s, began_s = time.process_time(), time.perf_counter()
         if (rate := self.cell.false_rejection_rate) or enrols:
-            self.model = model.train(train, self.method, false_rejection_rate=rate or 0.01)
+            self.model = model.train(
+                train, self.method, false_rejection_rate=rate or 0.01, force=True
+            )
             self.method = self.model.method
         elif not self.cell.enrolments:
             self.method.fit(train)

@@ -216,9 +216,17 @@ def _settings(variables: Mapping[str, Stored], chosen: str) -> dict[str, Any]:
     for setting, names in _SETTINGS.items():
         if name := next((name for name in names if name in nearest), None):
             settings[setting] = _whole(nearest[name])
+    if "device" not in settings and _plain(chosen) == "x" and "y" in nearest:  # as in scikit-learn
+        settings["device"] = _classes(_whole(nearest["y"]))
     if "sample_rate" not in settings and "xdelta" in nearest:  # as signal analysers write it
         settings["sample_rate"] = np.round(1 / _whole(nearest["xdelta"]), 3)
     return settings
+
+
+def _classes(labels: Array) -> Array:
+    """Labels as they are, or each row's class where they are one-hot."""
+    one_hot = labels.ndim == 2 and min(labels.shape) > 1 and labels.dtype.kind in "biuf"
+    return labels.argmax(1) if one_hot and (labels.sum(1) == 1).all() else labels
 
 
 def _whole(stored: Stored) -> Array:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from rfprint.bursts import Bursts
-from rfprint.support.errors import RfprintError
+from rfprint.scoring.roster import refusal
 from rfprint.support.progress import log
 
 
@@ -40,7 +40,4 @@ def require_own_addresses(bursts: Bursts, owners: dict[str, str]) -> None:
     borne = Counter(zip(sessions, map(owners.get, bursts.sender), strict=True))
     for ((device, session), owner), count in borne.items():
         if owner not in (None, device) and 2 * count > sizes[device, session]:
-            raise RfprintError(
-                f"session {session!r} of {device!r} bears the address of {owner!r}. "
-                "Nothing was enrolled; if you are sure of it, give --force"
-            )
+            raise refusal(f"session {session!r} of {device!r} bears the address of {owner!r}")

@@ -16,6 +16,7 @@ import numpy as np
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset import load
 from rfprint.dataset.reader import stated_front_end
+from rfprint.dataset.senders import fixed_addresses
 from rfprint.hardware.estimates import Estimates
 from rfprint.io import Capture
 from rfprint.methods import restore_method
@@ -29,10 +30,13 @@ from rfprint.model.description import describe, true_carriers_hz
 from rfprint.model.judging import Judge
 from rfprint.model.projection import Projection
 from rfprint.model.receiving import receiver_ppm
+from rfprint.model.resemblance import require_new, resemblance
 from rfprint.model.storage import damaged, edition, read_state, write_state
 from rfprint.model.verdict import Verdict
+from rfprint.model.vetting import vetted
 from rfprint.receiver import find_bursts, synchronized
 from rfprint.scoring import Roster
+from rfprint.scoring.scorer import proof_log_ratio
 from rfprint.signals import family
 from rfprint.support.arrays import Array
 from rfprint.support.checks import require_between
@@ -106,7 +110,7 @@ class Model:
     ) -> list[Verdict]:
         """Check bursts against the device ``claim``, or else against the address each bears."""
         assessed = self.assess(bursts)
-        return self._judge_of(assessed, pool, ppm)(assessed, self.claims(assessed.bursts, claim))
+        return self._judge_of(assessed, pool, ppm)(assessed, self.claims(assessed, claim))
 
     def weigh(
         self, bursts: Heard, *, claim: str | None = None, ppm: float | None = None
@@ -114,7 +118,7 @@ class Model:
         """One verdict for each device that is claimed, on all of its bursts together."""
         assessed = self.assess(bursts)
         judge = self._judge_of(assessed, 1, ppm)
-        return weigh_claims(judge, assessed, self.claims(assessed.bursts, claim))
+        return weigh_claims(judge, assessed, self.claims(assessed, claim))
 
     def assess(self, bursts: Heard) -> Assessed:
         """Measure bursts once, for any number of verdicts from a :meth:`judge`."""
@@ -152,11 +156,20 @@ class Model:
         """By how much carriers read higher than at enrolment; None if too few devices show it."""
         return receiver_ppm(self.roster, assessed, self.claims(assessed.bursts))
 
-    def claims(self, bursts: Bursts, claim: str | None = None) -> Array:
-        """Whom each burst claims to be: ``claim``, its address's owner, or else that address."""
+    def claims(self, heard: Bursts | Assessed, claim: str | None = None) -> Array:
+        """Whom each burst claims to be: ``claim``, its address's owner, or else that address.
+
+        Of assessed bursts, a button that was never enrolled claims the remote that it is like.
+        """
         if claim is not None:
-            return np.full(len(bursts), self._enrolled_name(claim), object)
-        return self._as_enrolled(bursts.sender)
+            return np.full(len(heard), self._enrolled_name(claim), object)
+        bursts = heard.bursts if isinstance(heard, Assessed) else heard
+        claims = self._as_enrolled(bursts.sender)
+        if isinstance(heard, Assessed) and len(rows := self._new_buttons(bursts)):
+            like = resemblance(self.roster, heard[rows], self.false_rejection_rate)
+            taken = (like.log_odds > 0) & np.isin(like.device, list(self.senders.values()))
+            claims[rows[taken]] = like.device[taken]
+        return claims
 
     def owner(self, name: str) -> str | None:
         """The enrolled device that has this name or bears this address."""
@@ -168,13 +181,18 @@ class Model:
         """Add the devices and sessions of labelled bursts.
 
         Unless forced, a session that is another radio's by its fingerprint or its address is
-        refused, and the model stays as it was.
+        refused, as is one that holds two radios, and the model stays as it was.
         """
         bursts = self._cut(bursts, labelled=True)
         if not len(bursts) or (bursts.device == "").any():
             raise RfprintError("enrolling needs bursts that all have a device; use DEVICE/ folders")
         # Bursts labelled by an enrolled address are more of its owner, not a second device.
-        bursts = bursts.replace(device=self._as_enrolled(bursts.device))
+        devices = self._as_enrolled(bursts.device)
+        rows = self._new_buttons(bursts)
+        if len(rows := rows[devices[rows] == bursts.sender[rows]]):
+            devices[rows] = self.claims(self.assess(bursts[rows]))
+        bursts = bursts.replace(device=devices)
+        bursts = bursts if force else vetted(bursts)
         new = sorted(set(bursts.device) - set(self.method.classes_))
         if new and self.projection is not None and not self.method.embeds:
             raise RfprintError(
@@ -183,6 +201,10 @@ class Model:
             )
         if not force:
             require_own_addresses(bursts, self.senders)
+        if new and not force and self.projection is None:
+            heard = self.assess(bursts[np.isin(bursts.device, new)])
+            like = resemblance(self.roster, heard, self.false_rejection_rate)
+            require_new(heard, like, proof_log_ratio(self.false_acceptance_rate))
         if isinstance(self.method, Physical):
             method = copy.deepcopy(self.method)  # so that a refusal changes nothing
             self.method, roster = method, method.enrolled(bursts, force=force)
@@ -346,6 +368,12 @@ class Model:
         self.roster = roster
         if isinstance(self.method, Physical):
             self.method.name_from(roster)
+
+    def _new_buttons(self, bursts: Bursts) -> Array:
+        """The bursts under an id that is not enrolled, and that names no one radio."""
+        rows = np.flatnonzero((bursts.message != "") & (bursts.sender != ""))
+        rows = rows[~np.isin(self._as_enrolled(bursts.sender[rows]), self.roster.devices)]
+        return rows[fixed_addresses(bursts[rows]) == ""] if len(rows) else rows
 
     def _as_enrolled(self, names: Array) -> Array:
         """Each name or address as its owner's name, or unchanged where it has no owner."""

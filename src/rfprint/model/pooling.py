@@ -70,7 +70,7 @@ def verify_stream(
 ) -> Iterator[Verdict]:
     """As ``model.verify``. ``claims`` is filled as ``model.weigh`` would give it."""
     model.claims(Bursts.from_rows([]), claim)  # refuses a bad claim at once
-    return _judged(model, parts, pool, ppm, lambda each: model.claims(each.bursts, claim), claims)
+    return _judged(model, parts, pool, ppm, lambda each: model.claims(each, claim), claims)
 
 
 def _judged(

@@ -15,6 +15,7 @@ from rfprint.methods.physical import Physical
 from rfprint.model.addresses import announcers_of, owners_of
 from rfprint.model.model import Model
 from rfprint.model.projection import Projection
+from rfprint.model.vetting import vetted
 from rfprint.receiver import synchronized
 from rfprint.scoring import Roster
 from rfprint.signals import family
@@ -34,6 +35,7 @@ def train(
     *,
     false_rejection_rate: float = 0.01,
     false_acceptance_rate: float = 0.05,
+    force: bool = False,
     **parameters: Any,
 ) -> Model:
     """Fit a method to labelled bursts and enrol their devices.
@@ -41,7 +43,8 @@ def train(
     ``false_rejection_rate`` is the share of a real device's bursts, or pools, that may be turned
     away, and ``false_acceptance_rate`` that of other radios' that may be taken for proof. Other
     keywords are the method's parameters. ``method`` is what :func:`make_method` takes, and is
-    copied. An array of bursts needs ``labels`` and a ``rate``.
+    copied. An array of bursts needs ``labels`` and a ``rate``. Sensors' labels are held against
+    their fingerprints, so that each name is one radio; ``force`` takes them as they are.
     """
     for error, share in (
         ("rejection", false_rejection_rate),
@@ -55,6 +58,7 @@ def train(
         bursts = from_array(bursts, **{name: parameters.pop(name, None) for name in ARRAY_OPTIONS})
     bursts = synchronized(bursts if isinstance(bursts, Bursts) else load(bursts))
     fitted = make_method(method, **parameters)
+    bursts = bursts if force else vetted(bursts)
     if not isinstance(fitted, Physical) and len(bursts):
         if not (comparable := family(bursts.signal).comparable(bursts)).any():
             raise RfprintError(f"no burst can be used: {CAUSES['format']}")

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import logsumexp
 
 from rfprint.hardware.estimates import Feature
 from rfprint.scoring.drift import level_weights
@@ -65,18 +64,17 @@ class Copier:
             each[:, devices][..., chosen] for each in (profiles.centers, profiles.variances)
         )
         elapsed_s = np.abs(pooled.time_s[:, None] - profiles.times_s[devices]).min(1)
-        weights = level_weights(elapsed_s).T
+        log_weights = np.log(level_weights(elapsed_s)).T
 
         def density(offsets: Array, variances: Array) -> Array:
-            summed: Array = (known * log_density(offsets, variances + noise, _DOF)).sum(-1)
-            return summed
+            """Over the features, and then the levels of drift."""
+            summed = (known * log_density(offsets, variances + noise, _DOF)).sum(-1)
+            mixed: Array = np.logaddexp.reduce(summed + log_weights, axis=-2)
+            return mixed
 
-        own = logsumexp(density(values - centers, drifts), 0, weights)
         # A flawless copier's zero is read no more exactly than the device's own value.
-        copies = [
-            logsumexp(density(values, drifts + spread), 0, weights) for spread in self._variances
-        ]
-        ratio: Array = own - logsumexp(copies, 0, _SHARES[:, None])
+        copies = density(values, drifts + self._variances[:, None]) + np.log(_SHARES)[:, None]
+        ratio: Array = density(values - centers, drifts) - np.logaddexp.reduce(copies)
         return ratio
 
     def typical_ratio(self, devices: Array, *, pool: int = 1) -> Array:

@@ -9,13 +9,18 @@ import numpy as np
 
 from rfprint.bursts import SESSION_GAP_S, Bursts
 from rfprint.hardware.estimates import Estimates
-from rfprint.scoring.groups import group_medians, group_sums, number_pairs, ranks_within
+from rfprint.scoring.groups import (
+    MEDIAN_SQUARE,
+    group_medians,
+    group_sums,
+    number_pairs,
+    ranks_within,
+)
 from rfprint.scoring.noise import NoiseModel
 from rfprint.support.arrays import Array
 
 _STRETCHES = 4
 _CHANCE_WANDER = 3.0  # stretches seldom differ by this many times what noise explains
-_MEDIAN_SQUARE = 0.455  # of a standard normal deviate
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Enrolment:
         device, session = np.array(pairs, object).T
         burst_variance = whole.variances * np.maximum(whole.counts, 1)
         squares = (completed.values - whole.values[sessions]) ** 2 / completed.variances
-        ratio = group_medians(squares, sessions) / _MEDIAN_SQUARE
+        ratio = group_medians(squares, sessions) / MEDIAN_SQUARE
         restless = ratio > 1 + 10 / np.sqrt(np.maximum(whole.counts, 1))  # by four standard errors
         receiver = np.empty(len(sizes), object)
         receiver[sessions] = bursts.receiver

@@ -4,6 +4,8 @@ import numpy as np
 
 from rfprint.support.arrays import Array
 
+MEDIAN_SQUARE = 0.455  # of a standard normal deviate
+
 
 def group_sums(rows: Array, groups: Array) -> Array:
     """Column sums within each group: (groups, columns)."""

@@ -57,7 +57,7 @@ class Roster:
         for device in () if force else np.intersect1d(bursts.device, self.devices):
             sent = [kind for kind, each in kinds.items() if device in each.profiles.devices]
             if not np.isin(estimates.kind[bursts.device == device], sent).any():
-                raise _refusal(f"the bursts given for {device!r} are another kind of signal")
+                raise refusal(f"the bursts given for {device!r} are another kind of signal")
         for kind, own in usable.items():
             if (scorer := kinds.get(kind)) is None:
                 kinds[kind] = Scorer.fit(bursts[own], estimates[own], priors(kind))
@@ -68,7 +68,7 @@ class Roster:
                 _require_measured(bursts[own], np.isfinite(estimates.values[own]) @ telling)
             added = aligned(added, scorer.features, known=scorer.enrolment)
             for objection in () if force else objections(scorer, added):
-                raise _refusal(objection.reason)
+                raise refusal(objection.reason)
             kinds[kind] = scorer.with_enrolment(scorer.enrolment.joined(added))
         return Roster(kinds)
 
@@ -159,5 +159,5 @@ def _require_measured(bursts: Bursts, measured: Array, causes: Array | None = No
         )
 
 
-def _refusal(objection: str) -> RfprintError:
+def refusal(objection: str) -> RfprintError:
     return RfprintError(f"{objection}. Nothing was enrolled; if you are sure of it, give --force")

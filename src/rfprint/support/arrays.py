@@ -21,3 +21,14 @@ def group_members(groups: Array, order: Array | None = None) -> list[Array]:
     return np.split(
         order[np.argsort(groups[order], kind="stable")], np.bincount(groups).cumsum()[:-1]
     )
+
+
+def split_by(keys: Array) -> list[Array]:
+    """The indices that share each value, in order of the values."""
+    return group_members(np.unique(keys, return_inverse=True)[1]) if len(keys) else []
+
+
+def numbered_in_order(keys: Array) -> Array:
+    """Each key's number, counting from 0 in the order in which they first appear."""
+    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[numbers]

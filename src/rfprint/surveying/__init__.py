@@ -1,6 +1,7 @@
 """What is on the air, with no labels and no model."""
 
-from rfprint.surveying.emitters import Emitter, Survey
+from rfprint.emitters import Emitter
+from rfprint.surveying.results import Survey
 from rfprint.surveying.running import survey
 
 __all__ = ["Emitter", "Survey", "survey"]

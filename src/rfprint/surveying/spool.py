@@ -9,10 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.emitters.measuring import batches
 from rfprint.support.arrays import Array
-
-_BATCH_SAMPLES = 2**22
-_BATCH_BURSTS = 4096
 
 
 class Spool:
@@ -28,12 +26,12 @@ class Spool:
             sizes.append(part.size)
         self._file.flush()
         self.columns = Bursts.concatenate(columns)
-        self._size = np.concatenate(sizes)
-        self._offset = np.cumsum(self._size) - self._size
+        self.sizes = np.concatenate(sizes)
+        self._offset = np.cumsum(self.sizes) - self.sizes
 
     def read(self, rows: Array) -> Bursts:
         """These bursts, with their samples."""
-        stored, size = np.memmap(self._file, np.complex64, "r"), self._size[rows]
+        stored, size = np.memmap(self._file, np.complex64, "r"), self.sizes[rows]
         pieces = [stored[at : at + n] for at, n in zip(self._offset[rows], size, strict=True)]
         chosen = self.columns[rows]
         return Bursts.from_flat(
@@ -42,6 +40,4 @@ class Spool:
 
     def batches(self, rows: Array) -> list[Array]:
         """The rows in order, in runs small enough to read at once."""
-        cost = np.maximum(self._size[rows], _BATCH_SAMPLES // _BATCH_BURSTS)
-        ends = np.flatnonzero(np.diff(np.cumsum(cost) // _BATCH_SAMPLES)) + 1
-        return np.split(rows, ends) if len(rows) else []
+        return [rows[own] for own in batches(self.sizes[rows], np.arange(len(rows)))]

@@ -1,4 +1,4 @@
-"""Cutting bursts into small groups, joining groups, and attaching single bursts to them."""
+"""Cutting rows into small groups, joining groups, and attaching single rows to them."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rfprint.support.arrays import Array, group_members
-from rfprint.surveying.comparing import CLEAR_GAP, Comparer, Comparison
+from rfprint.emitters.comparing import CLEAR_GAP, Clouds, Comparer, Comparison
+from rfprint.support.arrays import Array
 
 # Enough for a hundred radios of one kind, and few enough to compare each pair.
-_PIECES, _PIECE_BURSTS = 256, 8
+_PIECES, _PIECE_ROWS = 256, 8
+NEIGHBOURS = 64  # a group is compared with so many others at most, so that time grows in step
 
 Alike: TypeAlias = Callable[[Array, Array, Comparison], bool]
 # Given each pair's smaller size too. A pair that is infinitely far apart is never tried.
@@ -27,7 +28,7 @@ class Clusterer:
 
     def pieces(self, rows: Array) -> Iterator[Array]:
         """Small groups, each of one radio."""
-        largest = max(_PIECE_BURSTS, len(rows) // _PIECES)
+        largest = max(_PIECE_ROWS, len(rows) // _PIECES)
         waiting = [rows] if len(rows) else []
         while waiting:
             piece = waiting.pop()
@@ -37,12 +38,13 @@ class Clusterer:
             else:
                 yield piece
 
-    def halves(self, rows: Array) -> list[Array]:
+    def halves(self, rows: Array, *, flaws_only: bool = False) -> list[Array]:
         """The rows, cut in two along the feature that parts them most cleanly, if any does."""
         best, halves = 0.0, []
-        for values, noise in zip(
-            self._comparer.values[rows].T, self._comparer.noise[rows].T, strict=True
-        ):
+        comparer = self._comparer
+        chosen = comparer.flaws if flaws_only else slice(None)
+        columns = comparer.values[rows].T[chosen], comparer.noise[rows].T[chosen]
+        for values, noise in zip(*columns, strict=True):
             known = np.isfinite(values)
             if (count := known.sum()) < max(2, len(rows) / 2):
                 continue
@@ -60,6 +62,15 @@ class Clusterer:
     def compare(self, one: Array, other: Array) -> Comparison:
         return self._comparer.compare(self._comparer.cloud(one), self._comparer.cloud(other))
 
+    def nearest(self, clouds: Clouds, one: int, others: Array) -> Array:
+        """Those of ``others`` that lie nearest to one cloud in carrier."""
+        if len(others) <= NEIGHBOURS:
+            return others
+        carriers_hz = self._comparer.carriers_hz(clouds)
+        return others[
+            np.argpartition(abs(carriers_hz[others] - carriers_hz[one]), NEIGHBOURS)[:NEIGHBOURS]
+        ]
+
     def joined(self, groups: list[Array], alike: Alike, distance: Distance) -> list[Array]:
         """Join the closest pair that is ``alike``, until none is."""
         if len(groups) < 2:
@@ -69,6 +80,7 @@ class Clusterer:
         pairs: list[tuple[float, int, int, int, int, Comparison]] = []
 
         def offer(one: int, others: Array) -> None:
+            others = self.nearest(clouds, one, others)
             seen = comparer.compare(clouds.at(one), clouds.at(others))
             apart = distance(seen, np.minimum(sizes[one], sizes[others]))
             for at in np.flatnonzero(apart < np.inf):
@@ -102,8 +114,3 @@ class Clusterer:
             best = np.maximum(best, ratio)
         grown = [np.union1d(group, rows[owner == index]) for index, group in enumerate(groups)]
         return grown, rows[owner < 0]
-
-
-def split_by(keys: Array) -> list[Array]:
-    """The indices that share each value, in order."""
-    return group_members(np.unique(keys, return_inverse=True)[1]) if len(keys) else []

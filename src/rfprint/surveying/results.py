@@ -14,6 +14,7 @@ from rfprint import io
 from rfprint.bursts import Bursts
 from rfprint.dataset import assign_sessions
 from rfprint.dataset.loading import require_burst_suffix
+from rfprint.emitters import Emitter
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError, require_choice
 from rfprint.support.files import PathLike
@@ -21,27 +22,6 @@ from rfprint.support.json_values import json_value
 from rfprint.surveying.spool import Spool
 
 _UNSURE, _UNNAMED = "unsure", "unnamed"  # what `drop` takes besides names
-
-
-@dataclass(frozen=True, eq=False)
-class Emitter:
-    """The bursts that seem to be one radio's. Unknown numbers are NaN."""
-
-    name: str
-    kind: str
-    carrier_hz: float  # from the capture's centre
-    bandwidth_hz: float
-    snr_db: float
-    period_s: float  # the median time from one transmission to the next
-    transmissions: int  # a packet's repeats count once
-    senders: tuple[str, ...]  # the addresses that it bears
-    ssids: tuple[str, ...]
-    doubt: str  # why the grouping is unsure, or empty
-    rows: Array = field(repr=False)  # its bursts, in the survey's `columns`
-
-    @property
-    def sure(self) -> bool:
-        return not self.doubt
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +42,14 @@ class Survey:
         found, bearers = [], defaultdict(list)
         for each in self.emitters:
             for sender in each.senders:
-                bearers[sender].append(each.name)
+                bearers[sender].append(each)
             if len(each.senders) > 1:
                 verb = "is" if each.sure else "seems to be"
                 message = f"One radio, {each.name}, {verb} behind {', '.join(each.senders)}."
                 found.append(("several_addresses", message, [each.name], list(each.senders)))
-        for sender, names in bearers.items():
-            if len(names) > 1:
+        for sender, all_of_them in bearers.items():
+            # An unsure emitter may be a fragment, or another type of message.
+            if len(names := [each.name for each in all_of_them if each.sure]) > 1:
                 message = f"{len(names)} radios are behind {sender}: {', '.join(names)}."
                 found.append(("several_radios", message, names, [sender]))
         keys = "kind", "message", "emitters", "senders"
