@@ -10,7 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfprint.hardware.terms import MODEL, RESIDUAL, dot, fill_rotors
+from rfprint.hardware.terms import fill_rotors
+from rfprint.hardware.workspace import (
+    IDEAL,
+    MODEL,
+    RESIDUAL,
+    ROTORS,
+    SIZE,
+    energy,
+    get,
+    place,
+    put,
+    scaled,
+)
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
@@ -21,10 +33,12 @@ class Prefixes(NamedTuple):
 
 
 def tones_at(places: Array, size: int) -> Array:
-    """The inverse DFT at ``places`` from a block's start, as a real matrix on pairs of I and Q."""
+    """The inverse DFT at ``places`` from a block's start, as a real matrix from a spectrum's I and
+    then its Q, to pairs of I and Q.
+    """
     rows = np.exp(-2j * np.pi * np.outer(places, np.arange(size)) / size)
     pairs = (rows[:, None] * np.array([[1], [1j]])).astype(np.complex64)
-    return np.asarray(pairs.reshape(-1, size).view(np.float32))
+    return np.concatenate([pairs.real, pairs.imag], axis=2).reshape(-1, 2 * size)
 
 
 NO_PREFIXES = Prefixes(np.empty((0, 0), np.complex64), np.empty((0, 0), np.float32))
@@ -32,34 +46,34 @@ NO_PREFIXES = Prefixes(np.empty((0, 0), np.complex64), np.empty((0, 0), np.float
 
 @kernel
 def add_prefixes(
-    prefixes: Array, tones: Array, ideal: Array, advances: Array, phases: Array, signals: Array
+    space: Array, prefixes: Array, tones: Array, advances: Array, turns: Array
 ) -> None:
     """Make the residual the mean misfit over block and prefix."""
-    count, size = ideal.shape
-    residual, model = signals[RESIDUAL], signals[MODEL]
-    held = [block for block in range(count) if prefixes[block, 0] != 0 and ideal[block, 1] != 0]
-    rotors, spectrum = np.empty((count, size), np.complex64), np.empty(size, np.complex64)
-    # Pairs of real numbers, whose loops the compiler can vectorise.
-    misfits, parts = prefixes.copy().view(np.float32), spectrum.view(np.float32)
-    noise, power = 0.0, np.zeros(len(tones) // 2)
+    count = len(prefixes)
+    held = [
+        block
+        for block in range(count)
+        if prefixes[block, 0] != 0 and get(space, place(IDEAL, block, count) + 1) != 0
+    ]
+    parts, noise = np.zeros((count, 2 * SIZE), np.float32), 0.0
     for block in held:
-        fill_rotors(advances[block], phases[block], rotors[block])
-        for k in range(size):
-            spectrum[k] = model[block, k] * rotors[block, k].conjugate()
-        noise += dot(residual[block], residual[block]).real
+        fill_rotors(space, advances[block], turns[block])
+        model = place(MODEL, block, count)
+        for k in range(SIZE):
+            value = get(space, model + k) * get(space, ROTORS + k).conjugate()
+            parts[block, k], parts[block, SIZE + k] = value.real, value.imag
+        noise += energy(space, place(RESIDUAL, block, count))
+    misfits, power = prefixes.copy().view(np.float32) - parts @ tones.T, np.zeros(len(tones) // 2)
+    for block in held:
         for row in range(len(tones)):
-            expected = np.float32(0)
-            for k in range(len(parts)):
-                expected += tones[row, k] * parts[k]
-            misfits[block, row] -= expected
             power[row // 2] += misfits[block, row] ** 2
-    weights = np.minimum(noise / power, 1) / size
+    weights = np.minimum(noise / power, 1) / SIZE
     share = np.float32(1 / (1 + weights.sum()))
+    parts = (misfits * weights.repeat(2).astype(np.float32)) @ tones
     for block in held:
-        parts[:] = 0
-        for row in range(len(tones)):
-            weighed = misfits[block, row] * np.float32(weights[row // 2])
-            for k in range(len(parts)):
-                parts[k] += weighed * tones[row, k]
-        for k in range(size):
-            residual[block, k] = (residual[block, k] + spectrum[k] * rotors[block, k]) * share
+        fill_rotors(space, advances[block], turns[block])
+        residual = place(RESIDUAL, block, count)
+        for k in range(SIZE):
+            added = np.complex64(complex(parts[block, k], parts[block, SIZE + k]))
+            mean = get(space, residual + k) + added * get(space, ROTORS + k)
+            put(space, residual + k, scaled(mean, share))

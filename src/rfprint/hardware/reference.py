@@ -24,23 +24,27 @@ from rfprint.hardware.normal_equations import add_ripple, projected_gram, solve
 from rfprint.hardware.oscillator import AT_SHIFT, fit_oscillator
 from rfprint.hardware.prefixes import NO_PREFIXES, Prefixes, add_prefixes
 from rfprint.hardware.terms import (
+    MEASUREMENTS,
+    drop_spoiled,
+    fill_terms,
+    fit_channel,
+    load,
+    part_chains,
+    remove_wobble,
+)
+from rfprint.hardware.workspace import (
     CLOCK,
     CUBIC,
     IMAGE,
     LEAKAGE,
-    MEASUREMENTS,
     MODEL,
     RECEIVER,
     RESIDUAL,
     SECOND_CUBIC,
     SECOND_IMAGE,
+    SIZE,
     TERMS,
-    drop_spoiled,
-    fill_terms,
-    fit_channel,
-    part_chains,
-    remove_wobble,
-    rough_phases,
+    workspace,
 )
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
@@ -60,13 +64,12 @@ _LINEAR_RAD = 0.03
 _LEAST_BLOCKS = 3
 _OF_A_CHAIN = "image_i", "image_q", "cubic_i", "cubic_q"
 _DROWNED = 0.1  # of the other chain's power: that one's echoes then pass for a good part of it
-BLOCK = 64  # samples, where a signal has no blocks of its own
-_TAPER = (np.sqrt(2) * np.sin(np.pi * (np.arange(BLOCK) + 0.5) / BLOCK)).astype(np.float32)
+_TAPER = (np.sqrt(2) * np.sin(np.pi * (np.arange(SIZE) + 0.5) / SIZE)).astype(np.float32)
 _FLAT_BAND = 0.83  # of a signal's band: where it is strong enough to show the channel
 
 
 class Blocks(NamedTuple):
-    """Bursts' blocks end to end. Spectra are complex64 (blocks, bins), in FFT order."""
+    """Bursts' blocks end to end. Spectra are complex64 (blocks, SIZE), in FFT order."""
 
     received: Array  # less the DC, and the carrier as it has turned since instant 0
     ideal: Array  # of unit total power; zero in the bins that are not to be used
@@ -116,14 +119,14 @@ def fit_remade(
 
     ``first`` is the instant of their first samples. The rest is as for :func:`fit_reference`.
     """
-    counts = np.array([len(each) // BLOCK for each in ideal])
+    counts = np.array([len(each) // SIZE for each in ideal])
 
     def spectra(rows: Sequence[Array]) -> Array:
-        cut = np.concatenate([row[: n * BLOCK] for row, n in zip(rows, counts, strict=True)])
-        return np.asarray(scipy.fft.fft(cut.reshape(-1, BLOCK) * _TAPER, norm="forward"), "c8")
+        cut = np.concatenate([row[: n * SIZE] for row, n in zip(rows, counts, strict=True)])
+        return np.asarray(scipy.fft.fft(cut.reshape(-1, SIZE) * _TAPER, norm="forward"), "c8")
 
-    in_band = 2 * np.abs(np.fft.fftfreq(BLOCK, 1 / rate)) < _FLAT_BAND * min(band_hz, rate)
-    instants = first + BLOCK * np.concatenate([np.arange(count) for count in counts])
+    in_band = 2 * np.abs(np.fft.fftfreq(SIZE, 1 / rate)) < _FLAT_BAND * min(band_hz, rate)
+    instants = first + SIZE * np.concatenate([np.arange(count) for count in counts])
     blocks = Blocks(spectra(received), spectra(ideal) * in_band, instants, counts, _TAPER)
     if modulator:
         blocks = blocks._replace(cubic=spectra([row * (abs(row) ** 2 - 2) for row in ideal]))
@@ -137,19 +140,18 @@ def fit_reference(
 
     ``modulator=False`` leaves image and amplifier out, for a signal that cannot show them.
     """
-    size = blocks.ideal.shape[1]
-    taper = np.ones(size) if blocks.taper is None else blocks.taper
+    taper = np.ones(SIZE) if blocks.taper is None else blocks.taper
     fit = Fit.empty(len(blocks.counts))
     carrier = carrier_hz / rate
     # The receiver's image, as far as it stays in the mirrored bin, and its phase in each block.
-    kept = np.sinc(2 * carrier * size) * np.exp(-2j * np.pi * carrier * (size - 1))
+    kept = np.sinc(2 * carrier * SIZE) * np.exp(-2j * np.pi * carrier * (SIZE - 1))
     mirror = np.repeat(kept, blocks.counts) * np.exp(
         -4j * np.pi * np.repeat(carrier, blocks.counts) * blocks.instants
     )
     steady = np.fft.fft(taper, norm="forward").astype(np.complex64)
     cubic = blocks.cubic if modulator else blocks.ideal[:0]
     chains = (
-        np.zeros((len(blocks.counts), 2, size), "c8") if blocks.chains is None else blocks.chains
+        np.zeros((len(blocks.counts), 2, SIZE), "c8") if blocks.chains is None else blocks.chains
     )
     _fit_bursts(
         blocks.received, blocks.ideal, _cubic(blocks.ideal) if cubic is None else cubic,
@@ -203,19 +205,21 @@ def _fit_bursts(
     values: Array,
     coupling: Array,
 ) -> None:
-    first = 0
+    first, space = 0, workspace(counts.max())
     for burst in range(len(counts)):
         own = slice(first, first + counts[burst])
         first += counts[burst]
         if counts[burst] >= _LEAST_BLOCKS:
             _fit_burst(
-                received[own], ideal[own], cubic[own], steady, mirror[own], prefixes[own], tones,
-                smooth, chains[burst], instants[own], redundancy, values[burst], coupling[burst],
+                space, received[own], ideal[own], cubic[own], steady, mirror[own], prefixes[own],
+                tones, smooth, chains[burst], instants[own], redundancy, values[burst],
+                coupling[burst],
             )  # fmt: skip
 
 
 @kernel
 def _fit_burst(
+    space: Array,
     received: Array,
     ideal: Array,
     cubic: Array,
@@ -230,30 +234,28 @@ def _fit_burst(
     values: Array,
     coupling: Array,
 ) -> None:
-    count, size = ideal.shape
-    ideal, times = ideal.copy(), instants - instants.mean()
-    signals = np.zeros((MODEL + 1, count, size), np.complex64)
-    phases, clock = rough_phases(received, ideal), 0.0
+    count, times = len(ideal), instants - instants.mean()
+    turns, clock = load(space, received, ideal), 0.0
     lowest = SECOND_IMAGE if chains[1, 1] != 0 else IMAGE
     for _ in range(5):
-        channel, power = fit_channel(received, ideal, times * clock, phases, signals)
-        spoiled, misfit = drop_spoiled(ideal, signals)
+        power = fit_channel(space, received, times * clock, turns)
+        spoiled, misfit = drop_spoiled(space, count)
         wobbles = misfit < _WOBBLE_SHOWS_BELOW
         weak = not wobbles and len(prefixes) > 0 and prefixes[-1, 0] != 0
         if weak:
-            add_prefixes(prefixes, tones, ideal, times * clock, phases, signals)
-        fill_terms(ideal, cubic, steady, channel, mirror, times, phases, signals)
+            add_prefixes(space, prefixes, tones, times * clock, turns)
+        fill_terms(space, cubic, steady, mirror, times, turns)
         if lowest < IMAGE:
-            part_chains(chains, channel, signals)
+            part_chains(space, count, chains)
         if wobbles:
-            remove_wobble(ideal, channel, signals, lowest)
-        gram, by_block, by_bin = projected_gram(ideal, power, signals, lowest)
+            remove_wobble(space, count, lowest)
+        gram, by_block = projected_gram(space, count, power, lowest)
         used, bins = np.count_nonzero(by_block[:, MODEL]), np.count_nonzero(power)
         if used < _LEAST_BLOCKS:
             return
         freedom = int((used - 1) * (bins - 1 - 2 * wobbles) - (TERMS - lowest))
         if weak:
-            freedom = add_ripple(gram, freedom, by_bin, channel, power, smooth)
+            freedom = add_ripple(space, gram, freedom, power, smooth)
         coefficients, inverse, noise = solve(gram, freedom, redundancy)
         step = coefficients[CLOCK].real
         clock += step
@@ -267,6 +269,7 @@ def _fit_burst(
             values[at, 1] = values[at + 1, 1] = noise * inverse[term, term].real / 2
     values[_AT_CLOCK, 0], values[_AT_CLOCK, 1] = clock, noise * inverse[CLOCK, CLOCK].real / 2
     errors = noise / (2 * by_block[:, MODEL].real)  # infinite for a block that was dropped
+    phases = -np.angle(turns)
     for block in range(count):
         left = by_block[block, RESIDUAL]
         for term in range(TERMS):

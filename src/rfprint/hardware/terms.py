@@ -1,18 +1,40 @@
 """One burst's blocks as signals for least squares: the model, the residual and each flaw."""
 
 import cmath
+import math
 
 import numpy as np
 
+from rfprint.hardware.workspace import (
+    ABOVE,
+    BELOW,
+    CHANNEL,
+    CLOCK,
+    CUBIC,
+    IDEAL,
+    IMAGE,
+    LEAKAGE,
+    LEAKED,
+    MODEL,
+    RECEIVER,
+    RESIDUAL,
+    ROTORS,
+    SECOND_CUBIC,
+    SECOND_IMAGE,
+    SHARE,
+    SIZE,
+    clear,
+    dot,
+    energy,
+    get,
+    place,
+    put,
+    scaled,
+)
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
-# The fit's terms, and the two signals whose products with them are needed.
-# A burst from one chain has none before IMAGE.
-SECOND_IMAGE, SECOND_CUBIC, IMAGE, LEAKAGE, CUBIC, CLOCK, RECEIVER, RESIDUAL, MODEL = range(9)
-TERMS = RESIDUAL
-
-# What follows from them, each with its variance. A variance of zero means "not measured".
+# What follows from the terms, each with its variance. A variance of zero means "not measured".
 MEASUREMENTS = (
     *("image_i", "image_q", "leakage_i", "leakage_q", "cubic_i", "cubic_q"),  # shares of the signal
     "clock",  # the share by which the sender's runs fast
@@ -24,182 +46,217 @@ MEASUREMENTS = (
 
 # A block is another signal's when its misfit is above both the usual and this share of its power.
 _MISFIT_OVER_USUAL, _MISFIT_OVER_SIGNAL = 3.0, 0.05
+_SIGNED = np.fft.fftfreq(SIZE, 1 / SIZE).astype(np.float32)
 _PARTING_REACH = 4  # bins over which two estimates of a channel are brought to agree
 
 
 @kernel
-def dot(left: Array, right: Array) -> complex:
-    """The sum of conj(left) right."""
-    real = imag = np.float32(0)
-    for index in range(len(left)):
-        a, b = left[index], right[index]
-        real += a.real * b.real + a.imag * b.imag
-        imag += a.real * b.imag - a.imag * b.real
-    return complex(np.float64(real), np.float64(imag))
-
-
-@kernel
-def rough_phases(received: Array, ideal: Array) -> Array:
-    """Each block's phase, against the channel that the blocks just before it showed."""
-    count, size = ideal.shape
-    phases, recent = np.zeros(count), np.zeros(size, np.complex64)
-    shown = np.empty(size, np.complex64)
+def load(space: Array, received: Array, ideal: Array) -> Array:
+    """Take in the ideal. Returns what undoes each block's phase, against the blocks before it."""
+    count, shown, recent = len(ideal), ABOVE, BELOW
+    turns = np.empty(count, np.complex128)
+    clear(space, recent)
     for block in range(count):
-        for k in range(size):
-            shown[k] = received[block, k] * ideal[block, k].conjugate()
-        phases[block] = cmath.phase(dot(recent, shown))
-        back = np.complex64(cmath.rect(1.0, -phases[block]))
-        for k in range(size):
-            recent[k] = recent[k] * np.float32(0.9) + shown[k] * back
-    return phases
+        known = place(IDEAL, block, count)
+        for k in range(SIZE):
+            put(space, known + k, ideal[block, k])
+            put(space, shown + k, received[block, k] * ideal[block, k].conjugate())
+        turns[block] = _undoing(dot(space, recent, shown))
+        back = np.complex64(turns[block])
+        for k in range(SIZE):
+            faded = scaled(get(space, recent + k), np.float32(0.9))
+            put(space, recent + k, faded + get(space, shown + k) * back)
+    return turns
 
 
 @kernel
-def fill_rotors(advance: float, phase: float, rotors: Array) -> None:
+def _undoing(value: complex) -> complex:
+    size = math.sqrt(value.real**2 + value.imag**2)
+    return complex(value.real / size, -value.imag / size) if size else 1 + 0j
+
+
+@kernel
+def fill_rotors(space: Array, advance: float, turn: complex) -> None:
     """What undoes a block's phase, and its advance in samples, in each bin."""
-    size = len(rotors)
-    step = cmath.rect(1.0, -2 * np.pi * advance / size)
-    up = down = cmath.rect(1.0, -phase)
-    for k in range(size // 2):
+    if not advance:
+        for k in range(SIZE):
+            put(space, ROTORS + k, turn)
+        return
+    step, up, down = cmath.rect(1.0, -2 * np.pi * advance / SIZE), turn, turn
+    for k in range(SIZE // 2):
         down *= step.conjugate()
-        rotors[k], rotors[size - 1 - k] = up, down
+        put(space, ROTORS + k, up)
+        put(space, ROTORS + SIZE - 1 - k, down)
         up *= step
 
 
 @kernel
-def fit_channel(
-    received: Array, ideal: Array, advances: Array, phases: Array, signals: Array
-) -> tuple[Array, Array]:
+def fit_channel(space: Array, received: Array, advances: Array, turns: Array) -> Array:
     """Undo each block's phase and advance, fit the channel, and write model and residual.
 
-    Returns the channel, and the ideal's energy in each bin. ``phases`` are refined.
+    Returns the ideal's energy in each bin. ``turns`` are refined.
     """
-    count, size = ideal.shape
-    residual, model = signals[RESIDUAL], signals[MODEL]
-    channel, power = np.zeros(size, np.complex64), np.zeros(size, np.float32)
-    rotors = np.empty(size, np.complex64)
+    count, power = len(received), np.zeros(SIZE, np.float32)
+    clear(space, CHANNEL)
     for block in range(count):
-        fill_rotors(advances[block], phases[block], rotors)
-        for k in range(size):
-            known = ideal[block, k]
-            residual[block, k] = received[block, k] * rotors[k]
-            channel[k] += residual[block, k] * known.conjugate()
-            power[k] += known.real**2 + known.imag**2
-    for k in range(size):
-        channel[k] *= np.float32(1) / power[k] if power[k] > 0 else np.float32(0)
+        ideal, residual = place(IDEAL, block, count), place(RESIDUAL, block, count)
+        fill_rotors(space, advances[block], turns[block])
+        for k in range(SIZE):
+            put(space, residual + k, received[block, k] * get(space, ROTORS + k))
+        for k in range(SIZE):
+            known = get(space, ideal + k)
+            shown = get(space, residual + k) * known.conjugate()
+            put(space, CHANNEL + k, get(space, CHANNEL + k) + shown)
+            power[k] += known.real * known.real + known.imag * known.imag
+    for k in range(SIZE):
+        put(space, CHANNEL + k, get(space, CHANNEL + k) * (1 / power[k] if power[k] > 0 else 0))
     for block in range(count):
-        for k in range(size):
-            model[block, k] = channel[k] * ideal[block, k]
-        turn = cmath.phase(dot(model[block], residual[block]))
-        phases[block] += turn
-        back = np.complex64(cmath.rect(1.0, -turn))
-        for k in range(size):
-            residual[block, k] = residual[block, k] * back - model[block, k]
+        ideal, residual = place(IDEAL, block, count), place(RESIDUAL, block, count)
+        model = place(MODEL, block, count)
+        for k in range(SIZE):
+            put(space, model + k, get(space, CHANNEL + k) * get(space, ideal + k))
+        turn = _undoing(dot(space, model, residual))
+        turns[block] *= turn
+        back = np.complex64(turn)
+        for k in range(SIZE):
+            put(space, residual + k, get(space, residual + k) * back - get(space, model + k))
     if not power[0]:  # a cubic through its neighbours, for the leakage alone
-        channel[0] = (4 * (channel[1] + channel[-1]) - channel[2] - channel[-2]) / 6
-    return channel, power
+        near, far = (
+            get(space, CHANNEL + 1) + get(space, CHANNEL + SIZE - 1),
+            get(space, CHANNEL + 2) + get(space, CHANNEL + SIZE - 2),
+        )
+        put(space, CHANNEL, (4 * near - far) / 6)
+    return power
 
 
 @kernel
-def drop_spoiled(ideal: Array, signals: Array) -> tuple[bool, float]:
+def drop_spoiled(space: Array, count: int) -> tuple[bool, float]:
     """Blank the blocks that another signal or a wrong bit spoils.
 
     Returns whether any was, and the misfit of the rest as a share of their power.
     """
-    count = len(ideal)
-    misfit, energy = np.empty(count), np.empty(count)
+    misfits, powers = np.empty(count), np.empty(count)
     for block in range(count):
-        misfit[block] = dot(signals[RESIDUAL, block], signals[RESIDUAL, block]).real
-        energy[block] = dot(signals[MODEL, block], signals[MODEL, block]).real
-    found, limit = False, _MISFIT_OVER_USUAL * misfit.min()
+        misfits[block] = energy(space, place(RESIDUAL, block, count))
+        powers[block] = energy(space, place(MODEL, block, count))
+    found, limit, misfit = False, _MISFIT_OVER_USUAL * misfits.min(), 0.0
     for block in range(count):
-        if energy[block] and misfit[block] > limit + _MISFIT_OVER_SIGNAL * energy[block]:
-            ideal[block], found = 0, True
-    return found, misfit[energy > 0].sum() / energy.sum()
+        if powers[block]:
+            misfit += misfits[block]
+            if misfits[block] > limit + _MISFIT_OVER_SIGNAL * powers[block]:
+                clear(space, place(IDEAL, block, count))
+                found = True
+    return found, misfit / powers.sum()
 
 
 @kernel
 def fill_terms(
-    ideal: Array,
-    cubic: Array,
-    steady: Array,
-    channel: Array,
-    mirror: Array,
-    times: Array,
-    phases: Array,
-    signals: Array,
+    space: Array, cubic: Array, steady: Array, mirror: Array, times: Array, turns: Array
 ) -> None:
     """What a unit of each flaw would add to each block. Bins that are not used become zero."""
-    count, size = ideal.shape
-    model = signals[MODEL]
+    count, gains, used = len(times), ABOVE, np.empty(SIZE, np.float32)
+    for k in range(SIZE):
+        put(space, LEAKED + k, steady[k])
     for block in range(count):
-        turned = np.complex64(mirror[block] * cmath.rect(1.0, -2 * phases[block]))
-        slope = np.float32(2 * np.pi * times[block] / size)
-        whole = ideal[block, 1] != 0
-        for k in range(size):
-            if ideal[block, k] == 0 and not (k == 0 and whole):
-                signals[:, block, k] = 0
-                continue
-            opposite, signed = size - k if k else 0, k if k < size // 2 else k - size
-            signals[LEAKAGE, block, k] = channel[k] * steady[k]
-            if len(cubic):
-                signals[IMAGE, block, k] = channel[k] * ideal[block, opposite].conjugate()
-                signals[CUBIC, block, k] = channel[k] * cubic[block, signed]
-            signals[CLOCK, block, k] = model[block, k] * np.complex64(1j * slope * signed)
-            signals[RECEIVER, block, k] = model[block, opposite].conjugate() * turned
+        ideal, model = place(IDEAL, block, count), place(MODEL, block, count)
+        residual, leakage = place(RESIDUAL, block, count), place(LEAKAGE, block, count)
+        image, cubed = place(IMAGE, block, count), place(CUBIC, block, count)
+        clock, receiver = place(CLOCK, block, count), place(RECEIVER, block, count)
+        for k in range(SIZE):
+            known = get(space, ideal + k)
+            used[k] = (known.real != 0) | (known.imag != 0)
+        used[0] = max(used[0], used[1])
+        for k in range(SIZE):
+            put(space, gains + k, scaled(get(space, CHANNEL + k), used[k]))
+        for k in range(SIZE):
+            put(space, model + k, scaled(get(space, model + k), used[k]))
+        for k in range(SIZE):
+            put(space, residual + k, scaled(get(space, residual + k), used[k]))
+        for k in range(SIZE):
+            put(space, leakage + k, get(space, gains + k) * get(space, LEAKED + k))
+        slope = np.float32(2 * np.pi * times[block] / SIZE)
+        for k in range(SIZE):
+            value = scaled(get(space, model + k), slope * _SIGNED[k])
+            put(space, clock + k, complex(-value.imag, value.real))
+        # Bin 0 is its own opposite, which is put right after each loop.
+        turned = np.complex64(mirror[block] * turns[block] * turns[block])
+        for k in range(SIZE):
+            opposite = get(space, model + SIZE - k).conjugate()
+            put(space, receiver + k, scaled(opposite * turned, used[k]))
+        put(space, receiver, get(space, model).conjugate() * turned)
+        if not len(cubic):
+            clear(space, image)
+            clear(space, cubed)
+            continue
+        for k in range(SIZE):
+            put(space, image + k, get(space, gains + k) * get(space, ideal + SIZE - k).conjugate())
+        put(space, image, get(space, gains) * get(space, ideal).conjugate())
+        half = SIZE // 2
+        for first, source in (0, 0), (half, cubic.shape[1] - half):
+            for k in range(half):
+                value = cubic[block, np.uint64(source + k)]
+                put(space, cubed + first + k, get(space, gains + first + k) * value)
 
 
 @kernel
-def part_chains(gains: Array, channel: Array, signals: Array) -> None:
+def part_chains(space: Array, count: int, gains: Array) -> None:
     """Share image and cubic out between two chains, whose ``gains`` were estimated elsewhere."""
-    size = len(channel)
-    share = np.zeros(size, np.complex64)
-    for k in range(size):
+    for k in range(SIZE):
         # The estimates differ by a gain and a delay. One bin cannot show those in a notch.
         product, power = 0j, 1e-30
         for step in range(-_PARTING_REACH, _PARTING_REACH + 1):
-            near = (k + step) % size
-            whole = (gains[0, near] + gains[1, near]) * (channel[near] != 0)
-            product, power = product + channel[near] * whole.conjugate(), power + abs(whole) ** 2
-        if channel[k] != 0:
-            share[k] = gains[1, k] * product / (power * channel[k])
-    for first, second in (IMAGE, SECOND_IMAGE), (CUBIC, SECOND_CUBIC):
-        for block in range(signals.shape[1]):
-            for k in range(size):
-                signals[second, block, k] = signals[first, block, k] * share[k]
-                signals[first, block, k] -= signals[second, block, k]
+            near = (k + step) % SIZE
+            fitted = get(space, CHANNEL + near)
+            whole = (gains[0, near] + gains[1, near]) * (fitted != 0)
+            product += fitted * whole.conjugate()
+            power += whole.real**2 + whole.imag**2
+        fitted = get(space, CHANNEL + k)
+        put(space, SHARE + k, gains[1, k] * product / (power * fitted) if fitted != 0 else 0j)
+    for term, other in (IMAGE, SECOND_IMAGE), (CUBIC, SECOND_CUBIC):
+        for block in range(count):
+            first, second = place(term, block, count), place(other, block, count)
+            for k in range(SIZE):
+                put(space, second + k, get(space, first + k) * get(space, SHARE + k))
+            for k in range(SIZE):
+                put(space, first + k, get(space, first + k) - get(space, second + k))
 
 
 @kernel
-def remove_wobble(ideal: Array, channel: Array, signals: Array, lowest: int) -> None:
+def remove_wobble(space: Array, count: int, lowest: int) -> None:
     """Project out a gain that swings once within each block, as most of the phase noise does.
 
     Where it met a peak of the signal, it would pass for the amplifier's shift of phase.
     """
-    count, size = ideal.shape
-    above, below = np.empty(size, np.complex64), np.empty(size, np.complex64)
-    wrapped = np.empty(size + 2, np.complex64)
     for block in range(count):
-        known, model = ideal[block], signals[MODEL, block]
-        wrapped[0], wrapped[size + 1] = known[size - 1], known[0]
-        for k in range(size):
-            wrapped[k + 1] = known[k]
-        for k in range(size):
-            gain = channel[k] * np.float32((known[k].real != 0) | (known[k].imag != 0))
-            above[k], below[k] = gain * wrapped[k], gain * wrapped[k + 2]
-        energy = dot(model, model).real
-        _remove(model, energy, above)
-        _remove(model, energy, below)
-        above_energy = dot(above, above).real
-        _remove(above, above_energy, below)
-        below_energy = dot(below, below).real
+        ideal, model = place(IDEAL, block, count), place(MODEL, block, count)
+        for k in range(SIZE):
+            known = get(space, ideal + k)
+            gain = scaled(
+                get(space, CHANNEL + k), np.float32((known.real != 0) | (known.imag != 0))
+            )
+            put(space, ABOVE + k, gain * get(space, ideal + k - 1))
+            put(space, BELOW + k, gain * get(space, ideal + k + 1))
+        # The spectrum is circular.
+        for shape, k, neighbour in (ABOVE, 0, SIZE - 1), (BELOW, SIZE - 1, 0):
+            gain = get(space, CHANNEL + k) * np.float32(get(space, ideal + k) != 0)
+            put(space, shape + k, gain * get(space, ideal + neighbour))
+        inverse = 1 / (energy(space, model) + 1e-30)
+        _remove(space, model, inverse, ABOVE)
+        _remove(space, model, inverse, BELOW)
+        above = 1 / (energy(space, ABOVE) + 1e-30)
+        _remove(space, ABOVE, above, BELOW)
+        below = 1 / (energy(space, BELOW) + 1e-30)
         for term in range(lowest, MODEL):
-            _remove(above, above_energy, signals[term, block])
-            _remove(below, below_energy, signals[term, block])
+            own = place(term, block, count)
+            a = np.complex64(dot(space, ABOVE, own) * above)
+            b = np.complex64(dot(space, BELOW, own) * below)
+            for k in range(SIZE):
+                swing = a * get(space, ABOVE + k) + b * get(space, BELOW + k)
+                put(space, own + k, get(space, own + k) - swing)
 
 
 @kernel
-def _remove(shape: Array, energy: float, signal: Array) -> None:
-    share = np.complex64(dot(shape, signal) * (1 / (energy + 1e-30)))
-    for k in range(len(shape)):
-        signal[k] -= share * shape[k]
+def _remove(space: Array, shape: int, inverse_energy: float, signal: int) -> None:
+    share = np.complex64(dot(space, shape, signal) * inverse_energy)
+    for k in range(SIZE):
+        put(space, signal + k, get(space, signal + k) - share * get(space, shape + k))

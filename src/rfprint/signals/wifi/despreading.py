@@ -8,7 +8,8 @@ import scipy.fft
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align
 from rfprint.dsp.phasors import rotation
-from rfprint.hardware.reference import BLOCK, Fit, fit_remade
+from rfprint.hardware.reference import Fit, fit_remade
+from rfprint.hardware.workspace import SIZE
 from rfprint.signals.wifi import dsss, mac
 from rfprint.signals.wifi.dsss import HEADER_BITS, SYMBOL
 from rfprint.signals.wifi.frames import MEASURED_SYMBOLS
@@ -149,7 +150,7 @@ def read_frames(rows: Bursts, headers: Array) -> tuple[list[mac.Borne], Fit]:
         trusted = turns if frame else turns[: header["first"] // SYMBOL - _FIRST_READ]
         remade = dsss.spread(1j ** (np.cumsum(trusted[: 4 * MEASURED_SYMBOLS]) % 4))
         # The first and last symbols lack a neighbour.
-        count = np.clip(len(remade) - 4 * SYMBOL, 0, MEASURED_SYMBOLS * BLOCK)
+        count = np.clip(len(remade) - 4 * SYMBOL, 0, MEASURED_SYMBOLS * SIZE)
         received.append(samples[SYMBOL:][:count])
         ideal.append(remade[2 * SYMBOL :][:count])
     # One axis carries most of it, at a power that is the same in every symbol.

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from rfprint.signals.wifi.coding import convolve
@@ -42,15 +43,17 @@ def decode(soft: Array, *, first: Array, bits: Array) -> Array:
     if len(bits):
         if (first + bits).max() > len(decoded) or first.min() < 0:
             raise ValueError("a block lies outside the soft values")
-        _decode(soft, first, bits, _SIGNS, np.empty(bits.max(), np.int64), decoded)
+        _decode(
+            np.ascontiguousarray(soft), first, bits, _SIGNS, np.empty(bits.max(), np.int64), decoded
+        )
     return decoded
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _butterflies(_: Any, metrics: Any, signs: Any, a: Any, b: Any) -> Any:
-    """The plain step above for all n at once, in vectors that the compiler will not find.
+def _butterflies(_: Any, metrics: Any, signs: Any, pairs: Any, choices: Any) -> Any:
+    """The plain step above for each pair, on all n at once and with the metrics in registers.
 
-    Bit ``32 * newest + n`` of the result says that state ``2 * n + newest`` came from ``n + 32``.
+    Bit ``32 * newest + n`` of a choice says that state ``2 * n + newest`` came from ``n + 32``.
     """
 
     def build(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
@@ -61,31 +64,39 @@ def _butterflies(_: Any, metrics: Any, signs: Any, a: Any, b: Any) -> Any:
             places = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order.tolist())
             return code.shuffle_vector(left, right, places)
 
-        def halves(argument: int) -> list[Any]:
-            array = context.make_array(signature.args[argument])(context, code, arguments[argument])
-            base = code.bitcast(array.data, vector.as_pointer())
-            return [code.gep(base, [ir.IntType(32)(index)]) for index in range(2)]
-
         def repeated(value: Any) -> Any:
             lone = code.insert_element(vector(None), value, ir.IntType(32)(0))
             return shuffle(lone, lone, np.zeros(half, int))
 
-        pointers = halves(0)
-        low, high, sign_a, sign_b = (code.load(at, align=2) for at in pointers + halves(1))
-        branch = code.add(
-            code.mul(sign_a, repeated(arguments[2])), code.mul(sign_b, repeated(arguments[3]))
-        )
-        survivors, choices = [], []
-        for plus, minus in ((code.add, code.sub), (code.sub, code.add)):
-            from_low, from_high = plus(low, branch), minus(high, branch)
-            choices.append(code.icmp_signed(">", from_high, from_low))
-            survivors.append(code.select(choices[-1], from_high, from_low))
-        interleaved = np.arange(_STATES).reshape(2, half).T.reshape(2, half)
-        for pointer, order in zip(pointers, interleaved, strict=True):
-            code.store(shuffle(survivors[0], survivors[1], order), pointer, align=2)
-        return code.bitcast(shuffle(choices[0], choices[1], np.arange(_STATES)), ir.IntType(64))
+        def halves(array: Any) -> list[Any]:
+            base = code.bitcast(array.data, vector.as_pointer())
+            return [code.gep(base, [ir.IntType(32)(index)]) for index in range(2)]
 
-    return types.int64(metrics, signs, types.int16, types.int16), build
+        metrics, signs, pairs, choices = (
+            context.make_array(kind)(context, code, value)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
+        sign_a, sign_b = (code.load(at, align=2) for at in halves(signs))
+        held = [cgutils.alloca_once_value(code, code.load(at, align=2)) for at in halves(metrics)]
+        with cgutils.for_range(code, choices.nitems) as loop:
+            pair = code.gep(pairs.data, [code.add(loop.index, loop.index)])
+            a, b = (repeated(code.load(code.gep(pair, [ir.IntType(32)(at)]))) for at in range(2))
+            branch = code.add(code.mul(sign_a, a), code.mul(sign_b, b))
+            low, high = map(code.load, held)
+            survivors, chosen = [], []
+            for plus, minus in ((code.add, code.sub), (code.sub, code.add)):
+                from_low, from_high = plus(low, branch), minus(high, branch)
+                chosen.append(code.icmp_signed(">", from_high, from_low))
+                survivors.append(code.select(chosen[-1], from_high, from_low))
+            interleaved = np.arange(_STATES).reshape(2, half).T.reshape(2, half)
+            for pointer, order in zip(held, interleaved, strict=True):
+                code.store(shuffle(survivors[0], survivors[1], order), pointer)
+            bits = code.bitcast(shuffle(chosen[0], chosen[1], np.arange(_STATES)), ir.IntType(64))
+            code.store(bits, code.gep(choices.data, [loop.index]))
+        for pointer, stored in zip(held, halves(metrics), strict=True):
+            code.store(code.load(pointer), stored, align=2)
+
+    return types.none(metrics, signs, pairs, choices), build
 
 
 @kernel
@@ -97,14 +108,14 @@ def _decode(
         pairs, output = soft[2 * first[block] :], decoded[first[block] :]
         for state in range(_STATES):
             metrics[state] = -8192 if state else 0
-        for step in range(bits[block]):
-            choices[step] = _butterflies(metrics, signs, pairs[2 * step], pairs[2 * step + 1])
-            if step % _RESCALE_EVERY == _RESCALE_EVERY - 1:
-                base = metrics[0]
-                for state in range(_STATES):
-                    metrics[state] -= base
+        for step in range(0, bits[block], _RESCALE_EVERY):
+            end = min(step + _RESCALE_EVERY, bits[block])
+            _butterflies(metrics, signs, pairs[2 * step : 2 * end], choices[step:end])
+            base = metrics[0]
+            for state in range(_STATES):
+                metrics[state] -= base
         path = 0
         for step in range(bits[block] - 1, -1, -1):
             newest, rest = path & 1, path >> 1
-            output[step] = newest
-            path = rest | (choices[step] >> (32 * newest + rest) & 1) << 5
+            output[np.uint64(step)] = newest
+            path = rest | (choices[np.uint64(step)] >> (32 * newest + rest) & 1) << 5
