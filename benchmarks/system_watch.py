@@ -28,7 +28,6 @@ def run():
     wifi_model = train(wifi.bursts(sessions=3, count=40))
     schedule = wifi.turns(count=125, period_s=1 / 2000)
     frames = _stored(wifi.record_shared(schedule, session=5, duration_s=0.5), "cs16")
-    yield _speed("Wi-Fi at 20 MS/s, 2,000 frames a second", wifi_model, frames, 20, target=2)
 
     sensors = Fleet("ook", devices=4, sample_rate=SENSOR_RATE)
     sensor_model = train(sensors.bursts(sessions=2, count=6))

@@ -21,6 +21,7 @@ before the modulator leaves alone. That one term of the envelope tells the two a
 import math
 from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ import numpy as np
 from rfprint.dsp.phasors import rotation
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
+from rfprint.support.threads import map_rows
 
 
 class Term(IntEnum):
@@ -72,6 +74,7 @@ IdealPhase = Callable[[Array, float, int], Array]
 _HARMONICS = 4  # clipping I and Q makes a square, whose error repeats four times a turn
 _TERMS, _ROUGH_TERMS = Term.RECEIVER.value + 2 * _HARMONICS, Term.CHANNEL.value
 _WIDTH = _TERMS + 1  # with the residual. A fixed width lets each sample's terms go as vectors
+_BATCH = 64
 _UNWRAPPING_GAIN = 0.4
 _FAINT = 1 / 3  # of the level: the phase of a weaker sample counts for less
 _CIRCLE_STEPS = 1024
@@ -106,10 +109,9 @@ def fit_constant_envelope(
         used = counts // stride
         timed = begins + coefficients[:, Term.TIMING]
         paths = ideal(timed, stride * step, int(used.max(initial=0)))
-        _fit_bursts(
-            heard.phase, heard.amplitude, heard.level, paths, firsts, used, stride, begins,
-            stride * step, removed, np.array(spans, float), terms, coefficients, variances,
-        )  # fmt: skip
+        each = heard.phase, heard.amplitude, heard.level, paths, firsts, used, begins, removed
+        fit = partial(_fit_bursts, terms, stride, stride * step, np.array(spans, float))
+        map_rows(fit, *each, coefficients, variances, batch=_BATCH)
     # A term's own size must not draw it toward zero, or noise would pass for a small flaw.
     shown = 1 - variances / _SIZES**2
     shown[shown < _LEAST_SHOWN] = np.nan
@@ -128,9 +130,9 @@ def wrapped(phase: float) -> float:
 
 @kernel
 def _fit_bursts(
-    phase: Array, amplitude: Array, level: Array, paths: Array, firsts: Array, counts: Array,
-    stride: int, begins: Array, step: float, removed: Array, spans: Array,
-    terms: int, coefficients: Array, variances: Array,
+    terms: int, stride: int, step: float, spans: Array, phase: Array, amplitude: Array,
+    level: Array, paths: Array, firsts: Array, counts: Array, begins: Array, removed: Array,
+    coefficients: Array, variances: Array,
 ) -> None:  # fmt: skip
     """Improve the first ``terms`` of each row's ``coefficients``."""
     settled, shortest, memory = spans

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -38,3 +38,10 @@ def map_batches(work: Callable[[slice], Result], count: int, *, batch: int) -> l
         return [work(part) for part in slices]
     with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
         return list(pool.map(work, slices))
+
+
+def map_rows(work: Callable[..., Result], *arrays: Any, batch: int) -> list[Result]:
+    """As :func:`map_batches`, where ``work`` takes the same rows of each array."""
+    return map_batches(
+        lambda part: work(*(each[part] for each in arrays)), len(arrays[0]), batch=batch
+    )
