@@ -38,11 +38,10 @@ class Clusterer:
             else:
                 yield piece
 
-    def halves(self, rows: Array, *, flaws_only: bool = False) -> list[Array]:
-        """The rows, cut in two along the feature that parts them most cleanly, if any does."""
+    def halves(self, rows: Array, chosen: Array | slice = slice(None)) -> list[Array]:
+        """The rows, cut in two along that of the ``chosen`` features which parts them best."""
         best, halves = 0.0, []
         comparer = self._comparer
-        chosen = comparer.flaws if flaws_only else slice(None)
         columns = comparer.values[rows].T[chosen], comparer.noise[rows].T[chosen]
         for values, noise in zip(*columns, strict=True):
             known = np.isfinite(values)

@@ -73,11 +73,11 @@ class Comparer:
         drift = np.fmax(drift, least_drift)
         tolerance = np.maximum(tolerance, drift) + spread * [not each.lasts for each in features]
         self._drift, self._tolerance, self._spread = drift[shown], tolerance[shown], spread[shown]
-        self._imitable = np.array([each.imitable for each in features])[shown]
+        self.imitable = np.array([each.imitable for each in features])[shown]
         self._oscillates = np.array([bool(each.per_receiver_ppm) for each in features])[shown]
         # Widths are read against nominal lengths, which another type of message need not share.
         timing = np.array([name.endswith("width_us") for name in names])[shown]
-        self.flaws = ~(self._imitable | self._oscillates | timing)
+        self.flaws = ~(self.imitable | self._oscillates | timing)
         replaces = np.array([[name in each.replaces for name in names] for each in features])
         self._replaces = replaces[shown][:, shown]
         self._carrier = int(shown[: names.index("carrier_hz")].sum())
@@ -94,7 +94,7 @@ class Comparer:
         low, center, high = _quantiles(values, count, _ONE_SIGMA)
         (noise,) = _quantiles(self.noise[rows], count, (0.5,))
         # Or a row of radios, each a little off the last one's carrier, would pass for one cloud.
-        most = np.where(self._imitable, self._drift / CLEAR_GAP**2, np.inf)
+        most = np.where(self.imitable, self._drift / CLEAR_GAP**2, np.inf)
         # The quantiles of a few rows lie nearer together than those of their distribution.
         scatter = ((high - low) / 2 * (1 + 2 / np.maximum(count, 1))) ** 2
         return Clouds(center, np.maximum(np.minimum(scatter, most), noise), count)
@@ -109,7 +109,7 @@ class Comparer:
         """Whether these rows' carriers scatter further than one radio's drifts in a day."""
         values = self.values[rows]
         low, _, high = _quantiles(values, np.isfinite(values).sum(0), _ONE_SIGMA)
-        return bool((((high - low) / 2) ** 2 > self._drift)[self._imitable].any())
+        return bool((((high - low) / 2) ** 2 > self._drift)[self.imitable].any())
 
     def tracking_ratio(self, rows: Array, nearest: Array) -> float:
         """The log ratio that rows share an oscillator with those ``nearest`` to them in time."""
@@ -137,8 +137,8 @@ class Comparer:
             loose = error + _BIAS * scatter + 2 * self._tolerance
             lenient = np.nan_to_num(log_density(apart, loose, _DOF) - self._as_two(apart, loose))
         # The carrier and the rest each have their own level of drift.
-        timing = ~(self._imitable | self.flaws)
-        parts = np.stack([self._imitable, ~self._imitable, self.flaws, timing], axis=1)
+        timing = ~(self.imitable | self.flaws)
+        parts = np.stack([self.imitable, ~self.imitable, self.flaws, timing], axis=1)
         summed = np.nan_to_num([as_one, as_two]) @ parts + np.log(_DRIFT_WEIGHTS)[:, None]
         mixed = np.subtract(*np.logaddexp.reduce(summed, axis=-2))
         drifts = np.abs(apart) / np.sqrt(self._drift)

@@ -77,7 +77,7 @@ class Grouper:
             sound = rows[self._heard.sound[rows]]
             if len(rows) == 1:
                 yield "heard once"
-            elif not len(sound):
+            elif not np.isfinite(self._comparer.values[sound][:, ~self._comparer.imitable]).any():
                 yield "too poor to measure"
             elif self._may_be_several(sound):
                 yield "may be several radios"
@@ -125,19 +125,26 @@ class Grouper:
             for pair in pairwise(addresses)
         ):
             return True
-        halves = self._steps.halves(rows)
-        if not halves or min(map(len, halves)) < len(rows) / 10:
+        cuts = self._steps.halves(rows), self._steps.halves(rows, self._comparer.imitable)
+        return any(self._may_be_two(rows, halves, bool(addresses)) for halves in cuts if halves)
+
+    def _may_be_two(self, rows: Array, halves: list[Array], addressed: bool) -> bool:
+        if min(map(len, halves)) < len(rows) / 10:
             return False
         if min(map(self._bursts, halves)) < _LEAST_SECOND_RADIO and not self._family.repeats:
             return False
         if self._one_trail(*halves):
             return False
         seen = self._steps.compare(*halves)
-        if addresses:
+        if addressed:
             return bool(seen.gap > CLEAR_GAP and seen.worst_ratio < -_ADDRESS_ODDS / 2)
-        if seen.gap > CLEAR_GAP and seen.log_ratio < _EVEN_ODDS and seen.detuning > 1:
-            return True
         visits = 2 * self._heard.heard_together(*halves)
+        # No carrier jumps by a day's drift within a sitting. A clock may, with the supply.
+        jumped = visits > 0 and seen.carrier_drifts > 1
+        if seen.gap > CLEAR_GAP and (
+            jumped or (seen.detuning > 1 and seen.log_ratio < -_EVEN_ODDS)
+        ):
+            return True
         unlike = seen.detuning > _IN_TUNE or seen.log_ratio < 0
         parted = (seen.gap > 2 * CLEAR_GAP and unlike) or self._comparer.is_smeared(rows)
         return visits >= _LEAST_VISITS and bool(parted)
@@ -188,7 +195,8 @@ class Grouper:
             return False
         if self._visits(one, other) >= _LEAST_VISITS:
             return bool(seen.log_ratio > 0)
-        return bool(seen.log_ratio > -(_SAME_RADIO_ODDS if seen.detuning < 1 else _EVEN_ODDS))
+        in_tune = seen.carrier_drifts < 1
+        return bool(seen.log_ratio > -(_SAME_RADIO_ODDS if in_tune else _EVEN_ODDS))
 
     def _clearly_two(self, one: Array, other: Array, seen: Comparison) -> bool:
         # A radio that drifts while it is heard leaves a trail, and no gap. But where the

@@ -105,7 +105,8 @@ def _intruders(measured: Measured, transmissions: Array, typical: Array) -> Iter
     several = typical & (np.bincount(transmissions, typical)[transmissions] > 1)
     for of_kind in split_by(estimates.kind[several]):
         rows = np.flatnonzero(several)[of_kind]
-        steps = Clusterer(Comparer(estimates[rows], priors(estimates.kind[rows[0]])))
+        comparer = Comparer(estimates[rows], priors(estimates.kind[rows[0]]))
+        steps = Clusterer(comparer)
         for waiting in ([own] for own in split_by(transmissions[rows])):
             while waiting:
                 own = waiting.pop()
@@ -113,7 +114,7 @@ def _intruders(measured: Measured, transmissions: Array, typical: Array) -> Iter
                 if len(named := set(senders) - {""}) > 1:
                     halves = [own[senders != max(named)], own[senders == max(named)]]
                 else:
-                    halves = steps.halves(own, flaws_only=True)
+                    halves = steps.halves(own, comparer.flaws)
                     if not (halves and _two_radios(steps.compare(*halves))):
                         continue
                 yield rows[halves[1]]
