@@ -59,6 +59,7 @@ class Receiver:
         self.position = 0  # of the next sample, lost ones counted
         self.lost_samples = self.lost_bursts = 0  # not finite, and touched by those
         self.drops = Drops()
+        self.proved: dict[str, None] = {}  # what its detectors know of the senders
         self._lost_stretches = np.empty(0, np.int64)
         self._name, self._rate, self._simulated = name, sample_rate, simulated
         self._front_end, self._sampler = front_end, sampler
@@ -72,6 +73,7 @@ class Receiver:
     def _new_detector(self) -> Detector:
         detector = self.family.detector(self._rate, self._front_end)
         detector.sampler, detector.dropped = self._sampler, []
+        detector.proved = self.proved
         return detector
 
     @property
@@ -165,6 +167,7 @@ def stream_bursts(
     rate = require_rate(capture)
     receiver = Receiver(str(capture.path), rate, front_end, simulated=capture.simulated)
     receiver.drops = drops or receiver.drops
+    receiver.proved |= receiver.family.preview(capture)
     for item in capture_blocks(capture, receiver.family.block_samples):
         if len(found := receiver.push(item)):
             yield found

@@ -54,7 +54,7 @@ def extract(
 def simulate(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     signal: Annotated[
-        str, typer.Option(metavar="NAME", help="wifi, ble, bpsk, ook, fsk or household.")
+        str, typer.Option(metavar="NAME", help="wifi, ble, modes, bpsk, ook, fsk or household.")
     ] = FIRST,
     devices: Annotated[
         int | None, typer.Option(metavar="N", help="Radios.  [default: 8; the paper's 3]")

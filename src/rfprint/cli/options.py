@@ -76,7 +76,7 @@ _SAMPLES = {
     "signal": (
         str,
         "NAME",
-        "wifi, ble, bpsk or any.  [default: the model's, else what is found]",
+        "wifi, ble, modes, bpsk or any.  [default: the model's, else what is found]",
     ),
     "channel": (int, "N", "Which of a file's channels, from 0."),
     "variable": (str, "NAME", "Which of a file's arrays."),

@@ -39,7 +39,7 @@ class Hardware:
 
     clock_ppm: float = 0.0  # by which symbols come faster, beyond a crystal shared with the carrier
 
-    # These shape the keying of sensors and of Bluetooth LE, and no other signal.
+    # These shape how a radio is keyed. Wi-Fi and BPSK have none of them.
     pulse_error_s: float = 0.0  # by which each pulse ends late
     rise_s: float = 0.0  # time constants of the envelope
     fall_s: float = 0.0
@@ -48,6 +48,7 @@ class Hardware:
     deviation_error: float = 0.0  # as a share of the nominal deviation
     filter_error: float = 0.0  # as a share of the Gaussian filter's nominal bandwidth
     restart_turns: float = 0.0  # the range of phase in which each pulse starts; a resonator's is 1
+    droop_db: float = 0.0  # by which the level falls over a long Mode S frame or a LoRa preamble
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -43,6 +43,14 @@ def transmit(
     return amplify(samples, third=hardware.third_order, fifth=hardware.fifth_order, drive=drive)
 
 
+def turn_on(time_s: Array, hardware: Hardware, *, over_s: float) -> Array:
+    """The gain of a radio that came on at time 0: its carrier settles, and its level droops."""
+    left = np.exp(-time_s.clip(0) / hardware.pull_s) if hardware.pull_s else np.zeros_like(time_s)
+    level = 10 ** (-hardware.droop_db / 20 * time_s / over_s)
+    gain: Array = level.astype(np.float32) * rotation(-hardware.pull_hz * hardware.pull_s * left)
+    return gain
+
+
 def unbalance(samples: Array, *, gain_db: float, phase_deg: float) -> Array:
     """Make I ``gain_db`` stronger than Q, and open the angle between them by ``phase_deg``."""
     in_phase = cmath.rect(10 ** (gain_db / 40), -math.radians(phase_deg) / 2)

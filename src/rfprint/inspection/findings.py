@@ -17,6 +17,12 @@ _LOW_SNR_DB = 12.0
 _HOPELESS_SNR_DB = 3.0
 _NOTABLE_CLIPPING = 0.01  # of the bursts' samples
 _NOTABLE_DC_DB = -20.0  # against the bursts
+_WOULD_TAKE = {
+    "short": "a lower --min-length-s",
+    "weak": "a lower --threshold-db",
+    "noise": "--detector sliding",
+    "carrier": "--segment-s",
+}
 
 
 class Finding(NamedTuple):
@@ -63,9 +69,17 @@ def on_faults(bursts: Bursts) -> list[Finding]:
     return [Finding("faults", level, f"Of the bursts, {what}; those cannot be judged.")]
 
 
-def on_drops(drops: Drops) -> list[Finding]:
-    message = f"Signals that were not taken for bursts: {drops}."
-    return [Finding("passed", "ok", message)] if drops.counts else []
+def on_drops(drops: Drops, bursts: Bursts) -> list[Finding]:
+    """Bad where they outweigh the bursts both in number and in time on the air."""
+    if not drops.counts:
+        return []
+    message, count = f"Signals that were not taken for bursts: {drops}.", drops.counts.total()
+    samples = count * np.mean([each.length for each in drops.latest])
+    if count <= len(bursts) or samples <= bursts.length.sum():
+        return [Finding("passed", "ok", message)]
+    option = _WOULD_TAKE.get(drops.counts.most_common(1)[0][0], "--detector")
+    message += f" That is most of what was seen; try another --signal, or {option}."
+    return [Finding("passed", "bad", message)]
 
 
 def on_clipping(levels: Levels, bursts: Bursts) -> Finding:

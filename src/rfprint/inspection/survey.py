@@ -118,7 +118,7 @@ def inspect(path: PathLike, **options: Unpack[InputOptions]) -> Inspection:
     found += [
         findings.on_bursts(columns),
         *findings.on_faults(columns),
-        *findings.on_drops(drops),
+        *findings.on_drops(drops, columns),
         *(Finding("signal", "warning", each) for each in family(columns.signal).remarks(columns)),
         findings.on_clipping(levels, columns),
         findings.on_dc(levels, columns),

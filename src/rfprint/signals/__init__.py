@@ -21,6 +21,7 @@ FAMILIES = Registry(
     {
         "wifi": "rfprint.signals.wifi.family:Wifi",
         "ble": "rfprint.signals.ble.family:Ble",
+        "modes": "rfprint.signals.modes.family:ModeS",
         "bpsk": "rfprint.signals.bpsk.family:Bpsk",
         "any": "rfprint.signals.ook_fsk.family:Sensors",
     },

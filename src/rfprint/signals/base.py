@@ -56,6 +56,10 @@ class Family:
         """A fresh detector with calibrated settings. It also reads each sender, where it can."""
         return generic.detector(sample_rate, front_end)
 
+    def preview(self, capture: Capture) -> dict[str, None]:
+        """The addresses that a file proves anywhere, if its earlier frames may rest on them."""
+        return {}
+
     def synchronize(self, bursts: Bursts) -> Bursts:
         """Estimate start and carrier from the rows alone, and fill unknown signal columns.
 

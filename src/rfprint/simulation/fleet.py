@@ -32,7 +32,7 @@ _CALIBRATION_BURSTS = 12
 
 
 class Fleet:
-    """Radios of one model that send ``signal``: wifi, ble, bpsk, ook or fsk.
+    """Radios of one model that send ``signal``: wifi, ble, modes, bpsk, ook or fsk.
 
     ``devices`` is how many are drawn from the ``preset`` (reference, harsh, restarting, or for
     bpsk paper); the default is 8, or the paper's 3. ``hardware`` and ``addresses`` state them

@@ -23,7 +23,7 @@ class FrameDetector(Detector):
     def __init__(
         self, formats: Sequence[AnyFormat], search: Search, sample_rate: float, front_end: FrontEnd
     ) -> None:
-        self._formats, self._search = formats, search
+        self._formats, self._search, self.proved = formats, search, {}
         self._stream = SampleStream(sample_rate, front_end)
         self._window = -2 * search.guard  # where the next one begins
         self._waiting = np.empty(0, CANDIDATE)

@@ -44,25 +44,30 @@ class FramedFamily(Family):
         return _differential_search(self.formats[0], sample_rate)
 
     def recognizes(self, source: Capture | Bursts) -> bool:
-        """Where frames bear addresses it takes one, and so a checksum that holds."""
         if isinstance(source, Capture):
             rate, tuned_hz = require_rate(source), source.center_frequency or np.nan
             seconds = self.searched_s if tuned_hz > 0 else _SEARCHED_UNTUNED_S
             blocks = source.blocks(_LOOK, count=min(round(seconds * rate), _SEARCHED_SAMPLES))
         elif len(source):
             rate, tuned_hz = source.sample_rate[0], source.center_frequency[0]
-            blocks = (row[:_LOOK] for row in source[:: 1 + len(source) // _SEARCHED_ROWS].rows())
+            rows = source[:: 1 + len(source) // _SEARCHED_ROWS].rows()
+            # Silence after each row keeps a frame that is cut from running on into the next.
+            blocks = (np.pad(row[:_LOOK], (0, min(len(row), _LOOK))) for row in rows)
         else:
             return False
         lowest_hz, highest_hz = np.add(self.band_hz, [-rate / 2, rate / 2])
         if not self._takes(rate) or (tuned_hz > 0 and not lowest_hz <= tuned_hz <= highest_hz):
             return False
+        detector, senders = self.detector(rate, FrontEnd(self.name)), []
+        for block in blocks:
+            senders += detector.push(block).sender.tolist()
+            if self.shown_by(senders):
+                return True
+        return self.shown_by([*senders, *detector.flush().sender])
 
-        def shown(found: Bursts) -> bool:
-            return any(found.sender) if self.addressed else len(found) > 0
-
-        detector = self.detector(rate, FrontEnd(self.name))
-        return any(shown(detector.push(each)) for each in blocks) or shown(detector.flush())
+    def shown_by(self, senders: Sequence[str]) -> bool:
+        """Whether frames with these senders prove the signal: an address does, if it has any."""
+        return any(senders) if self.addressed else len(senders) > 0
 
     def calibrate(self, captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
         """The standard fixes everything, so the captures are not read."""
