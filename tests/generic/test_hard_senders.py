@@ -130,3 +130,22 @@ def test_no_real_household_device_is_refused_under_overload(real_data, bench):
         found = heard(bench, overloaded(rfprint.read(path).samples, 17))
         verdicts += model.verify(found, claim=path.parent.name)
     assert np.mean([each.verdict == "mismatch" for each in verdicts]) <= 0.03
+
+
+@pytest.mark.parametrize("both_enrolled", [True, False])
+def test_a_second_type_of_message_is_its_devices(bench, both_enrolled):
+    def short(count):
+        flaws = {"unit": 80, "restarts": True, "clock_ppm": -2000, "widening": 5, "pull_hz": 3000}
+        return [bench.ook(np.array(IDENTITY[:16]), ramp=8, **flaws) for _ in range(count)]
+
+    sent = [remote(bench), remote(bench), *[short(4)] * both_enrolled]
+    samples = np.concatenate([press(bench, packets) for packets in sent])
+    model = rfprint.train(heard(bench, samples, device="remote"))
+    assert len(model.roster.kinds) == 1 + both_enrolled
+    assert set(words(model, heard(bench, press(bench, short(4))))) <= ACCEPTED
+
+
+def test_a_strangers_message_is_read_by_its_own_lengths(bench):
+    packet = bench.ook(np.array(IDENTITY), unit=55, restarts=True)
+    for message in enrolled(bench).estimates(heard(bench, press(bench, [packet] * 2))).message:
+        assert (message.protocol, message.symbols[::2].tolist()) == ("", IDENTITY)

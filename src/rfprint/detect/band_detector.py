@@ -30,6 +30,7 @@ _ROUND_SAMPLES = 2**15  # transformed at once, which stays in the processor's ca
 _FEWEST_SAMPLES = 32
 _BRIEF_S = 5e-3  # sparks and whistles are briefer, so such a burst needs more evidence
 _PIECE_S = 3e-3  # what is briefer in a narrow band is a stray piece of some packet
+_SHORTEST_TRAIN_S = 1e-3  # no id is keyed on and off in less
 _PIECE_GAPS = 5  # of a packet's longest: its run-up, its tail or a lone sync pulse lies nearer
 _LEAST_EVIDENCE = 40.0  # SNR times the root of the independent samples; noise reaches about 10
 _LEAST_BRIEF_EVIDENCE = 160.0
@@ -193,6 +194,7 @@ class BandDetector(Detector):
         if packet.noisy and (snr < _CLEAR_SNR or channel.neighbours(packet).strongest > 1):
             return "noise"
         piece = (band.is_narrow or packet.tone) and stated.gap_s is None and length_s < _PIECE_S
+        piece |= packet.on_off and stated.gap_s is None and length_s < _SHORTEST_TRAIN_S
         short = piece if stated.min_length_s is None else length_s < stated.min_length_s
         if short or end - start < _FEWEST_SAMPLES:
             return "short"

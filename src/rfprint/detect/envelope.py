@@ -16,7 +16,7 @@ _LONGEST_SMOOTHING = 257
 _NOISY = 0.8  # the spread of power over its mean, which for noise is one
 _COHERENT_LAGS = (4, 6)  # samples: noise that fills the band has forgotten its phase by then
 _OVERSHOOT = 1.45  # of the amplitude, as a second carrier 7 dB weaker makes
-_SETTLED = 4  # samples
+_SETTLED = 6  # samples
 _PIECE = 16  # samples of a constant envelope, which stand for a pulse
 
 

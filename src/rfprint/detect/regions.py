@@ -21,7 +21,7 @@ _NARROW_BINS = 6
 _LEAST_ENERGY = 60.0  # in a run's hits, over its floor: no burst that is kept has less
 _SWING_BINS, _LEAP_BINS = 2, 4  # a carrier moves no further between pulses, and between repeats
 _LEAST_DUTY = 0.015  # of a run's frames are hits: half of what the sparsest line code gives
-_CLEAR = 100.0  # over its floor, for a run to be followed from bin to bin
+_PURE = 0.7  # of the power round a carrier lies in its own three bins; of noise, under a half
 _SAME_LEVEL = 8.0  # times: what falling between two bins and short pulses do to a run's level
 _BAND_FRAMES, _NEIGHBOUR_FRAMES = 256, 96  # that are looked at, spread over a region
 _RUNNING_FRAMES = 8  # looked at in a row, so that changes from frame to frame show
@@ -118,7 +118,6 @@ class Region:
             self.first,
             self.last,
             spectrogram.frames,
-            band.peak,
             band.low,
             band.high,
         )
@@ -211,19 +210,20 @@ def _joined(
 
     Returns whether it is left standing, and its lowest and highest bin.
     """
-    size, count, energy, squares = len(floor), sums[0], sums[1], sums[2]
+    size, count, energy, squares, purity = len(floor), sums[0], sums[1], sums[2], sums[3]
     level = squares[column] / energy[column]
     low, high = column - reach[0, column], column + reach[1, column]
     reach[0, column] = reach[1, column] = 0
     # Noise has peaks in any bin now and then, and would join them all.
-    clear = level > _CLEAR * floor[column] and count[column] > 2
+    clear = purity[column] > _PURE * energy[column] and count[column] > 2
     at = before = column - size // 2 - 1 if clear else column - 2
     while (at := at + 1) < 2 * column - before:
         other = at % size
         if other == column or first[other] == NO_RUN:
             continue
         ratio = squares[other] / energy[other] / level
-        alike = clear and count[other] > 2 and 1 / _SAME_LEVEL < ratio < _SAME_LEVEL
+        alike = clear and purity[other] > _PURE * energy[other] and count[other] > 2
+        alike = alike and 1 / _SAME_LEVEL < ratio < _SAME_LEVEL
         successive = first[other] > last[column] or first[column] > last[other]
         apart = max(at - reach[0, other] - high, low - at - reach[1, other])
         alike = alike and apart <= (_LEAP_BINS if successive else _SWING_BINS)
@@ -235,7 +235,7 @@ def _joined(
         first[kept], first[ended] = min(first[kept], first[ended]), NO_RUN
         if alike:
             last[kept] = max(last[kept], last[ended])
-            for each in range(3):
+            for each in range(len(sums)):
                 sums[each, kept] += sums[each, ended]
             low, high = min(low, at - reach[0, other]), max(high, at + reach[1, other])
             reach[0, other], reach[1, other] = (at - low) * yields, (high - at) * yields

@@ -30,6 +30,7 @@ _LEAST_THRESHOLD = 1.8
 _WIDE_RISE = 4.0
 _DYNAMIC_RANGE = 1e-7  # no receiver is cleaner than this against its strongest signal
 _SKIRT_BINS = 4  # a signal is a peak over this distance, where the click of an edge is smooth
+_PURITY_BINS = 6
 _BUSY = 2.0  # a block's mean this far over the floor is not noise
 _FLOOR_BLOCKS = 16
 _LINE = 10.0  # over the floor three bins away
@@ -46,7 +47,9 @@ class Spectrogram:
         columns = size + size // WIDE_STEP
         self.first = np.full(columns, NO_RUN)  # the first and last hit of each open run
         self.last = np.full(columns, NO_RUN)
-        self.sums = np.zeros((3, columns))  # of those hits: their count, power and its square
+        self.sums = np.zeros(
+            (4, columns)
+        )  # over those hits: 1, power, its square, and times purity
         self.energy = self.sums[1]  # a wide column has no power, and counts instead
         self.powers = np.empty((_KEPT_SAMPLES // size, size), np.float32)
         self._hits = np.empty((_KEPT_SAMPLES // size, columns), np.bool_)
@@ -187,11 +190,13 @@ def _search(
             for k in range(len(first)):
                 if hit[k]:
                     if first[k] == NO_RUN:
-                        first[k], sums[0, k], sums[1, k], sums[2, k] = frame, 0, 0, 0
+                        first[k] = frame
+                        sums[0, k] = sums[1, k] = sums[2, k] = sums[3, k] = 0
                     last[k], level = frame, np.float64(power[k]) if k < size else 1.0
                     sums[0, k] += 1
                     sums[1, k] += level
                     sums[2, k] += level * level
+                    sums[3, k] += level * _purity(power, k) if k < size else 0
         frame += 1
         if frame % BLOCK == 0:
             _follow_floor(totals, floor, lowest, busy_blocks, patience_blocks)
@@ -201,6 +206,15 @@ def _search(
             if ending.any():
                 return taken + 1
     return len(spectra)
+
+
+@kernel
+def _purity(power: Array, peak: int) -> float:
+    """The share of the power round a peak that lies in its own three bins."""
+    wrap, around = len(power) - 1, 1e-37
+    for k in range(peak - _PURITY_BINS, peak + _PURITY_BINS + 1):
+        around += power[k & wrap]
+    return float(power[(peak - 1) & wrap] + power[peak] + power[(peak + 1) & wrap]) / around
 
 
 @kernel

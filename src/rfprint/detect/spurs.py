@@ -16,7 +16,7 @@ _TELLING_FRAMES = 24  # in fewer, a signal under a stronger one cannot show that
 
 
 @kernel
-def is_spur(powers: Array, first: int, last: int, now: int, peak: int, low: int, high: int) -> bool:
+def is_spur(powers: Array, first: int, last: int, now: int, low: int, high: int) -> bool:
     """Whether a stronger signal outside a band is on whenever its peak is, and off when it is not.
 
     ``powers`` is a ring of frames, of which ``now`` is the next to be written.
@@ -24,6 +24,12 @@ def is_spur(powers: Array, first: int, last: int, now: int, peak: int, low: int,
     ring, size = len(powers) - 1, powers.shape[1]
     first, last = max(first, 0), min(last, now)
     step = (last - first) // _TESTED_FRAMES | 1
+    peak, most = 0, -1.0
+    for k in range(low, high + 1):
+        total = 0.0
+        for frame in range(first, last, step):
+            total += powers[frame & ring, k % size]
+        peak, most = (k % size, total) if total > most else (peak, most)
     total = squares = 1e-300
     for frame in range(first, last, step):
         power = np.float64(powers[frame & ring, peak])

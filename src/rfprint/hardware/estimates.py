@@ -67,7 +67,7 @@ class Feature:
 class Message(NamedTuple):
     """What one burst of a sensor says, and the carrier's phase as it says it."""
 
-    protocol: str  # the kind whose timing it has, even from another kind of oscillator
+    protocol: str  # the kind whose timing it has, even from another oscillator; else empty
     symbols: Array  # int8: the class of each pulse and gap in turn, or -1; for FSK the bits
     times_s: Array  # of each pulse's rise, or each symbol's middle, from the burst's start
     phases: Array  # unit phasors there, against the burst's `carrier_hz`

@@ -23,13 +23,14 @@ _ID_PULSES, _ID_CYCLES = 16, 64  # fewer pulses, or cycles of its band, could no
 _CLEAR_SNR = 100.0  # a keying that is not understood may be noise's doing, up to here
 _LEARNED_BURSTS = 64  # of each protocol
 _MOST_FAILURES = 32  # bursts in a row that found no protocol, after which the rest is junk
+_MESSAGE_SIZES = 0.3  # the logarithm of the ratio of lengths that parts two types of message
 _ONE_RADIO_HZ = 30e3  # its protocols lie on one carrier, as far as a resonator holds it
 
 
 class Choice(NamedTuple):
     protocol: Protocol | None  # a stranger's burst has none
     fit: Fit
-    lookalike: tuple[Protocol, Fit] | None = None  # whose timing a stranger has
+    lookalike: tuple[Protocol, Fit] | None = None  # a stranger's timing: nameless if not known
 
     @property
     def is_whole(self) -> bool:
@@ -59,7 +60,7 @@ def classify(rows: Sequence[Row], protocols: Sequence[Protocol], keyings: Keying
     }
     main = max(totals, key=totals.__getitem__, default=-1)
 
-    choices = []
+    choices, its_own = [], None
     for row, own, misfit in zip(rows, fits, misfits, strict=True):
         if not misfit:
             best = max(own, key=lambda index: own[index].score + _NEAR_TIE * (index == main))
@@ -71,6 +72,10 @@ def classify(rows: Sequence[Row], protocols: Sequence[Protocol], keyings: Keying
             choices.append(_broken(row, nearest))
         else:
             alike = [(protocols[index], fit) for index, fit in own.items() if fit.detail]
+            if not alike and (its_own := its_own or described(row, keyings)):
+                alike = [
+                    (its_own.replace(name=""), fit) for fit in [its_own.fit(row)] if fit.detail
+                ]
             choices.append(Choice(None, MISFIT, alike[0] if alike else None))
     return choices
 
@@ -169,13 +174,26 @@ def _richness(row: Row) -> tuple[bool, int, float]:
 
 
 def _same_message(rows: Sequence[Row], devices: Array, members: Array, seed: Protocol) -> Array:
-    """The members, less those of labelled devices that only share the first one's timing."""
-    devices, makes = devices[members], {}
-    for device in dict.fromkeys(devices) if len(set(devices)) > 1 else ():
-        own = [rows[index] for index in members[devices == device]]
-        makes[device] = learn_from(type(seed), own, most=8) or seed
-    others = [name for name, make in makes.items() if not makes[devices[0]].same_message(make)]
-    return np.sort(members[~np.isin(devices, others)])
+    """The members, less other makes that only share the first one's timing, and less its own
+    device's other types of message, which the firmware times otherwise."""
+    lengths_s = np.array([rows[index].length / rows[index].rate for index in members])
+    sizes = np.round(np.log(lengths_s / lengths_s[0]) / _MESSAGE_SIZES)
+    devices = devices[members]
+    kept = np.ones(len(members), bool)
+
+    def learned(chosen: Array) -> Protocol:
+        return learn_from(type(seed), [rows[index] for index in members[chosen]], most=8) or seed
+
+    if len(set(devices)) > 1:
+        makes = {device: learned(devices == device) for device in set(devices)}
+        kept = np.array([makes[devices[0]].same_make(makes[device]) for device in devices])
+    own = devices == devices[0]
+    if devices[0] and len(set(sizes[own])) > 1:
+        first = learned(own & (sizes == 0))
+        for size in set(sizes[own]) - {0}:
+            if not first.same_timing(learned(own & (sizes == size))):
+                kept &= sizes != size
+    return np.sort(members[kept])
 
 
 def _trusted(

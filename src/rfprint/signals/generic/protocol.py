@@ -28,6 +28,7 @@ FOLLOWS_GAIN = {"pulse_width_us", "droop_db", "pull_hz", "iq_image_pct"}
 
 _BAND_RATIO = 4  # noise and clipping move a band's edges a long way
 _SAME_ALLOCATION = 0.05  # of the carrier: the bands for short-range devices lie further apart
+_SAME_SYMBOL = 0.03
 _SAME_LENGTH = 0.12
 _VAGUE_FIT = 1.0  # a band and a length say little
 
@@ -111,8 +112,12 @@ class Protocol:
         """As much as one burst can show of a protocol, if that is any."""
         return self
 
-    def same_message(self, other: Self) -> bool:
-        """Whether two that share a timing are one message type of one make."""
+    def same_timing(self, other: Self) -> bool:
+        """Whether two types of one device's messages may be measured as one."""
+        return abs(self.symbol_s / other.symbol_s - 1) < _SAME_SYMBOL
+
+    def same_make(self, other: Self) -> bool:
+        """Whether two devices that share a timing send the same packets."""
         return same_length(self.length_s, other.length_s)
 
     def baseband(self, row: Row) -> Baseband:

@@ -56,6 +56,7 @@ _PARTIAL = 0.3  # of its score, for a burst that shows only part of the line cod
 _FLAWLESS = 0.03  # 6° rms: more than a receiver's oscillator adds
 _AT_RANDOM = 0.5  # only a resonator has so much
 
+_OTHER_MESSAGE_CLOCK, _OTHER_MESSAGE_WIDTH = 1.5e-3, 0.04  # a few instructions in each pulse
 _MOST_DROOP_DB = 2.0  # within one pulse: no supply sags so fast, but automatic gain does
 _FOLLOWS_GAPS = {"pulse_width_us", "clipped_width_us", "droop_db", "pull_hz", "chirp_hz"}
 
@@ -122,14 +123,12 @@ class OnOff(Protocol):
             return None
         return self.replace(packet_pulses=math.nan, least_scatter=math.nan, most_scatter=math.nan)
 
-    def same_message(self, other: Self) -> bool:
+    def same_make(self, other: Self) -> bool:
         # Bits move a packet's duration in some codes, and its number of pulses in others.
         return (
             {self.code, other.code} != {"pulse width", "Manchester"}
             and self.synthesised == other.synthesised
-            and (
-                super().same_message(other) or same_length(self.packet_pulses, other.packet_pulses)
-            )
+            and (super().same_make(other) or same_length(self.packet_pulses, other.packet_pulses))
         )
 
     def baseband(self, row: Row) -> Baseband:
@@ -213,9 +212,17 @@ class OnOff(Protocol):
         blur_s = (0.03 + seen.noise) * (seen.smoothing - 1) / seen.rate
         # A clipping receiver's half height lies lower on the edges, so that its pulses are wider.
         width = "clipped_width_us" if seen.clipped else "pulse_width_us"
+        stretch_variance, width_variance = (
+            found.stretch_variance,
+            jitter / len(errors_s) + blur_s**2,
+        )
+        # Another type of message comes from another loop of the firmware.
+        if self.code and not same_length(seen.length_s, self.length_s) and self._other_count(seen):
+            stretch_variance += _OTHER_MESSAGE_CLOCK**2
+            width_variance += (_OTHER_MESSAGE_WIDTH * self.symbol_s) ** 2
         readings = {
-            "clock_ppm": (1e6 * (1 / found.stretch - 1), 1e12 * found.stretch_variance),
-            width: (1e6 * found.widening_s, 1e12 * (jitter / len(errors_s) + blur_s**2)),
+            "clock_ppm": (1e6 * (1 / found.stretch - 1), 1e12 * stretch_variance),
+            width: (1e6 * found.widening_s, 1e12 * width_variance),
         } | read_tops(seen, self.pulses_s[0], self.pull_share)
         # An oscillator starts differently after a long gap and a short one, so a preamble that is
         # sent alone cannot be compared with a packet.
@@ -229,6 +236,10 @@ class OnOff(Protocol):
         return readings | read_ramps(
             seen, *seen.pulses[:2], reach=reach, rate_hz=self.rate_hz, jitter_s=jitter**0.5
         )
+
+    def _other_count(self, seen: Baseband) -> bool:
+        count = timing.line_code(seen.runs_s, self.nominal).packet_pulses
+        return not same_length(count, self.packet_pulses)
 
     def message(self, row: Row, fit: Fit) -> Message:
         seen = self.baseband(row)
