@@ -25,6 +25,7 @@ _SETTLING_S = 0.06  # of the stream's start, which give the first floors
 _LONG_SETTLING = 2**20  # samples, where a signal fills that time
 _REVIEW_S = 2.0  # a run that goes on this long gives up the packets that it has so far
 _ROUND_SAMPLES = 2**15  # transformed at once, which stays in the processor's cache
+_TAKEN_REGION, _TAKEN_PACKET, _TAKEN_WIDE = 0.9, 0.5, 0.4  # shares that leave nothing to find
 
 # A real band holds more sparks and rises in the noise than bursts.
 _FEWEST_SAMPLES = 32
@@ -116,8 +117,10 @@ class BandDetector(Detector):
     def _examine(self, column: int, region: Region, *, final: bool) -> None:
         spectrogram, size, band = self._spectrogram, self._size, region.band
         now, lately = spectrogram.frames, spectrogram.frames - self._silence
+        # A wide run is mostly the splatter of bursts that were found by their own bins.
+        share = _TAKEN_REGION if column < size else _TAKEN_WIDE
         if not region.going_on and self._is_taken(
-            region.first * size, region.last * size, band, 0.9
+            region.first * size, region.last * size, band, share
         ):
             return
         end = self._history.end if final else now * size
@@ -146,7 +149,7 @@ class BandDetector(Detector):
         trains = [each for each in packets if each.on_off]
         for packet in packets:
             start, end = channel.span(packet)
-            if _is_piece(packet, trains) or self._is_taken(start, end, band, 0.5):
+            if _is_piece(packet, trains) or self._is_taken(start, end, band, _TAKEN_PACKET):
                 continue
             if channel.region_of(packet).is_spur(self._spectrogram):
                 continue
@@ -246,7 +249,7 @@ def _stands_out(burst: Burst, packet: Packet, channel: Channel, near: Neighbours
     if made and channel.clipped and near.strongest > _PULSES_OUTSHONE:
         return False
     # The margins of a collision may hold the other sender.
-    over_floor = packet.level > 10 ** (_LEAST_CROWDED_SNR_DB / 10) * band.noise * band.width
+    over_floor = packet.level > 10 ** (_MOST_MADE_DB / 10) * band.noise * band.width
     if burst.snr_db > _LEAST_CROWDED_SNR_DB or (packet.collided and over_floor):
         return not (burst.fault == "overlapped" and near.strongest > _PULSES_OUTSHONE)
     outshone = near.strongest > (_PULSES_OUTSHONE if packet.on_off else _OUTSHONE)

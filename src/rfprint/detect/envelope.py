@@ -13,6 +13,7 @@ from rfprint.support.jit import kernel
 _RISE = 0.4  # of the keyed power: the slicer's upper threshold
 _NOISE_SIGMAS = 4.0
 _LONGEST_SMOOTHING = 257
+_LOOKED_SAMPLES = 2**13  # enough to show the level of pulses that fill a hundredth of the time
 _NOISY = 0.8  # the spread of power over its mean, which for noise is one
 _COHERENT_LAGS = (4, 6)  # samples: noise that fills the band has forgotten its phase by then
 _OVERSHOOT = 1.45  # of the amplitude, as a second carrier 7 dB weaker makes
@@ -42,7 +43,8 @@ def find_pulses(power: Array, noise: float, smoothing: int) -> tuple[Pulses, flo
 @kernel
 def _loud_means(power: Array, noise: float, smoothing: int, swing: float) -> Array:
     loud, count = np.empty(len(power) // smoothing + 1), 0
-    for first in range(0, len(power) - smoothing, smoothing):
+    stride = smoothing * (len(power) // (_LOOKED_SAMPLES + 512 * smoothing) | 1)
+    for first in range(0, len(power) - smoothing, stride):
         total = 0.0
         for index in range(first, first + smoothing):
             total += power[index]

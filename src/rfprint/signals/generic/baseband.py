@@ -172,6 +172,8 @@ class Baseband:
     @property
     def smoothing(self) -> int:
         """The samples to average so that noise makes no false pulse."""
+        if self.fills_band and self.noise < WEAK / 2:
+            return 1
         return int(min(60 * self.noise, 1 + 8 * self.noise, 2.5) / self.band) | 1
 
     @cached_property

@@ -15,7 +15,7 @@ from rfprint.support.arrays import Array
 
 Keyings = Mapping[str, type[Protocol]]
 
-_GOOD_FIT = PERFECT_FIT / 2
+_GOOD_FIT = 0.88 * PERFECT_FIT  # no other protocol could fit a repeat much better
 _OUTLIER = -PERFECT_FIT / 6  # a repeat with another timing counts no more than this against one
 _NEAR_TIE = 0.5
 _FOREIGN_SHARE = 1 / 3  # of a stranger's repeats are regular, at least

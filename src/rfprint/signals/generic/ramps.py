@@ -9,6 +9,7 @@ from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
 _LOW, _HIGH = 0.25, 0.75
+_MOST_STEPS, _MOST_EDGES = 100, 64
 _BLUR = 0.7  # samples: the time that an instant edge shows
 _MOST_BLURRED = 1.5  # times as much as in training
 
@@ -24,11 +25,11 @@ def read_ramps(
     """
     if reach < 2 or seen.rate * _MOST_BLURRED < rate_hz:
         return {}
-    steps = min(math.ceil(2 * reach), 100)
+    steps = min(math.ceil(2 * reach), _MOST_STEPS)
     offsets = np.arange(-steps, steps + 1) * (reach / steps)
     readings = {}
     for name, edges, inward in (("rise_us", rises, 1), ("fall_us", falls, -1)):
-        edges = edges[(edges > 2) & (edges < len(seen.samples) - 3)][:64]
+        edges = edges[(edges > 2) & (edges < len(seen.samples) - 3)][:_MOST_EDGES]
         if not len(edges):
             continue
         power = _mean_power(seen.samples, edges, inward * offsets)
@@ -53,14 +54,15 @@ def read_ramps(
 @kernel
 def _mean_power(samples: Array, edges: Array, offsets: Array) -> Array:
     """The power at each offset from an edge. Magnitudes are interpolated, as phase turns fast."""
-    power = np.zeros(len(offsets))
+    power, held, before, after = np.zeros(len(offsets)), -1, 0.0, 0.0
     for edge in edges:
         for index in range(len(offsets)):
             instant = min(max(edge + offsets[index], 0.0), len(samples) - 1.001)
             whole = int(instant)
-            first, second = samples[whole], samples[whole + 1]
-            before = math.sqrt(first.real**2 + first.imag**2)
-            after = math.sqrt(second.real**2 + second.imag**2)
+            if whole != held:
+                first, second, held = samples[whole], samples[whole + 1], whole
+                before = math.sqrt(first.real**2 + first.imag**2)
+                after = math.sqrt(second.real**2 + second.imag**2)
             power[index] += (before + (instant - whole) * (after - before)) ** 2 / len(edges)
     return power
 
