@@ -1,6 +1,7 @@
 """Finding bursts on a shared band: real meters, and the real household all talking at once."""
 
 import csv
+import tempfile
 from collections import Counter
 
 import numpy as np
@@ -8,10 +9,13 @@ import numpy as np
 import rfprint
 from benchmarks.crowded_band import HOUSEHOLD, mixture
 from benchmarks.harness import DATA, Row
+from rfprint import live
+from rfprint.model import Verdict
 from rfprint.receiver import find_bursts
 
 METERS = DATA / "sensors" / "meters"
 SEEDS = range(3)
+WATCHED_SEEDS, PAUSES_S = range(100, 116), (0.3, 0.6, 1.2, 2.5)
 
 
 def meters_found():
@@ -63,6 +67,16 @@ def enrolled():
     return rfprint.train(found.replace(device=devices[owners])[owners >= 0])
 
 
+def watched(model, seed):
+    """The alarms of a watch on a mixture of the test part, and the devices that it names."""
+    crowd = mixture("test", seed=seed, spread_s=PAUSES_S[seed % len(PAUSES_S)])
+    with tempfile.TemporaryDirectory() as folder:
+        reports = list(live.watch(model, crowd.write(folder)))
+    verdicts = [each for each in reports if isinstance(each, Verdict)]
+    alarms = [each for each in reports if each.to_dict().get("event") == "alarm"]
+    return alarms, {each.best for each in verdicts if each.verdict in ("known", "unproven")}
+
+
 def run():
     if not DATA.is_dir():
         raise SystemExit("the real recordings are absent; point RFPRINT_DATA at them")
@@ -83,3 +97,7 @@ def run():
     detail = f"{same} of {alone} in {len(SEEDS)} mixtures; {others} other bursts"
     yield Row(f"{what}, bursts cut as when alone", 100 * same / alone, "%", detail=detail)
     yield Row(f"{what}, transmissions named", 100 * right / sent, "%", 93, f"{right} of {sent}")
+    alarmed = sum(bool(watched(model, seed)[0]) for seed in WATCHED_SEEDS)
+    yield Row(
+        f"{what}, watches with an alarm", alarmed, "", 0, f"of {len(WATCHED_SEEDS)}", at_most=True
+    )

@@ -108,6 +108,29 @@ def recording_rows(name, model, captures):
         yield Row(what, shares(verdicts)["mismatch"], "%", detail=detail(verdicts))
 
 
+def claim_rows(name, over_db):
+    """Each test file's bursts claim their own device, as recorded or louder and clipped."""
+    model, verdicts, worst = rfprint.train(rfprint.load(SENSORS / name / "train")), [], 0
+    for folder in sorted((SENSORS / name / "test").iterdir()):
+        own = []
+        for capture in map(io.read, sorted(folder.iterdir())):
+            louder = (capture.samples.view(np.float32) * np.float32(10 ** (over_db / 20))).clip(
+                -1, 1
+            )
+            heard = Capture.from_samples(
+                louder.view(np.complex64),
+                sample_rate=capture.sample_rate,
+                center_frequency=capture.center_frequency,
+            )
+            own += model.verify(heard, claim=folder.name)
+        verdicts, worst = verdicts + own, max(worst, shares(own)["mismatch"])
+    what = f"real {name}{f', {over_db} dB louder' if over_db else ''}, right claims given"
+    if not over_db:
+        yield Row(f"{what} poor", shares(verdicts)["poor"], "%", 5, at_most=True)
+    more = f"{detail(verdicts)}; the worst device {worst:.1f}"
+    yield Row(f"{what} mismatch", shares(verdicts)["mismatch"], "%", 3, more, at_most=True)
+
+
 def simulated_rows(signal, count=6):
     fleet = Fleet(signal, devices=6)
     model = rfprint.train(fleet.bursts(count=12))
@@ -130,6 +153,9 @@ def run():
         yield from simulated_rows(signal)
     if not DATA.is_dir():
         raise SystemExit("the real recordings are absent; point RFPRINT_DATA at them")
+    for name in ("household", "hard", "thermometers", "doorbells", "tyres"):
+        for over_db in (0, 17):
+            yield from claim_rows(name, over_db)
     model = rfprint.train(rfprint.load(SENSORS / "household" / "train"))
     later = rfprint.load(SENSORS / "household" / "test", front_end=model.front_end)
     yield from household_rows(model, later)

@@ -166,6 +166,15 @@ def test_real_meters_are_found_one_by_one(real_data):
     assert meters_found()[0] >= 14
 
 
+def test_a_real_household_on_one_band_raises_no_alarm(real_data):
+    from benchmarks.accuracy_band import HOUSEHOLD, enrolled, watched
+
+    model, devices = enrolled(), {each.name for each in (HOUSEHOLD / "test").iterdir()}
+    assert len(devices) == 8
+    for seed in (200, 201):
+        assert watched(model, seed) == ([], devices)
+
+
 @pytest.mark.parametrize(
     ("name", "spans"),
     [

@@ -12,9 +12,10 @@ import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.detect import MAX_BURST_SAMPLES, Detector, Dropped
-from rfprint.detect.channelizer import MARGIN_FRAMES, PAD_FRAMES, Burst, Channel
+from rfprint.detect.channelizer import MARGIN_FRAMES, PAD_FRAMES, Channel, Found
 from rfprint.detect.regions import Band, Neighbours, Region, RegionSearch
 from rfprint.detect.repeats import Packet
+from rfprint.detect.rows import Burst, cut_rows
 from rfprint.detect.spectrogram import BLOCK, NO_RUN, Spectrogram
 from rfprint.dsp.history import History
 from rfprint.dsp.spectra import is_continuous, is_signal
@@ -125,49 +126,45 @@ class BandDetector(Detector):
             return
         end = self._history.end if final else now * size
         channel = Channel(region, self._history, spectrogram, self._rate, end)
-        packets = channel.packets(self._front_end, (_BRIEF_S, _LEAST_BRIEF_EVIDENCE / 2))
+        found = channel.packets(self._front_end, (_BRIEF_S, _LEAST_BRIEF_EVIDENCE / 2))
         if region.going_on:  # so may its latest packets, and it begins again from those
-            latest = [each for each in packets if channel.span(each)[1] > lately * size]
-            unfinished = [each for each in latest if not self._is_steady(channel, each)]
+            latest = [each for each in found if each.end > lately * size]
+            unfinished = [each for each in latest if not self._is_steady(each)]
             if len(unfinished) < len(latest):
                 spectrogram.take_as_floor(np.arange(band.low - 1, band.high + 2) % size)
-            starts = [channel.span(each)[0] // size for each in packets]
-            resumed = max(
-                channel.span(unfinished[0])[0] // size if unfinished else lately, region.first
-            )
+            resumed = max(unfinished[0].region.first if unfinished else lately, region.first)
             if now - resumed < self._longest:
-                packets = [each for each, at in zip(packets, starts, strict=True) if at < resumed]
+                found = [each for each in found if each.region.first < resumed]
                 # Two repeats are seen again, to show the time scale of those still to come.
-                again = [at for each, at in zip(packets, starts, strict=False) if each.on_off][-2:]
+                again = [each.region.first for each in found if each.packet.on_off][-2:]
                 resumed = min([resumed, *(at for at in again if 2 * (now - at) < self._longest)])
                 self._regions.reopen(column, region, max(resumed, region.first))
                 self._due[column] = min(now - resumed + self._review, self._longest)
-        self._keep(channel, packets)
+        self._keep(channel, found)
 
-    def _keep(self, channel: Channel, packets: list[Packet]) -> None:
-        band, kept, dropped = channel.band, [], []
-        trains = [each for each in packets if each.on_off]
-        for packet in packets:
-            start, end = channel.span(packet)
-            if _is_piece(packet, trains) or self._is_taken(start, end, band, _TAKEN_PACKET):
+    def _keep(self, channel: Channel, found: list[Found]) -> None:
+        kept, dropped = [], []
+        trains = [each.packet for each in found if each.packet.on_off]
+        for each in found:
+            if _is_piece(each.packet, trains) or each.region.is_spur(self._spectrogram):
                 continue
-            if channel.region_of(packet).is_spur(self._spectrogram):
+            if self._is_taken(each.start, each.end, each.region.band, _TAKEN_PACKET):
                 continue
-            if reason := self._reason_to_drop(channel, packet):
-                dropped.append((start, end, reason))
+            if reason := self._reason_to_drop(channel, each):
+                dropped.append((each.start, each.end, reason))
             else:
-                kept.append(packet)
-        for packet, (burst, near) in zip(kept, channel.bursts(kept, packets), strict=True):
-            if _stands_out(burst, packet, channel, near):
-                own = round(burst.carrier_hz / self._rate * self._size)
-                self._taken.append(_Taken(*channel.span(packet), replace(band, peak=own)))
+                kept.append(each)
+        for each, (burst, beside) in zip(kept, cut_rows(channel, kept, found), strict=True):
+            if _stands_out(burst, each, channel, beside):
+                band = replace(channel.band, peak=each.region.band.peak)
+                self._taken.append(_Taken(each.start, each.end, band))
                 self._waiting.append(burst)
             else:
-                dropped.append((*channel.span(packet), "weak"))
+                dropped.append((each.start, each.end, "weak"))
         # A rise in the noise falls into many pieces, and counts once.
         if any(reason == "noise" for *_, reason in dropped):
             dropped = [(min(dropped)[0], max(dropped)[1], "noise")]
-        hertz = band.center * self._rate, band.width * self._rate
+        hertz = channel.band.center * self._rate, channel.band.width * self._rate
         self.dropped += [Dropped(start, end - start, *hertz, why) for start, end, why in dropped]
 
     def _is_taken(self, start: int, end: int, band: Band, share: float) -> bool:
@@ -179,12 +176,16 @@ class BandDetector(Detector):
         )
         return shared > share * (end - start)
 
-    def _is_steady(self, channel: Channel, packet: Packet) -> bool:
-        return packet.tone and packet.keyed * channel.step > _LONGEST_TONE_S * self._rate
+    def _is_steady(self, found: Found) -> bool:
+        return found.packet.tone and found.end - found.start > _LONGEST_TONE_S * self._rate
 
-    def _reason_to_drop(self, channel: Channel, packet: Packet) -> str:
+    def _reason_to_drop(self, channel: Channel, found: Found) -> str:
         """One word, or none for a packet that is kept."""
-        band, stated, (start, end) = channel.band, self._front_end, channel.span(packet)
+        band, stated, (start, end, packet, region, *_) = channel.band, self._front_end, found
+
+        def strongest_beside() -> float:
+            return region.neighbours(self._spectrogram, clipped=channel.clipped).strongest
+
         length_s, snr = (
             (end - start) / self._rate,
             packet.level / max(band.noise * band.width, 1e-300),
@@ -194,20 +195,18 @@ class BandDetector(Detector):
             return "weak"
         if stated.threshold_db and 1 + snr < 10 ** (stated.threshold_db / 10):
             return "weak"
-        if packet.noisy and (snr < _CLEAR_SNR or channel.neighbours(packet).strongest > 1):
+        if packet.noisy and (snr < _CLEAR_SNR or strongest_beside() > 1):
             return "noise"
         piece = (band.is_narrow or packet.tone) and stated.gap_s is None and length_s < _PIECE_S
         piece |= packet.on_off and stated.gap_s is None and length_s < _SHORTEST_TRAIN_S
         short = piece if stated.min_length_s is None else length_s < stated.min_length_s
         if short or end - start < _FEWEST_SAMPLES:
             return "short"
-        faint = packet.tone and (
-            snr < _CLEAR_SNR or channel.neighbours(packet).strongest > _OUTSHONE
-        )
-        if faint or self._is_steady(channel, packet):
+        faint = packet.tone and (snr < _CLEAR_SNR or strongest_beside() > _OUTSHONE)
+        if faint or self._is_steady(found):
             return "carrier"
         # Without both a rise and a fall, it may be a change in the receiver's gain.
-        unbounded = band.is_wide and channel.is_cut(packet)
+        unbounded = band.is_wide and channel.is_cut(found)
         return "noise" if unbounded and not is_signal(self._history.take(start, end)) else ""
 
     def _released(self) -> Bursts:
@@ -241,9 +240,9 @@ def _is_piece(packet: Packet, trains: list[Packet]) -> bool:
     )
 
 
-def _stands_out(burst: Burst, packet: Packet, channel: Channel, near: Neighbours) -> bool:
+def _stands_out(burst: Burst, found: Found, channel: Channel, near: Neighbours) -> bool:
     """Whether a burst is above its own margins, by enough for its surroundings."""
-    band = channel.band
+    band, packet = found.region.band, found.packet
     # A receiver that clips makes weak signals of its own, and its DC wanders between the pulses.
     made = burst.snr_db < _MOST_MADE_DB or abs(burst.carrier_hz) < channel.rate / band.size
     if made and channel.clipped and near.strongest > _PULSES_OUTSHONE:
@@ -254,4 +253,5 @@ def _stands_out(burst: Burst, packet: Packet, channel: Channel, near: Neighbours
         return not (burst.fault == "overlapped" and near.strongest > _PULSES_OUTSHONE)
     outshone = near.strongest > (_PULSES_OUTSHONE if packet.on_off else _OUTSHONE)
     least_db = _LEAST_SNR_DB if band.is_narrow else _LEAST_WIDE_SNR_DB
-    return not outshone and burst.fault != "overlapped" and burst.snr_db > least_db
+    keyed = packet.on_off or 2 * packet.keyed > packet.end - packet.start
+    return keyed and not (outshone or burst.fault) and burst.snr_db > least_db

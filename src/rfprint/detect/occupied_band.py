@@ -116,12 +116,13 @@ def _lobe(
 @kernel
 def _outlasts(power: Array, peak: int, column: int) -> bool:
     """Whether the peak is often off, and a bin goes on meanwhile as if nothing had happened."""
-    count, own, throughout, while_off, off = len(power), 0.0, 0.0, 0.0, 0
+    count, total, squares, throughout, while_off, off = len(power), 1e-300, 0.0, 0.0, 0.0, 0
     for row in range(count):
-        own += _lobe_power(power, row, peak) / count
+        own = _lobe_power(power, row, peak)
+        total, squares = total + own, squares + own * own
         throughout += power[row, column] / count
     for row in range(count):
-        if _lobe_power(power, row, peak) < 0.1 * own:
+        if _lobe_power(power, row, peak) < 0.1 * squares / total:
             while_off, off = while_off + power[row, column], off + 1
     return off > max(count // 4, _TELLING_FRAMES) and 0.5 < while_off / off / throughout < 1.3
 

@@ -133,7 +133,7 @@ class Region:
 class Neighbours(NamedTuple):
     room: float  # the widest cutoff that keeps them out, in cycles a sample
     crowd: bool  # whether one lies too near for that
-    strongest: float  # how many times stronger anything nearby is, then or just beside it
+    strongest: float  # anything nearby, then or just beside it, over a usual bin of its own
 
 
 class RegionSearch:
@@ -315,9 +315,9 @@ def _neighbours(
         for k in range(line - 2, line + 3):
             stray[k % size] -= 1.5 * floor[k % size]
     nearest, crowding, width = STOP / 2, 0.0, (high - low + 1) / size
-    strongest, own = 0.0, np.empty(high + 1 - low)
+    strongest, highest = 0.0, 1e-30
     for k in range(low, high + 1):
-        own[k - low] = excess[k % size]
+        highest = max(highest, excess[k % size])
     for k in range(high + 1, low + size):
         if min(k - high, low + size - k) <= NEARBY_BINS:
             strongest = max(strongest, excess[k % size], beyond[k % size])
@@ -329,5 +329,5 @@ def _neighbours(
     return (
         max(nearest / STOP, width / 2),
         crowding > _HARMFUL * level,
-        strongest / max(median(own), 1e-30),
+        strongest / (highest / 2),
     )

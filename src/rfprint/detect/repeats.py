@@ -17,7 +17,7 @@ _SAME_LEVEL = 0.55  # a weaker packet lies too near the thresholds, and waits fo
 _DIP = 6  # samples: a modulated signal's envelope may dip this long
 _LONE_PULSE = 64  # samples: a shorter pulse is no burst by itself
 _LEAST_TONE = 16  # samples: fewer cannot show whether they are modulated
-_MOST_TONE = 2**12
+_MOST_TONE = 2**12  # samples at the end of a pulse, since FSK may lead in with one tone
 _FEWEST_PULSES = 8  # of an on-off packet
 _REPEAT_PULSES = 12  # fewer may be a byte, or a pattern within a packet
 _SPARSEST = 32  # pulse lengths: no line code has a longer gap
@@ -132,7 +132,7 @@ def _are_plain_tones(samples: Array, pulses: Pulses, noise_share: float) -> bool
     chosen = set(keyed.searchsorted(keyed[-1] * _SAMPLED).tolist())
     for left, index in zip(range(len(chosen) - 1, -1, -1), chosen, strict=True):
         share = _share_in_line(
-            samples[math.ceil(pulses.rises[index]) : int(pulses.falls[index]) + 1][:_MOST_TONE]
+            samples[math.ceil(pulses.rises[index]) : int(pulses.falls[index]) + 1][-_MOST_TONE:]
         )
         votes += 1 if share * (1 + noise_share) > 0.7 else -1
         if abs(votes) > left:

@@ -42,14 +42,6 @@ class History:
             self._blocks.append((first + dropped, block[dropped:].copy()))
             self._borrowed = False
 
-    def every(self, first: int, last: int, step: int) -> Array:
-        """Every ``step``-th sample from ``first`` up to ``last``, which must all be held."""
-        parts = [
-            block[max(first - begins, (first - begins) % step) : max(last - begins, 0) : step]
-            for begins, block in self._blocks
-        ]
-        return np.concatenate(parts)
-
     def take(self, first: int, last: int) -> Array:
         """Samples ``first`` up to ``last``. Those outside the stream are zero."""
         for begins, block in reversed(self._blocks):

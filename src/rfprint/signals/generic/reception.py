@@ -40,13 +40,13 @@ def overload_variances(
 
 
 def blurred(readings: Readings, cutoff_hz: float, symbol_s: float) -> Readings:
-    """The readings that a filter of this cutoff moves, with their errors widened to match."""
+    """The readings that a filter of this cutoff moves, with wider errors, or as unknown."""
     edge_us, wider = 1e6 * _FILTER_EDGE / cutoff_hz, {}
     for name, (value, variance) in readings.items():
         if name in ("rise_us", "fall_us"):
             error = value - math.sqrt(max(value**2 - edge_us**2, 0))
             wider[name] = value, variance + error**2
         elif name in ("pull_hz", "droop_db", "symbol_overlap_pct"):
-            share = min(_SETTLING_CYCLES / (cutoff_hz * symbol_s), 1) / 2
-            wider[name] = value, variance + (share * value) ** 2
+            share = _SETTLING_CYCLES / (cutoff_hz * symbol_s)
+            wider[name] = value if share < 0.5 else math.nan, variance + (share * value) ** 2
     return wider
