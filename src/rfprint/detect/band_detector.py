@@ -32,7 +32,6 @@ _TAKEN_REGION, _TAKEN_PACKET, _TAKEN_WIDE = 0.9, 0.5, 0.4  # shares that leave n
 _FEWEST_SAMPLES = 32
 _BRIEF_S = 5e-3  # sparks and whistles are briefer, so such a burst needs more evidence
 _PIECE_S = 3e-3  # what is briefer in a narrow band is a stray piece of some packet
-_SHORTEST_TRAIN_S = 1e-3  # no id is keyed on and off in less
 _PIECE_GAPS = 5  # of a packet's longest: its run-up, its tail or a lone sync pulse lies nearer
 _LEAST_EVIDENCE = 40.0  # SNR times the root of the independent samples; noise reaches about 10
 _LEAST_BRIEF_EVIDENCE = 160.0
@@ -198,7 +197,6 @@ class BandDetector(Detector):
         if packet.noisy and (snr < _CLEAR_SNR or strongest_beside() > 1):
             return "noise"
         piece = (band.is_narrow or packet.tone) and stated.gap_s is None and length_s < _PIECE_S
-        piece |= packet.on_off and stated.gap_s is None and length_s < _SHORTEST_TRAIN_S
         short = piece if stated.min_length_s is None else length_s < stated.min_length_s
         if short or end - start < _FEWEST_SAMPLES:
             return "short"
@@ -247,11 +245,13 @@ def _stands_out(burst: Burst, found: Found, channel: Channel, near: Neighbours) 
     made = burst.snr_db < _MOST_MADE_DB or abs(burst.carrier_hz) < channel.rate / band.size
     if made and channel.clipped and near.strongest > _PULSES_OUTSHONE:
         return False
+    in_pieces = burst.fault == "cut" or 2 * packet.keyed < packet.end - packet.start
+    if in_pieces and not packet.on_off and burst.snr_db < _MOST_MADE_DB:
+        return False
     # The margins of a collision may hold the other sender.
     over_floor = packet.level > 10 ** (_MOST_MADE_DB / 10) * band.noise * band.width
     if burst.snr_db > _LEAST_CROWDED_SNR_DB or (packet.collided and over_floor):
         return not (burst.fault == "overlapped" and near.strongest > _PULSES_OUTSHONE)
     outshone = near.strongest > (_PULSES_OUTSHONE if packet.on_off else _OUTSHONE)
     least_db = _LEAST_SNR_DB if band.is_narrow else _LEAST_WIDE_SNR_DB
-    keyed = packet.on_off or 2 * packet.keyed > packet.end - packet.start
-    return keyed and not (outshone or burst.fault) and burst.snr_db > least_db
+    return not (outshone or burst.fault) and burst.snr_db > least_db

@@ -20,7 +20,7 @@ from rfprint.support.jit import kernel
 _NARROW_BINS = 6
 _LEAST_ENERGY = 60.0  # in a run's hits, over its floor: no burst that is kept has less
 _SWING_BINS, _LEAP_BINS = 2, 4  # a carrier moves no further between pulses, and between repeats
-_LEAST_DUTY = 0.015  # of a run's frames are hits: half of what the sparsest line code gives
+_LEAST_DUTY = 0.015  # of a weak run's frames are hits: half of what the sparsest line code gives
 _PURE = 0.7  # of the power round a carrier lies in its own three bins; of noise, under a half
 _SAME_LEVEL = 8.0  # times: what falling between two bins and short pulses do to a run's level
 _BAND_FRAMES, _NEIGHBOUR_FRAMES = 256, 96  # that are looked at, spread over a region
@@ -243,7 +243,9 @@ def _joined(
             return False, low, high
         at = before
     sparse = count[column] < _LEAST_DUTY * (last[column] - first[column])
-    if sparse or energy[column] < _LEAST_ENERGY * floor[column]:
+    if (sparse and level < _LEAST_ENERGY * floor[column]) or energy[column] < _LEAST_ENERGY * floor[
+        column
+    ]:
         first[column] = NO_RUN
     return first[column] != NO_RUN, low, high
 
@@ -306,9 +308,10 @@ def _neighbours(
             _add_to(between, power[row], 1.0)
     stray = np.empty(size)
     for k in range(size):
-        # Where there are no gaps, what is strong must be taken for a neighbour.
-        during = between[k] / gaps - floor[k] if gaps > IDLE_FRAMES else excess[k]
-        during = during if gaps > IDLE_FRAMES or during > _HARMFUL * level / 4 else 0
+        during = between[k] / max(gaps, 1) - floor[k]
+        if gaps <= IDLE_FRAMES:  # what is strong must then be a neighbour, beyond the own skirts
+            skirt = min((low - k) % size, (k - high) % size) <= (high - low) // 2
+            during = excess[k] * (excess[k] > _HARMFUL * level * (4 if skirt else 0.25))
         stray[k] = min(max(beyond[k], during), 8 * excess[k]) + floor[k]
     usual = median(stray.copy())
     for line in steady_lines(floor):  # those are subtracted instead

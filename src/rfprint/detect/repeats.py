@@ -113,7 +113,7 @@ def _described(
     begun = bisect_left(stronger, (end + near,))
     # Phase keying dips too, but for less time than its shortest lobes last.
     on_off = tones and not noisy and len(rises) >= _FEWEST_PULSES and keyed < 0.8 * (end - start)
-    on_off = on_off and inner > _DIP / 2
+    on_off = on_off and inner > _DIP / 2 and end - start > _LONE_PULSE
     if on_off and keyed > 0.6 * (end - start):
         on_off = inner > 0.9 * np.sort(falls - rises)[len(rises) // 4]
     return Packet(
