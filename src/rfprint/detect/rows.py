@@ -155,7 +155,8 @@ def _noise_density(channel: Channel, found: Found, span: tuple[int, int]) -> flo
     after = channel.samples[int(found.packet.end) + 1 + _EDGE : span[1] // channel.step]
     powers = []
     for side in (side for side in (before, after) if len(side) > _LEAST_IDLE):
-        total, steady = np.vdot(side, side).real, abs(np.vdot(side[:-1], side[1:]))
-        powers.append(float(total - steady * (2 * steady > total)) / len(side))  # less any line
+        total = float(np.vdot(side, side).real)
+        steady = float(abs(np.vdot(side[:-1], side[1:])))
+        powers.append((total - steady * (2 * steady > total)) / len(side))  # less any line
     # One side may hold the next packet's lead-in, or the tail of a receiver's DC.
     return min(powers) / (2 * channel.cutoff) if powers else channel.band.noise
