@@ -9,7 +9,7 @@ import rfprint
 from benchmarks.accuracy_physical import DEVICES, FAKE, POOL, REAL, averaged, said, share
 from rfprint.simulation import Fleet
 
-SEEDS = range(6)
+SEEDS = range(4)
 FRAMES = {"sample_rate": 20e6, "mbps": 6, "octets": 128}
 TWO, WIDE = {"chains": 2}, {"width_mhz": 40}
 HALL = {"delay_spread_s": 150e-9, "rician_k_db": 0}

@@ -16,7 +16,7 @@ from rfprint.support.arrays import Array
 
 _TURNS = (1j, -1j, -1, 1)
 _AMPLIFIER_CHANGE = 0.3  # rms, as a share of its distortion
-_NO_LEAKAGE_DEVIATIONS = 4.5
+_NO_LEAKAGE_DEVIATIONS = 4.0
 _DC_ERROR_PERCENT = 0.02  # by which the receiver's offset passes for leakage
 
 

@@ -45,16 +45,16 @@ _LABELS = {
 }  # fmt: skip
 
 _ROUGH = {flaw.name: flaw for flaw in FLAWS}
-# Each flaw's name in the whole-frame fit, its units for each of those, and its tolerance as a share
-# of the signal. That covers how far a real access point moved between recordings.
+# Each flaw's name in the whole-frame fit, and its units for each of those.
 _FITTED = {
-    "iq_gain_db": ("image_i", GAIN_DB, 0.003),
-    "iq_skew_deg": ("image_q", SKEW_DEG, 0.003),
-    "leakage_i_percent": ("leakage_i", 100, 0.003),
-    "leakage_q_percent": ("leakage_q", 100, 0.003),
-    "compression_percent": ("cubic_i", -100, 0.003),
-    "am_to_pm_percent": ("cubic_q", 100, 0.006),
+    "iq_gain_db": ("image_i", GAIN_DB),
+    "iq_skew_deg": ("image_q", SKEW_DEG),
+    "leakage_i_percent": ("leakage_i", 100),
+    "leakage_q_percent": ("leakage_q", 100),
+    "compression_percent": ("cubic_i", -100),
+    "am_to_pm_percent": ("cubic_q", 100),
 }
+_TOLERANCE = 0.003  # of the signal: how far a real access point's chain moved between files
 _IMAGE, _LEAKAGE, _AMPLIFIER = (tuple(_FITTED)[at : at + 2] for at in (0, 2, 4))
 # As shares of the signal, what a new room does to the flaws of one of two chains, whose echoes
 # overlap; to a mixture of chains; and to their leakage, which a notch of the channel magnifies.
@@ -91,8 +91,8 @@ def _by_state(names: Iterable[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 def _one_chain_columns() -> Iterator[_Column]:
     for name, state in _by_state(_FITTED):
-        source, scale, tolerance = _FITTED[name]
-        priors = {"tolerance": tolerance * abs(scale), "replaces": (name,)}
+        source, scale = _FITTED[name]
+        priors = {"tolerance": _TOLERANCE * abs(scale), "replaces": (name,)}
         yield _column(_in_state(_ROUGH[name], *state, **priors), source, scale, _ONE, *state)
     jitter = Feature("phase_noise_db", "phase noise", "dB", spread=1.5, drift=0.3, tolerance=0.7)
     yield _column(jitter, "phase_noise_db", 1, _OFDM)
@@ -109,7 +109,7 @@ def _rare_columns(tag: str) -> Iterator[_Column]:
             yield _column(_in_state(_ROUGH[name], _LATER), name, 1, _LATER, _ONE)
     elif tag == _MIXED:
         # They name a radio that has not moved, but are too loose to refuse one.
-        for name, (source, scale, _) in _FITTED.items():
+        for name, (source, scale) in _FITTED.items():
             drift = abs(scale) * (_MIXED_LEAKAGE_DRIFT if name in _LEAKAGE else _MIXED_DRIFT)
             feature = _in_state(_ROUGH[name], _MIXED, drift=drift, proportional_above=np.inf)
             tags = frozenset([_MIXED if name in _LEAKAGE else _UNPARTED])
@@ -120,8 +120,8 @@ def _rare_columns(tag: str) -> Iterator[_Column]:
     else:
         for chain, prefix in ("chain1", ""), ("chain2", "second_"):
             for name, state in _by_state(_IMAGE):
-                source, scale, tolerance = _FITTED[name]
-                priors = {"drift": _PARTED_DRIFT * abs(scale), "tolerance": tolerance * abs(scale)}
+                source, scale = _FITTED[name]
+                priors = {"drift": _PARTED_DRIFT * abs(scale), "tolerance": _TOLERANCE * abs(scale)}
                 feature = _in_state(_ROUGH[name], chain, *state, **priors)
                 yield _column(feature, prefix + source, scale, _PARTED, *state)
 
