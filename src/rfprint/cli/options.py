@@ -147,6 +147,14 @@ def parse_settings(settings: Iterable[str] | None) -> dict[str, Any]:
     return parsed
 
 
+def parse_naming(text: str) -> tuple[str, str]:
+    """Read ``EMITTER=NAME``."""
+    emitter, _, name = text.partition("=")
+    if not (emitter and name):
+        raise RfprintError(f"--name {text!r} is not EMITTER=NAME; write it as emitter01=porch")
+    return emitter, name
+
+
 def parse_window(text: str) -> tuple[int, int]:
     """Read ``START:LENGTH``."""
     try:

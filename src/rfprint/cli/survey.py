@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rfprint.cli.options import NAMING, Gain, Inputs, Json, reads_samples
+from rfprint.cli.options import NAMING, Gain, Inputs, Json, parse_naming, reads_samples
 from rfprint.cli.output import counted, number, print_json, print_table, say
 from rfprint.cli.running import check_output
 from rfprint.support.errors import RfprintError
@@ -58,7 +58,7 @@ def survey(
     from rfprint.io.burst_files import BURST_FILE
     from rfprint.io.sources import is_stream
 
-    names = dict(map(_renaming, name or ()))
+    names = dict(map(parse_naming, name or ()))
     if (names or drop) and not output:
         raise RfprintError("--name and --drop change what is written; give -o BURSTS.h5 too")
     if is_stream(sources[0]) and (names or set(drop or ()) - {"unsure"}):
@@ -117,10 +117,3 @@ def show_survey(found: "Survey", *, title: str | None = None) -> None:
 
 def _some(names: tuple[str, ...]) -> list[str]:
     return [*names[:_LISTED_SENDERS], *["..."] * (len(names) > _LISTED_SENDERS)]
-
-
-def _renaming(text: str) -> tuple[str, str]:
-    emitter, _, name = text.partition("=")
-    if not (emitter and name):
-        raise RfprintError(f"--name {text!r} is not EMITTER=NAME; write it as emitter01=porch")
-    return emitter, name

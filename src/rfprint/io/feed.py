@@ -57,10 +57,12 @@ class Feed:
         self._slips: Slips | None = None
         self._next_look = 0.0
         self._pace = Pace(sample_rate)
+        # A daemon, since a read from a silent pipe cannot be interrupted.
+        self._thread = threading.Thread(target=self._run, name="rfprint-source", daemon=True)
 
     def start(self) -> None:
-        # A daemon, since a read from a silent pipe cannot be interrupted.
-        threading.Thread(target=self._run, name="rfprint-source", daemon=True).start()
+        if self._thread.ident is None:
+            self._thread.start()
 
     def close(self) -> None:
         self.closed.set()
@@ -79,6 +81,11 @@ class Feed:
         if self._failure:
             raise self._failure
         return None
+
+    def put_back(self, items: list[Item]) -> None:
+        """Let the next :meth:`take` begin with these again."""
+        with self._changed:
+            self._items[:0] = items
 
     def put_bytes(self, data: bytes, format: str) -> None:
         """Take raw samples as they come off a wire, cut anywhere."""

@@ -25,6 +25,8 @@ class Condition(NamedTuple):
             return cls("fault", " ".join(faults.values()))
         if not receiving:
             return cls("waiting", "No samples have come yet.")
+        if not monitor.model.devices:
+            return cls("waiting", "Nothing is guarded yet. Name the emitters that are yours.")
         # A stranger's alarm stands for a week, and means no harm to any device.
         if attacks := [alarm.headline for alarm in alarms if alarm.kind != "unknown"]:
             return cls("warning", f"{attacks[0]}. The alarm is acknowledged, and still stands.")

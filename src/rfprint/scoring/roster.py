@@ -32,11 +32,12 @@ class Roster:
 
     @cached_property
     def devices(self) -> Array:
-        return np.unique(np.concatenate([each.profiles.devices for each in self.kinds.values()]))
+        own = [each.profiles.devices for each in self.kinds.values()]
+        return np.unique(np.concatenate(own or [np.empty(0, object)]))
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        return next(iter(self.kinds.values())).features
+        return next((each.features for each in self.kinds.values()), ())
 
     @classmethod
     def fit(cls, bursts: Bursts, estimates: Estimates, priors: Priors) -> Roster:
@@ -159,5 +160,13 @@ def _require_measured(bursts: Bursts, measured: Array, causes: Array | None = No
         )
 
 
-def refusal(objection: str) -> RfprintError:
-    return RfprintError(f"{objection}. Nothing was enrolled; if you are sure of it, give --force")
+class Refusal(RfprintError):
+    """Of an enrolment, which may be forced."""
+
+    objection = ""
+
+
+def refusal(objection: str) -> Refusal:
+    error = Refusal(f"{objection}. Nothing was enrolled; if you are sure of it, give --force")
+    error.objection = objection
+    return error

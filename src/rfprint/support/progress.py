@@ -23,6 +23,8 @@ def silent(description: str, total: float | None) -> Iterator[Advance]:
 
 
 _reporter: ContextVar[Reporter] = ContextVar("reporter", default=silent)
+_quiet = ContextVar("quiet", default=False)
+log.addFilter(lambda record: not _quiet.get())
 
 
 def track(description: str, total: float | None) -> AbstractContextManager[Advance]:
@@ -38,3 +40,14 @@ def reporting(reporter: Reporter) -> Iterator[None]:
         yield
     finally:
         _reporter.reset(token)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For work that nobody asked to follow: within the block, this thread logs nothing."""
+    token = _quiet.set(True)
+    try:
+        with reporting(silent):
+            yield
+    finally:
+        _quiet.reset(token)

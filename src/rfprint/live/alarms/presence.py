@@ -78,6 +78,7 @@ class Census:
     strangers: OrderedDict[str, Sighting] = field(default_factory=OrderedDict)
     ignored: set[str] = field(default_factory=set)  # of either
     strangers_named: int = 0
+    learning: bool = False  # a stranger is then news, and no alarm
     listening_since_s: float = 0.0  # nobody is missed for the time that the receiver was deaf
 
 

@@ -63,7 +63,7 @@ class UnknownEmitters:
         name = self._presence.note_stranger(name, likeness, list(heard))
         if alarm := self._alarms.standing.get(("unknown", name)):
             alarm.fold(heard[-1])
-        if alarm or name in self._presence.census.ignored:
+        if alarm or self._presence.census.learning or name in self._presence.census.ignored:
             return []
         pooled = self._crystal.together(heard, None)
         events = [self._sound("unknown", name, heard, pooled, transmissions)]
