@@ -23,7 +23,7 @@ NAMING_TARGETS = [
 ]
 # The shares of clones caught, of genuine pools not rejected, and of those given `match`.
 CLONE_TARGETS = [
-    ("restarting", {"mbps": 6, "octets": 128}, (93, None, 90)),
+    ("restarting", {"mbps": 6, "octets": 128}, (95, None, 90)),
     ("reference", {"mbps": 12, "octets": 32}, (98, 97.5, None)),
     ("harsh", {"mbps": 12, "octets": 32}, (85, 97.5, None)),
 ]
