@@ -53,6 +53,7 @@ class Receiver:
         *,
         simulated: bool = False,
         sampler: Sampler | None = None,
+        whole_frames: bool = False,
     ) -> None:
         """A detector that can sample leaves out, and counts, the frames that ``sampler`` skips."""
         self.family = family(front_end.signal)
@@ -63,6 +64,7 @@ class Receiver:
         self._lost_stretches = np.empty(0, np.int64)
         self._name, self._rate, self._simulated = name, sample_rate, simulated
         self._front_end, self._sampler = front_end, sampler
+        self._whole_frames = whole_frames
         self._gatherer = Gatherer() if _repeats(front_end) else None
         self._began: int | None = None  # the detector's first sample
         self._spent = False  # the detector has been flushed
@@ -74,6 +76,7 @@ class Receiver:
         detector = self.family.detector(self._rate, self._front_end)
         detector.sampler, detector.dropped = self._sampler, []
         detector.proved = self.proved
+        detector.whole_frames = self._whole_frames
         return detector
 
     @property

@@ -2,15 +2,19 @@
 
 import json
 import queue
+import shutil
 import socket
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
+import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 
+from tests.evaluation.test_report import BROWSER_FLAGS
 from tests.live.air import eventually
 
 SECRET = "correct-horse-battery"
@@ -132,3 +136,21 @@ class Dongle:
     def close(self):
         self._closed = True
         self._server.close()
+
+
+def as_cu8(samples):
+    parts = samples.astype(np.complex64).view(np.float32)
+    return np.clip(np.rint(127.5 + 127.5 * parts), 0, 255).astype(np.uint8).tobytes()
+
+
+@contextmanager
+def browser_page(width=1280, **options):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
+        pytest.skip("no chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
+        page = browser.new_page(viewport={"width": width, "height": 800}, **options)
+        page.set_default_timeout(240_000)
+        yield page
+        browser.close()

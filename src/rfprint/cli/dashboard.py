@@ -80,7 +80,8 @@ def _view(watch: Watch, events: Sequence[Event], *, rows: int | None) -> Rendera
         return [name, ago, f"{seen.bursts:,}", number(seen.snr_db), verdict, note]
 
     own = {name or "(no device's)": seen for name, seen in census.devices.items()}
-    own |= {name: seen for name, seen in census.strangers.items() if name not in census.ignored}
+    if not census.learning:  # else the notices name them, as the page does
+        own |= {name: seen for name, seen in census.strangers.items() if name not in census.ignored}
     # Alarms come first, so that a short terminal never hides one.
     names = sorted(own, key=lambda name: (name not in alarms, name not in census.devices, name))
     listed = [row(name, own[name], verdict_cell(own[name].verdict)) for name in names[:rows]]

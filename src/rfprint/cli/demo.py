@@ -1,5 +1,6 @@
 """The demo command."""
 
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -10,18 +11,37 @@ from rfprint.cli.options import Json, Seed
 from rfprint.cli.output import print_json, print_table, say
 from rfprint.cli.running import check_output
 from rfprint.cli.survey import show_survey
+from rfprint.cli.watch import run_watch
+from rfprint.support.errors import require_extra
 
 
 def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="Folder for all that it writes.")
     ] = Path("rfprint-demo"),
+    serve: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT", help="Instead, watch a simulated house on a page, until stopped."
+        ),
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Simulate radios, survey, train, identify, and write a report."""
-    from rfprint.demo import run_demo
+    from rfprint.demo import house, run_demo
 
+    if serve is not None:
+        require_extra("starlette", extra="live", purpose="--serve")
+        with tempfile.TemporaryDirectory(prefix="rfprint-demo-") as folder:
+            watching = house.watch_house(folder, serve=serve, seed=seed)
+            say(
+                f"A neighbour arrives after {house.NEIGHBOUR_S} s, a clone after {house.CLONE_S} s "
+                f"and a replay after {house.REPLAY_S} s. Ctrl-C ends it.",
+                stderr=True,
+            )
+            run_watch(watching, as_json=as_json)
+        return
     check_output(output, folder=True)
     done = run_demo(output, seed=seed)
     if as_json:
@@ -40,5 +60,5 @@ def demo(
     say(f"Survey: {done.survey_plot}")
     say(f"Report: {done.report}")
     say(f"Try: rfprint identify {done.model} {done.captures}")
-    say("On your own radios: 'rfprint survey' a recording, 'rfprint train' on what it writes, then")
-    say("'rfprint watch' the air. docs/tutorial.md goes through each step.")
+    say("See the monitor's page: rfprint demo --serve 8080")
+    say("For your own radios, docs/tutorial.md begins with 'rfprint watch --learn'.")

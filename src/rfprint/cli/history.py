@@ -35,6 +35,8 @@ def history(
     wishes = {"acknowledge": acknowledge, "ignore": ignore, "heed": heed}
     if requests := [state.Request(act, name) for act, name in wishes.items() if name is not None]:
         for request in requests:
+            with state.opened(state_path) as database:
+                state.check_request(state.read_records(database), request)
             state.leave_request(state_path, request)
         say("Noted. A running watch acts on it now, and any other when it starts.", stderr=True)
         return
@@ -48,12 +50,12 @@ def history(
     say(f"{overview.condition.state.upper()} {overview.condition.summary}")
     say("")
     rows = [
-        (each["name"], verdict_cell(word), each.get("bursts", 0), ago)
-        for each in (*overview.devices, *overview.neighbours)
+        (each["name"], verdict_cell(word), each.get("bursts", 0), ago, _outline(each))
+        for each in (*overview.devices, *overview.emitters)
         for word in [each.get("status") or _standing(each)]
         for ago in [f"{format_duration(each['quiet_s'])} ago" if "quiet_s" in each else None]
     ]
-    print_table(["sender", "status", ">bursts", ">last heard"], rows)
+    print_table(["sender", "status", ">bursts", ">last heard", ""], rows)
     if alarms := [
         (each["number"], "yes" if each["acknowledged"] else "no", each["headline"])
         for each in overview.alarms
@@ -62,4 +64,20 @@ def history(
 
 
 def _standing(other: dict[str, Any]) -> str:
-    return next((word for word in ("ignored", "stranger") if other[word]), "neighbour")
+    if other["posing_as"] or other["ignored"]:
+        return f"posing as {other['posing_as']}" if other["posing_as"] else "ignored"
+    return "neighbour" if other["addresses"] or other.get("stranger") is False else "stranger"
+
+
+def _outline(sender: dict[str, Any]) -> str:
+    """What an emitter is known by."""
+    from rfprint.support.units import format_duration, format_si
+
+    hertz, period_s = sender.get("frequency_hz"), sender.get("period_s")
+    parts = [
+        *sender.get("aliases", ()),
+        sender.get("kind"),
+        hertz and format_si(hertz, "Hz"),
+        period_s and f"every {format_duration(period_s)}",
+    ]
+    return ", ".join(filter(None, parts))

@@ -1,7 +1,7 @@
 """The commands that make and change a model: train, enroll and forget."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,6 +20,7 @@ from rfprint.cli.options import (
     Seed,
     Settings,
     Window,
+    parse_naming,
     parse_settings,
     parse_window,
     reads_samples,
@@ -113,6 +114,13 @@ def enroll(
         Path | None,
         typer.Option(metavar="STATE", help="Add the days on which a watch has proven a device."),
     ] = None,
+    name: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="EMITTER=DEVICE",
+            help="Enrol these of the state's emitters instead. Repeatable.",
+        ),
+    ] = None,
     address: Annotated[
         str | None, typer.Option(metavar="ID", help="A further address of the --device.")
     ] = None,
@@ -126,6 +134,13 @@ def enroll(
     """Add devices, or more sessions of known ones, to a model."""
     from rfprint import dataset
 
+    if name:
+        if data or address or not from_state:
+            raise RfprintError("--name is for a watch's emitters; give it with --from-state alone")
+        names = dict(map(parse_naming, name))
+        return _enroll_emitters(
+            model_path, method, output, from_state, names, force=force, as_json=as_json
+        )
     if not (data or address or from_state):
         raise RfprintError("there is nothing to enrol; give DATA, --from-state or --address")
     if address and not inputs["device"]:
@@ -156,6 +171,35 @@ def enroll(
         if address:
             model.add_address(inputs["device"], address)
         _save(model, output or model_path, facts, as_json=as_json)
+    return None
+
+
+def _enroll_emitters(
+    path: Path,
+    method: str | None,
+    output: Path | None,
+    state: Path,
+    names: dict[str, str],
+    *,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """The model is made if need be. The state's watch is told, so that it lists them no more."""
+    from rfprint.dataset import grouping
+    from rfprint.live import enroll_emitters
+    from rfprint.live.state.database import Request, leave_request
+    from rfprint.model import Model
+    from rfprint.model.storage import MODEL
+
+    check_output(output or path, MODEL, inputs=[state])
+    with locked(output or path):
+        earlier = Model.load(path, method=method) if path.exists() else None
+        model, bursts = enroll_emitters(earlier, state, names, force=force)
+        print_grouping(groups := grouping(bursts), stderr=as_json)
+        _save(model, output or path, {"bursts": len(bursts), "grouping": groups}, as_json=as_json)
+    with suppress(RfprintError):  # a state that is only readable
+        for emitter, device in names.items():
+            leave_request(state, Request("named", f"{emitter}={device.strip()}"))
 
 
 def forget(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rfprint.cli.config import Config
 from rfprint.cli.models import say_signal
 from rfprint.cli.options import (
     NAMING,
@@ -24,6 +25,7 @@ from rfprint.cli.options import (
 )
 from rfprint.cli.output import console, print_json_lines, say
 from rfprint.cli.running import check_output, discard_output
+from rfprint.support.errors import RfprintError
 from rfprint.support.interrupts import stopped_by_signals
 
 if TYPE_CHECKING:
@@ -41,6 +43,10 @@ def watch(
         ),
     ],
     inputs: Inputs,
+    config: Config = None,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="List emitters to name; MODEL need not exist yet.")
+    ] = False,
     gain: Gain = None,
     realtime: Annotated[
         bool,
@@ -77,6 +83,9 @@ def watch(
     webhook: Annotated[
         str | None, typer.Option(metavar="URL", help="Post each event here, as JSON.")
     ] = None,
+    notify: Annotated[
+        bool, typer.Option("--notify", help="Send alarms and faults to the URLs in RFPRINT_NOTIFY.")
+    ] = False,
     pass_on: Annotated[
         bool,
         typer.Option("--pass-on", help="Print only rtl_433's messages, each with its verdict."),
@@ -89,11 +98,15 @@ def watch(
     It ends with status 0 at the end of a pipe or file, and on Ctrl-C or SIGTERM.
     """
     from rfprint import live
-    from rfprint.cli.dashboard import event_line, show_table, show_watch
     from rfprint.live.state.database import STATE
+    from rfprint.model.storage import MODEL
 
+    if state and state.resolve() == model_path.resolve():
+        raise RfprintError(f"{state}: is the model; give --state a file of its own")
     if state:
         check_output(state, STATE, inputs=[model_path, inputs["labels"]])
+    if learn:
+        check_output(model_path, MODEL, inputs=[state])
     if save:
         check_output(save, folder=True)
     passed: list[object] = []
@@ -101,6 +114,7 @@ def watch(
         model_path,
         source,
         method=method,
+        learn=learn,
         gain_db=gain,
         realtime=realtime,
         verify=verify,
@@ -115,15 +129,26 @@ def watch(
         serve=serve,
         mqtt=mqtt,
         webhook=webhook,
+        notify=notify,
         pass_on=passed.append if pass_on else None,
         **inputs,
     )
-    say_signal(watching.monitor.model)
+    if watching.monitor.model.devices:
+        say_signal(watching.monitor.model)
+    run_watch(watching, as_json=as_json, passed=passed if pass_on else None)
+
+
+def run_watch(watching: "Watch", *, as_json: bool, passed: list[object] | None = None) -> None:
+    """Show a watch until it ends. ``passed`` gathers rtl_433's messages, to print in its place."""
+    from rfprint import live
+    from rfprint.cli.dashboard import event_line, show_table, show_watch
+
+    pass_on = passed is not None
     if watching.outlets and watching.outlets.url:
         say(f"The page is at {watching.outlets.url}", stderr=True)
 
     def show(batch: "list[Report]") -> None:
-        if pass_on:
+        if passed is not None:
             print_json_lines([passed.pop(0) for _ in range(len(passed))])
         if as_json and not pass_on:
             print_json_lines(each.to_dict() for each in batch)

@@ -34,6 +34,7 @@ class Detector(ABC):
     # the other what it passes over.
     sampler: Any = None
     dropped: list[Dropped]
+    whole_frames = False  # a row must hold all of its frame, even where only its start is needed
     proved: dict[str, None]  # addresses that a checksum has proved, latest last; outlasts a break
     # If it gives bursts late, the position before which no further one will begin.
     settled: float = math.inf

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rfprint.bursts import FrontEnd
+from rfprint.bursts import Bursts, FrontEnd
 from rfprint.io.blocks import Block, Break
 from rfprint.io.sources import Source
+from rfprint.live.alarms.evidence import Heard
 from rfprint.live.condition import STOPPED, Condition
 from rfprint.live.monitor import Monitor, Report
 from rfprint.live.outputs.relay import Relay
@@ -27,6 +28,7 @@ from rfprint.support.events import Event, health, notice
 from rfprint.support.threads import one_blas_thread
 
 if TYPE_CHECKING:
+    from rfprint.live.learning.learner import Learner
     from rfprint.live.outputs.outlets import Outlets
 
 _STATUS_INTERVAL_S = 60.0
@@ -42,15 +44,18 @@ class Watch:
         monitor: Monitor,
         labeller: Labeller,
         relay: Relay | None,
+        saving: tuple[Path, float] | None,
     ) -> None:
         self.source, self.monitor, self.health = source, monitor, monitor.health
         self.position = 0  # samples so far, dropped ones included
         self.outlets: Outlets | None = None
-        self.saving: tuple[Path, float] | None = None  # a folder, and its limit in bytes
+        self.learner: Learner | None = None
+        self.saving = saving  # a folder, and its limit in bytes
         self.reloading: tuple[ModelFile, Callable[[Model], FrontEnd]] | None = None
         self.pass_on: Callable[[dict[str, Any]], None] | None = None
-        self._finder, self._labeller = Finder(source, front_end, self._tap), labeller
-        self._relay, monitor.on_repeats = relay, relay.add if relay else None
+        self._finder = Finder(source, front_end, self._tap, whole_frames=bool(saving))
+        self._labeller = labeller
+        self._relay, monitor.on_repeats = relay, self._note
         self._receiver = ReceiverHealth(
             self.health, monitor.model, source.sample_rate, source.gain_db
         )
@@ -112,6 +117,8 @@ class Watch:
 
     def _close(self) -> None:
         self._ended = True
+        if self.learner:
+            self.learner.close()
         if self.outlets:
             self.outlets.close(self._facts(), hurry=self._finder.stopped)
 
@@ -129,6 +136,7 @@ class Watch:
             "source": self.source.name,
             "sample_rate": self.source.sample_rate,
             "model": self.monitor.model_name,
+            "learning": self.monitor.census.learning,
             "labelled": bool(self._labeller.labels),
             **self._receiver.stored(),
         }
@@ -141,13 +149,27 @@ class Watch:
             if self._relay:
                 self._relay.origin_s = item.origin_s
 
+    def _note(self, repeats: Sequence[Heard]) -> None:
+        if self._relay:
+            self._relay.add(repeats)
+        if self.learner:
+            self.learner.note(repeats)
+
+    def _pushed(self, bursts: Bursts) -> list[Report]:
+        reports = self.monitor.push(bursts) if self.monitor.model.devices else []
+        self.monitor.bursts += 0 if self.monitor.model.devices else len(bursts)
+        if self.learner:
+            self.learner.hear(bursts)
+        return reports
+
     def _judged(self, turn: Turn) -> list[Report]:
         monitor, self.position = self.monitor, turn.position
         reports: list[Report] = [*self.health.news(), *self._reloaded()]
         for request in self.outlets.requests() if self.outlets else ():
             reports += self._granted(request)
         for bursts in self._labeller.push(turn.bursts, final=turn.final):
-            reports += monitor.push(bursts)
+            reports += self._pushed(bursts)
+        reports += self.learner.advance(final=turn.final) if self.learner else ()
         held = self._labeller.first_held
         settled_s = (turn.settled if held is None else held) / self.source.sample_rate
         self._labeller.forget_before(settled_s)
@@ -166,14 +188,14 @@ class Watch:
                     self.outlets.pass_on(message)
         return list(self._saved(reports))
 
-    def _granted(self, request: Request) -> Iterable[Event]:
+    def _granted(self, request: Request) -> Iterable[Report]:
         action, name = request
         if request == ("acknowledge", "raised_floor"):
             self._receiver.accept_floor()
             return ()
         if action == "acknowledge":
             return self.monitor.alarms.acknowledge(int(name))
-        return self.monitor.ignore(name) if action == "ignore" else self.monitor.heed(name)
+        return [*self._reloaded(), *self.learner.granted(request)] if self.learner else ()
 
     def _check_hearing(self, settled_s: float, *, final: bool) -> None:
         monitor = self.monitor

@@ -31,6 +31,7 @@ class Family:
     measures_past_rows = False  # its rows hold only the start of what is `measured`
     raster_hz: float | None = None  # channels lie on its multiples, and one crystal serves all
     searches_in_parallel = False  # its detector is mostly compiled, so a thread of its own pays
+    link_type: int | None = None  # pcap's, where it gives `packets`
     block_samples = 2**18  # how many the detector likes at once
 
     def __init__(self, name: str) -> None:
@@ -100,6 +101,10 @@ class Family:
     def bits(self, bursts: Bursts) -> Array | None:
         """What each burst says, as a vector, where a method could learn an id from that."""
         return None
+
+    def packets(self, burst: Bursts) -> list[bytes]:
+        """The frames in one burst's row whose checksums hold, laid out for ``link_type``."""
+        return []
 
     def comparable(self, bursts: Bursts) -> Array:
         """Which bursts open with the one waveform that :meth:`condition` is for."""

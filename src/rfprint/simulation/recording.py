@@ -162,10 +162,10 @@ class Recording:
         block, stop = np.full(count, self.dc, np.complex64), start + count
         if self._noise_rms:
             for chunk in range(start // _NOISE_CHUNK, -(-stop // _NOISE_CHUNK)):
-                _add(block, self._noise(chunk), chunk * _NOISE_CHUNK - start)
+                add_within(block, self._noise(chunk), chunk * _NOISE_CHUNK - start)
         unfinished = {}
         for turn, (first, burst) in self._bursts(start, stop):
-            _add(block, burst, first - start)
+            add_within(block, burst, first - start)
             if self._ends[turn] > stop:
                 unfinished[turn] = first, burst
         self._unfinished = unfinished
@@ -210,7 +210,7 @@ class Recording:
                     yield turn, (first + skipped, row[skipped : self._ends[turn] - first])
 
 
-def _add(block: Array, part: Array, offset: int) -> None:
+def add_within(block: Array, part: Array, offset: int) -> None:
     """Add what falls within ``block`` of a part that begins at ``offset``."""
     low, high = max(offset, 0), min(offset + len(part), len(block))
     if low < high:

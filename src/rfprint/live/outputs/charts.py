@@ -18,10 +18,10 @@ _REACH = 12  # and to the edge of a drawing, where whatever lies further is pinn
 _COMPARED, _MOST_POINTS = 5, 400
 
 
-def moment(when: float | str) -> str:
+def moment(when: float | str, form: str = "%Y-%m-%d %H:%M") -> str:
     """Unix or ISO time, as local time."""
     time_s = datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(time_s))
+    return time.strftime(form, time.localtime(time_s))
 
 
 def compared(comparison: Sequence[Facts]) -> list[Facts]:
@@ -32,6 +32,9 @@ def compared(comparison: Sequence[Facts]) -> list[Facts]:
             "x": 50 + 48 * float(np.clip(off / _REACH, -1, 1)),
             "band": 48 * _BAND / _REACH,
             "outside": abs(off) > _BAND,
+            "edges": [
+                _number(row["enrolled"] + side * _BAND * row["tolerance"], row) for side in (-1, 1)
+            ],
             "measured": _written(row["value"], row),
             "expected": _enrolled(row["enrolled"], row),
         }
@@ -60,14 +63,36 @@ def trends(features: dict[str, Facts], rows: Sequence[tuple[float, str, str]]) -
             "band": 46 * _BAND / reach,
             "expected": _enrolled(feature["value"], feature),
             "latest": _written(values[-1], feature),
-            "span": (rows[0][0], rows[-1][0]),
+            "levels": [
+                (
+                    50 - 46 * side / reach,
+                    _number(feature["value"] + side * feature["tolerance"], feature),
+                )
+                for side in _ticks(reach)
+            ],
+            "times": _times(rows[0][0], rows[-1][0]),
         }
         drawn.append(feature | chart)
     return drawn
 
 
+def _ticks(reach: float) -> list[float]:
+    """In tolerances: the band's edges, and its middle or the drawing's ends, as there is room."""
+    return [_BAND, -_BAND, *([0] if reach < 2.5 * _BAND else [reach, -reach])]
+
+
+def _times(first_s: float, last_s: float) -> list[str]:
+    """The two ends of the time axis and its middle, as finely as they differ."""
+    form = "%H:%M:%S" if last_s - first_s < 3600 else "%d %b %H:%M"
+    return [moment(each, form) for each in np.linspace(first_s, last_s, 3).tolist()]
+
+
+def _number(value: float, feature: Facts) -> str:
+    return f"{value:,.{decimals(feature['tolerance'])}f}"
+
+
 def _written(value: float, feature: Facts) -> str:
-    return f"{value:,.{decimals(feature['tolerance'])}f} {feature['unit']}".strip()
+    return f"{_number(value, feature)} {feature['unit']}".strip()
 
 
 def _enrolled(value: float, feature: Facts) -> str:

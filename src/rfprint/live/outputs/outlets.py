@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from rfprint.live.learning.naming import ModelEditor
 from rfprint.live.monitor import Monitor
 from rfprint.live.outputs.delivery import DeliveryWorker, Target
 from rfprint.live.outputs.desk import Desk
@@ -36,6 +37,8 @@ class Outlets:
         serve: str | int | None,
         mqtt: str | None,
         webhook: str | None,
+        notify: bool,
+        editor: ModelEditor | None,
     ) -> None:
         targets: list[Target] = [Webhook(webhook)] if webhook else []
         self._publish: Callable[[str], None] | None = None
@@ -46,9 +49,14 @@ class Outlets:
 
             targets.append(broker := Mqtt(mqtt))
             self._publish = broker.pass_on
+        if notify:
+            require_extra("apprise", extra="live", purpose="--notify")
+            from rfprint.live.outputs.notifications import notifiers
+
+            targets += notifiers()
         with ExitStack() as stack:
             if serve is not None:
-                for module in ("starlette", "uvicorn"):
+                for module in ("starlette", "uvicorn", "prometheus_client"):
                     require_extra(module, extra="live", purpose="--serve")
                 from rfprint.live.outputs.page import Page
 
@@ -57,7 +65,11 @@ class Outlets:
             state = state or Path(stack.enter_context(tempfile.TemporaryDirectory()), "state")
             self.journal = journal = Journal(Path(state), monitor, keep_days)
             stack.callback(journal.close)
-            self._desk = Desk(journal)
+            # A page without a token is open to every user of this computer.
+            trusted = monitor.census.learning or bool(self._page and self._page.has_token)
+            self._desk = Desk(
+                journal, editor if trusted else None, state=state if self._kept else None
+            )
             self._workers = [
                 DeliveryWorker(each, journal.store, monitor.health, journal.overview)
                 for each in targets
@@ -82,7 +94,7 @@ class Outlets:
 
     def record(self, events: Sequence[Event], facts: dict[str, Any]) -> None:
         """Store events, and then send them."""
-        if entries := self.journal.record(events, facts):
+        if entries := self.journal.record(events, facts, now=self._desk.is_waiting):
             for worker in self._workers:
                 worker.offer(entries)
         self._desk.confirm()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import ipaddress
 import json
 import os
@@ -10,8 +11,10 @@ import secrets
 import shlex
 import socket
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib import resources
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -22,11 +25,17 @@ from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import (
+    HTMLResponse,
+    JSONResponse,
+    PlainTextResponse,
+    RedirectResponse,
+    Response,
+)
 from starlette.routing import Route
 
-from rfprint.live.outputs import charts
-from rfprint.live.outputs.desk import Desk
+from rfprint.live.outputs import charts, metrics
+from rfprint.live.outputs.desk import ANSWERS, CHANGES, Desk, Doubt, impostor_of
 from rfprint.live.state import database as state
 from rfprint.live.state.overview import Overview
 from rfprint.support.errors import RfprintError
@@ -35,8 +44,11 @@ from rfprint.support.units import format_duration, format_si
 TOKEN = "RFPRINT_SERVE_TOKEN"
 _SHORTEST_TOKEN = 12
 _LONGEST_FORM = 4096
+_SCRIPT = (resources.files(__package__) / "templates/updating.js").read_text()
+_SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    f"script-src 'sha256-{_SCRIPT_HASH}'; connect-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -74,11 +86,16 @@ class Page:
         self._templates.filters |= {
             "duration": format_duration,
             "si": format_si,
-            "quoted": shlex.quote,
+            "quoted": lambda word: shlex.quote(str(word)),
+            "sentence": lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
             "moment": charts.moment,
             "turned_away": lambda share: f"{1 - share:.0%}" if share > 0.01 else ">99%",
             "compared": charts.compared,
         }
+
+    @property
+    def has_token(self) -> bool:
+        return len(self._token) >= _SHORTEST_TOKEN
 
     def close(self) -> None:
         self._socket.close()
@@ -89,6 +106,8 @@ class Page:
         routes = [
             Route("/", self._overview),
             Route("/device", self._device),
+            Route("/status.json", self._status),
+            Route("/metrics", self._metrics),
             Route("/act", self._act, methods=["POST"]),
         ]
         guard = Middleware(BaseHTTPMiddleware, dispatch=self._guarded)
@@ -122,40 +141,77 @@ class Page:
         elif not (self._token or _is_loopback(_host_named(request))):
             response = PlainTextResponse(f"Open {self.url}, or set {TOKEN}.", 403)
         else:
-            try:
-                response = await answer(request)
-            except RfprintError as error:
-                response = PlainTextResponse(error.args[0], 409)
+            response = await answer(request)
         response.headers.update(_HEADERS)
         return response
 
-    def _rendered(self, template: str, overview: Overview, **more: Any) -> Response:
-        page = self._templates.get_template(template)
-        return HTMLResponse(page.render(vars(overview), form_key=self._form_key, **more))
+    def _rendered(
+        self, template: str, overview: Overview, status: int = 200, **more: Any
+    ) -> Response:
+        page, editor = self._templates.get_template(template), self._desk.editor
+        more |= {"form_key": self._form_key, "may_change": bool(editor), "state": self._desk.state}
+        return HTMLResponse(page.render(vars(overview), script=_SCRIPT, **more), status)
+
+    def _told(self, status: int, message: str, again: Mapping[str, str] | None = None) -> Response:
+        """A page that says why nothing was done, and leads back. ``again`` is a form to confirm."""
+        overview = self._journal.overview()
+        return self._rendered("message.html", overview, status, message=message, again=again)
 
     def _overview(self, request: Request) -> Response:
-        events = [*map(json.loads, reversed(self._journal.latest))]
-        return self._rendered("overview.html", self._journal.overview(), events=events)
+        overview, editor = self._journal.overview(), self._desk.editor
+        return self._rendered(
+            "overview.html",
+            overview,
+            events=[*map(json.loads, reversed(self._journal.latest))],
+            impostors={a["device"]: impostor_of(overview, a["device"]) for a in overview.alarms},
+            last_change=editor and editor.last_change,
+            now_s=time.time(),
+        )
 
     def _device(self, request: Request) -> Response:
         name, overview = request.query_params.get("name"), self._journal.overview()
         if not (device := next((d for d in overview.devices if d["name"] == name), None)):
-            return PlainTextResponse("No such device is enrolled.", 404)
+            return self._told(404, "No such device is enrolled.")
         query = "SELECT time_s, verdict, features FROM measurements WHERE device = ? AND kind = ?"
-        with state.opened(self._journal.store.path) as database:
+        rows = []
+        with suppress(RfprintError), state.opened(self._journal.store.path) as database:
             rows = database.execute(query, [name, device["kinds"][0]]).fetchall()
         trends = charts.trends(device["features"], rows)
         return self._rendered("device.html", overview, device=device, trends=trends)
 
+    def _status(self, request: Request) -> Response:
+        return JSONResponse(metrics.status(self._journal.overview()))
+
+    def _metrics(self, request: Request) -> Response:
+        return Response(
+            metrics.exposition(self._journal.overview()), media_type=metrics.CONTENT_TYPE
+        )
+
     async def _act(self, request: Request) -> Response:
         if not 0 < int(request.headers.get("content-length", 0)) <= _LONGEST_FORM:
-            return PlainTextResponse("That is none of this page's forms.", 400)
+            return self._told(400, "That is none of this page's forms.")
         form = dict(parse_qsl((await request.body()).decode(errors="replace")))
-        if not _same(form.get("key", ""), self._form_key):
-            return PlainTextResponse("That form is stale; load the page again.", 403)
-        if form.get("action") not in ("acknowledge", "ignore", "heed"):
-            return PlainTextResponse("That is none of this page's forms.", 400)
-        await run_in_threadpool(self._desk.ask, state.Request(form["action"], form.get("name", "")))
+        if not _same(form.pop("key", ""), self._form_key):
+            return self._told(
+                403, "Nothing was done: that form is from before the watch restarted."
+            )
+        return await run_in_threadpool(self._done, form)
+
+    def _done(self, form: Mapping[str, str]) -> Response:
+        action, name, sure = form.get("action", ""), form.get("name", ""), "sure" in form
+        try:
+            if action in ANSWERS:
+                self._desk.answer(action, name, sure=sure)
+            elif action not in CHANGES:
+                return self._told(400, "That is none of this page's forms.")
+            elif not self._desk.editor:
+                return self._told(403, f"The page changes the model only with --learn or {TOKEN}.")
+            else:
+                self._desk.change(action, name, form.get("device", ""), sure=sure)
+        except Doubt as doubt:
+            return self._told(200, str(doubt), form)
+        except RfprintError as error:
+            return self._told(409, f"Nothing was done: {error.args[0]}.")
         return RedirectResponse("./", 303)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from datetime import UTC, datetime
 from itertools import count
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from rfprint.bursts import Bursts
 from rfprint.dataset.annotations import write_excerpts
+from rfprint.io.pcap import Packet, write_pcap
+from rfprint.signals import family
 from rfprint.support.errors import RfprintError
 from rfprint.support.events import Event
 
@@ -16,7 +19,7 @@ _BYTES_A_BURST = 1000  # of metadata
 
 
 def save_alarm(folder: Path, event: Event, bursts: Bursts, *, limit_bytes: float) -> Path:
-    """Write ``folder/NAME/alarm.sigmf-*``, unless that would take the folder past its limit.
+    """Write ``folder/NAME/alarm.*``, unless that would take the folder past its limit.
 
     NAME is never an enrolled device's, so enrolling the folder cannot teach it a clone.
     """
@@ -31,4 +34,12 @@ def save_alarm(folder: Path, event: Event, bursts: Bursts, *, limit_bytes: float
     name = f"{who}-{datetime.fromtimestamp(event.time_s, UTC):%Y%m%dT%H%M%SZ}"
     places = (folder / (f"{name}-{number}" if number > 1 else name) for number in count(1))
     place = next(each for each in places if not each.exists())
-    return write_excerpts(place / "alarm.sigmf-meta", bursts, description=event.message)
+    path = write_excerpts(place / "alarm.sigmf-meta", bursts, description=event.message)
+    if link_type := (signal := family(bursts.signal)).link_type:
+        packets = (
+            Packet(event.time_s if math.isnan(time_s) else time_s, octets)
+            for at, time_s in enumerate(bursts.time_s.tolist())
+            for octets in signal.packets(bursts[at])
+        )
+        write_pcap(place / "alarm.pcap", packets, link_type=link_type)
+    return path

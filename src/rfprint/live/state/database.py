@@ -26,8 +26,8 @@ Records = dict[tuple[str, str], str]  # JSON, by role and name
 class Request(NamedTuple):
     """What the owner asks of a watch."""
 
-    action: str  # acknowledge, ignore or heed
-    name: str
+    action: str  # acknowledge, ignore or heed; or named, replaced or undone, of the model
+    name: str  # for those three, EMITTER=DEVICE
 
 
 def _is_state(path: Path) -> bool:
@@ -79,6 +79,10 @@ MIGRATIONS = [
     );
     INSERT INTO requests SELECT * FROM earlier_requests;
     DROP TABLE earlier_requests;
+    CREATE TABLE samples (
+        emitter TEXT NOT NULL, transmission INTEGER NOT NULL, clock_s REAL NOT NULL,
+        bursts BLOB NOT NULL, PRIMARY KEY (emitter, transmission)
+    );
     """,
 ]
 
@@ -157,7 +161,7 @@ def check_request(records: Records, request: Request) -> None:
     action, name = request
     roles, what = {
         "acknowledge": (["alarm"], "an alarm that stands"),
-        "ignore": (["neighbour", "stranger"], "a neighbour or stranger that was heard"),
+        "ignore": (["emitter", "neighbour", "stranger"], "an emitter that was heard"),
         "heed": (["ignored"], "an ignored sender"),
     }[action]
     if request == ("acknowledge", "raised_floor"):
@@ -170,8 +174,6 @@ def check_request(records: Records, request: Request) -> None:
 
 def leave_request(path: PathLike, request: Request) -> None:
     """For the watch that runs on this file, or the next."""
-    with opened(path) as database:
-        check_request(read_records(database), request)
     with refusing(path), closing(connect(path, create=True)) as database, database:
         database.execute("INSERT INTO requests (action, name) VALUES (?, ?)", request)
 

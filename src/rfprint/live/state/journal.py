@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from rfprint.live.alarms.evidence import DAY_S
+from rfprint.live.learning.catalogue import Catalogue
 from rfprint.live.monitor import Monitor
 from rfprint.live.state.database import Records, Request, event_lines, opened, refusing
 from rfprint.live.state.measurements import Measurements
 from rfprint.live.state.memory import Memory, strict_json
 from rfprint.live.state.overview import Overview
+from rfprint.live.state.samples import read_samples
 from rfprint.live.state.store import MOST_EVENTS, Entry, Statement, Store
 from rfprint.support.checks import require_between
 from rfprint.support.errors import naming
@@ -35,6 +37,8 @@ class Journal:
         try:
             with naming(path), refusing(path), opened(path) as database:
                 self.memory = Memory(monitor, self.store.records)
+                kept, ignored = read_samples(database), monitor.census.ignored
+                self.catalogue = Catalogue(self.store.records, kept, ignored)
                 self.latest = deque(event_lines(database, last=_LATEST_EVENTS), _LATEST_EVENTS)
         except BaseException:
             self.store.close()
@@ -45,7 +49,7 @@ class Journal:
         self._last_event = self.store.last_event
         self._struck: list[Statement] = []
         self._shown_s = self._written_s = self._pruned_s = -math.inf
-        self._bursts, self._state = -1, ""
+        self._edition, self._state = (-1, -1), ""
 
     def overview(self) -> Overview:
         return Overview.of(self.records)
@@ -74,9 +78,11 @@ class Journal:
         if not now and time.monotonic() - self._shown_s < _BUSY_INTERVAL_S:
             return []
         self._shown_s, self._state = time.monotonic(), facts["state"]
-        changed = now or self._monitor.bursts != self._bursts
-        rest = dict(self.memory.records()) if changed else self.records
-        self.records, self._bursts = rest | self.memory.watch_record(facts), self._monitor.bursts
+        edition, rest = (self._monitor.bursts, self.catalogue.edition), self.records
+        if changed := now or edition != self._edition:
+            rest = dict(self.memory.records()) | dict(self.catalogue.records(self._monitor.model))
+            self.store.samples = self.catalogue.samples()
+        self.records, self._edition = rest | self.memory.watch_record(facts), edition
         lines = [strict_json(each.to_dict()) for each in events]
         entries = [Entry(*each) for each in enumerate(lines, self._last_event + 1)]
         self._last_event += len(entries)

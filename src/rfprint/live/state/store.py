@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from rfprint.live.state.database import Records, Request, connect, read_records, refusing
+from rfprint.live.state.samples import Samples, packed
 from rfprint.support.errors import RfprintError
 from rfprint.support.events import Event, health
 from rfprint.support.health import Health
@@ -40,6 +41,7 @@ class Store:
     def __init__(self, path: Path, health: Health) -> None:
         self.path = path
         self.progress: dict[str, Callable[[], Progress]] = {}  # by target
+        self.samples: Samples | None = None  # stored with the next write
         self.requests: deque[tuple[int, Request]] = deque()
         self._statements: deque[Statement] = deque(maxlen=2 * MOST_EVENTS)
         self._changed, self._given, self._done = threading.Condition(), 0, 0
@@ -100,6 +102,7 @@ class Store:
         # Readers then never hold the watch up, and a kill leaves the last commit whole.
         self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = 1")
         self._written, self._inode = read_records(self._database), self.path.stat().st_ino
+        self._sampled = {*self._database.execute("SELECT emitter, transmission FROM samples")}
 
     def _work(self) -> None:
         with self._supervisor.asking():
@@ -124,6 +127,7 @@ class Store:
         progress = {target: own() for target, own in self.progress.items()}
         with self._changed:
             statements, records, given = list(self._statements), self.records, self._given
+            samples = self.samples
         if given == self._done and progress == self._stored_progress:
             return
         changed = [
@@ -137,12 +141,24 @@ class Store:
             database.executemany("DELETE FROM records WHERE role = ? AND name = ?", gone)
             rows = [(key, last, json.dumps(refused)) for key, (last, refused) in progress.items()]
             database.executemany("REPLACE INTO deliveries VALUES (?, ?, ?)", rows)
+            if samples is not None:
+                self._write_samples(samples)
+        self._sampled = self._sampled if samples is None else set(samples)
         with self._changed:
             for statement in statements:
                 if self._statements and self._statements[0] is statement:
                     self._statements.popleft()
             self._written, self._stored_progress, self._done = records, progress, given
             self._changed.notify_all()
+
+    def _write_samples(self, samples: Samples) -> None:
+        gone = self._sampled - samples.keys()
+        self._database.executemany(
+            "DELETE FROM samples WHERE (emitter, transmission) = (?, ?)", gone
+        )
+        new = samples.keys() - self._sampled
+        rows = ((*key, samples[key].at_s, packed(samples[key].bursts)) for key in new)
+        self._database.executemany("REPLACE INTO samples VALUES (?, ?, ?, ?)", rows)
 
     def _take_requests(self) -> None:
         """Each stays in the file until the watch strikes it out, together with its result."""

@@ -42,11 +42,16 @@ class Finder:
     """Paces a receiver by what its source brings. ``tap`` is given the same samples."""
 
     def __init__(
-        self, source: Source, front_end: FrontEnd, tap: Callable[[Block | Break], None] | None
+        self,
+        source: Source,
+        front_end: FrontEnd,
+        tap: Callable[[Block | Break], None] | None,
+        *,
+        whole_frames: bool = False,
     ) -> None:
         self.stopped = False
         self.front_end = front_end  # a change takes effect at the next turn
-        self._source, self._tap = source, tap
+        self._source, self._tap, self._whole_frames = source, tap, whole_frames
         self._sampler, self.skipped_bursts = Sampler(), 0
         self._receiver = self._new_receiver()
         self._next_turn_s = 0.0
@@ -62,6 +67,7 @@ class Finder:
             self._in_use,
             simulated=simulated,
             sampler=self._sampler,
+            whole_frames=self._whole_frames,
         )
 
     def _pace(self) -> None:

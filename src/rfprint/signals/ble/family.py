@@ -1,9 +1,10 @@
 """Bluetooth LE advertisements, each of which opens with the same 40 bits."""
 
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
+from rfprint.bursts import Bursts
 from rfprint.dsp.phasors import phasor
 from rfprint.signals.ble import gfsk, packets
 from rfprint.signals.ble.demodulation import Packets, demodulate
@@ -18,6 +19,7 @@ from rfprint.signals.ble.estimator import (
 from rfprint.signals.ble.sending import Advertisement
 from rfprint.signals.framed.family import FramedFamily
 from rfprint.signals.framed.format import FrameFormat
+from rfprint.signals.framed.reading import demodulated
 from rfprint.support.arrays import Array
 
 
@@ -50,6 +52,7 @@ class Ble(FramedFamily):
     waveforms: ClassVar = {"ble": Advertisement}
     addressed = True
     raster_hz = RASTER_HZ
+    link_type = 251  # the link layer, from the access address on
 
     rotates = staticmethod(packets.is_private)
 
@@ -57,6 +60,11 @@ class Ble(FramedFamily):
         """The estimator's carriers count from their own channel already, and stay as they are."""
         moved = super().carrier_offsets(carrier_hz, tuned_hz, enrolled_hz)
         return np.where(np.abs(carrier_hz) < MOST_OFFSET_HZ, carrier_hz, moved)
+
+    def packets(self, burst: Bursts) -> list[bytes]:
+        read = cast(Packets, demodulated(self.formats[0], burst))
+        bits, channel = read.symbols[0, : read.counts[0]], read.channels[0]
+        return [packets.octets_of(bits, channel)] if channel >= 0 else []
 
     def _estimator(self) -> BleEstimator:
         return BleEstimator(self.formats, self.features)

@@ -100,6 +100,12 @@ def _opening(bits: Array, channels: Array) -> Array:
     return np.packbits(plain, axis=1, bitorder="little")
 
 
+def octets_of(bits: Array, channel: int) -> bytes:
+    """A packet from its access address to its CRC, less the whitening that `check` found."""
+    plain = bits[SYNC_SYMBOLS:] ^ WHITENING[channel, : len(bits) - SYNC_SYMBOLS]
+    return np.packbits(np.append(SYNC[8:], plain), bitorder="little").tobytes()
+
+
 def pdu_types(bits: Array, channels: Array) -> Array:
     """Each checked packet's type: empty where the CRC fails, or the PDU is not a legacy one."""
     return np.where(channels >= 0, _TYPE_NAMES[_opening(bits, channels)[:, 0] & 0x0F], "")

@@ -161,6 +161,13 @@ def read_frames(rows: Bursts, headers: Array) -> tuple[list[mac.Borne], Fit]:
     )  # fmt: skip
 
 
+def read_octets(row: Bursts) -> bytes:
+    """What follows the header of one synchronised row, unchecked."""
+    window = Window(_FIRST_READ * SYMBOL, HEADER_END - _FIRST_READ * SYMBOL)
+    read = read_header(align(row, rate=RATE, window=window)[0])
+    return _decode(row, read[1])[2] if read else b""
+
+
 def _decode(row: Bursts, header: Array) -> tuple[Array, Array, bytes]:
     """Samples and quarter turns from symbol _FIRST_READ on, and the octets that the row holds."""
     held = min((row.size[0] - row.start[0]) * RATE / row.sample_rate[0], header["end"] + SYMBOL)

@@ -240,7 +240,9 @@ class PreambleDetector(Detector):
             self.sampler.confirm(set(read["sender"]))
         margin = self._samples(found, _MARGIN)
         length = self._samples(found, np.where(spread, despreading.LENGTH, LENGTH))
-        rows = self._rows(found, dc, before=margin, after=length + margin)
+        rows = self._rows(
+            found, dc, before=margin, after=np.maximum(length, lengths * self.whole_frames) + margin
+        )
         bursts = rows.replace(
             start=rows.start + found["fraction"],
             length=np.minimum(length, rows.size - rows.start),

@@ -6,23 +6,28 @@ from rfprint.bursts import Bursts, FrontEnd
 from rfprint.io import Capture, require_rate
 from rfprint.signals import wifi
 from rfprint.signals.base import Family
-from rfprint.signals.wifi.channels import holds_channel, remarks, widest
+from rfprint.signals.wifi.channels import at_full_clock, holds_channel, remarks, widest
 from rfprint.signals.wifi.dsss import is_dsss
 from rfprint.signals.wifi.duplicates import duplicate_readings
 from rfprint.signals.wifi.estimator import WifiEstimator
 from rfprint.signals.wifi.preamble import RATE
 from rfprint.signals.wifi.rates import likelier_rate
+from rfprint.signals.wifi.reading import checked_frames
 from rfprint.signals.wifi.sending import WifiFrame
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 
 _SEARCHED_SAMPLES = 2**27  # for preambles, in each capture
+_RADIOTAP = bytes.fromhex(
+    "0000 0900 02000000 10"
+)  # one field, the flags: a checksum ends the frame
 
 
 class Wifi(Family):
     waveforms: ClassVar = {"wifi": WifiFrame}
     addressed = equalizes = measures_past_rows = True
     raster_hz = 1e6
+    link_type = 127  # 802.11 behind a radiotap header
     searches_in_parallel = True
     block_samples = 2**20  # the detector has a high fixed cost for each push
 
@@ -44,6 +49,9 @@ class Wifi(Family):
         rate = require_rate(source)
         blocks = source.blocks(self.block_samples, count=_SEARCHED_SAMPLES)
         return holds_channel(rate) and wifi.detector(rate).sees_preamble(blocks)
+
+    def packets(self, burst: Bursts) -> list[bytes]:
+        return [_RADIOTAP + frame for frame in checked_frames(at_full_clock(burst))]
 
     def comparable(self, bursts: Bursts) -> Array:
         return ~is_dsss(bursts)

@@ -49,6 +49,11 @@ def read_frame(octets: bytes, *, aggregate: bool = False) -> Borne | None:
     return Borne(claimed_sender(octets[:-4]), octets[4:10].hex(":"), _ssid(octets[:-4]), frame_type)
 
 
+def checked(octets: bytes, *, aggregate: bool) -> list[bytes]:
+    """The frame, or an aggregate's frames, whose checksums hold."""
+    return [each for each in (_subframes(octets) if aggregate else [octets]) if read_frame(each)]
+
+
 def claimed_sender(octets: bytes) -> str:
     """The transmitter address at the head of a frame, whatever its checksum will say."""
     if len(octets) < SENDER_END:

@@ -9,8 +9,10 @@ from rfprint.bursts import Bursts
 from rfprint.hardware.estimates import as_records
 from rfprint.hardware.receiver_image import ReceiverImage
 from rfprint.hardware.reference import Fit
-from rfprint.signals.wifi import despreading, frames
+from rfprint.signals.wifi import despreading, frames, mac
 from rfprint.signals.wifi.chains import count_chains
+from rfprint.signals.wifi.dsss import is_dsss
+from rfprint.signals.wifi.headers import read_headers
 from rfprint.signals.wifi.mac import Borne
 from rfprint.support.arrays import Array
 from rfprint.support.threads import map_batches
@@ -55,6 +57,17 @@ def claimed_senders(rows: Bursts, headers: Array) -> list[str]:
     for reader, own in _by_format(headers):
         claimed[own] = reader.claimed_senders(rows[own], headers[own])
     return list(claimed)
+
+
+def checked_frames(row: Bursts) -> list[bytes]:
+    """The MAC frames of one synchronised row at the full clock, as far as it holds them."""
+    if is_dsss(row)[0]:
+        return mac.checked(despreading.read_octets(row), aggregate=False)
+    headers = read_headers(row)
+    if not (counts := frames.held_symbols(row, headers))[0]:
+        return []
+    octets = frames.decode(row, headers, counts).octets[0]
+    return mac.checked(octets, aggregate=headers["aggregate"][0])
 
 
 def _by_format(headers: Array) -> Iterator[tuple[ModuleType, Array]]:
