@@ -32,6 +32,7 @@ _FAR_SHARE, _FAR_DRIFTS = 0.2, 15.0
 _MOST_AGAINST = math.log(200)  # of one feature, which may be plain wrong
 # A radio repeats its payload over one path, so this share of the scatter may not average out.
 _BIAS = 0.5
+_CHANCE_ERRORS = 4.0  # by which two medians of one radio seldom differ
 
 
 class Clouds(NamedTuple):
@@ -142,7 +143,9 @@ class Comparer:
         summed = np.nan_to_num([as_one, as_two]) @ parts + np.log(_DRIFT_WEIGHTS)[:, None]
         mixed = np.subtract(*np.logaddexp.reduce(summed, axis=-2))
         drifts = np.abs(apart) / np.sqrt(self._drift)
-        detuning = np.nanmax(drifts * self._oscillates, -1, initial=0)
+        # A clock that is read only roughly is out of tune only beyond its error.
+        rough = np.abs(apart) / np.sqrt(np.maximum(self._drift, _CHANCE_ERRORS**2 * error))
+        detuning = np.nanmax(rough * self._oscillates, -1, initial=0)
         usual, worst = mixed[..., 0] + mixed[..., 1], lenient.min(-1, initial=0)
         return Comparison(
             gap,

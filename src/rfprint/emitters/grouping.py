@@ -160,8 +160,11 @@ class Grouper:
 
     def _further_address(self, addresses: int, one: Array, other: Array, seen: Comparison) -> bool:
         """Whether two addresses are one radio's. The more there are, the more agree by chance."""
-        odds = _KINDRED_ODDS if self._kindred(one, other) else _ADDRESS_ODDS + math.log(addresses)
-        return bool(seen.log_ratio > odds and seen.detuning < 1)
+        if self._kindred(one, other):
+            return bool(seen.log_ratio > _KINDRED_ODDS and seen.detuning < 1)
+        # The odds rest on assumed spreads, so where all bear addresses they must be one cloud too.
+        alike = seen.detuning < 1 and (seen.gap < CLEAR_GAP / 2 or not self._family.addressed)
+        return bool(seen.log_ratio > _ADDRESS_ODDS + math.log(addresses) and alike)
 
     def _unread_address(self, one: Array, other: Array, seen: Comparison) -> bool:
         """Where every radio has an address, bursts without one are most likely a listed one's."""
