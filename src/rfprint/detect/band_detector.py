@@ -41,7 +41,7 @@ _LEAST_SNR_DB = 0.0
 _LEAST_WIDE_SNR_DB = 6.0  # the noise of a wide band rises by this much
 _LEAST_CROWDED_SNR_DB = 12.0  # beside a stronger signal, what is weaker may be of its making
 _MOST_MADE_DB = 20.0  # the same, beside one that clips
-_OUTSHONE, _PULSES_OUTSHONE = 2, 20  # times
+_OUTSHONE, _HARMONIC, _PULSES_OUTSHONE = 2, 9, 20  # times; the third harmonic is a ninth
 
 
 class _Taken(NamedTuple):
@@ -243,7 +243,7 @@ def _stands_out(burst: Burst, found: Found, channel: Channel, near: Neighbours) 
     band, packet = found.region.band, found.packet
     # A receiver that clips makes weak signals of its own, and its DC wanders between the pulses.
     made = burst.snr_db < _MOST_MADE_DB or abs(burst.carrier_hz) < channel.rate / band.size
-    if made and channel.clipped and near.strongest > _PULSES_OUTSHONE:
+    if made and channel.clipped and near.strongest > _HARMONIC:
         return False
     in_pieces = burst.fault == "cut" or 2 * packet.keyed < packet.end - packet.start
     if in_pieces and not packet.on_off and burst.snr_db < _MOST_MADE_DB:
