@@ -141,7 +141,7 @@ class RegionSearch:
 
     def __init__(self, spectrogram: Spectrogram, silence: int) -> None:
         self._spectrogram, self._silence = spectrogram, silence
-        self._reach = np.zeros((2, spectrogram.size), np.int64)  # of each run, below and above
+        self._reach = np.zeros((2, len(spectrogram.first)), np.int64)  # bins below and above
 
     def regions(self, ending: Array, *, final: bool) -> Iterator[tuple[int, Region]]:
         """Those of these runs that are no spur and no other run's: the strongest first."""
@@ -196,6 +196,7 @@ class RegionSearch:
         region.first = int(runs.first[rivals].min(initial=region.first))
         region.last = int(runs.last[rivals].max(initial=region.last - 1)) + 1
         runs.first[rivals] = NO_RUN
+        self._reach[:, rivals] = 0
         if final or region.going_on or runs.frames - region.last >= self._silence // 2:
             return True
         self.reopen(column, region, region.first)
