@@ -18,7 +18,7 @@ CAUSES = {
     "weak": "it is too weak to show its hardware; move closer or raise the gain",
     "clipped": "the receiver clipped it, which hides its hardware; lower the gain",
     "overlapped": "another transmission lies over it",
-    "cut": "the recording begins or ends inside it",
+    "cut": "it is only a piece of a packet, as where the recording begins or ends inside one",
     "swapped": "it fits only with I and Q exchanged; swap them back, as they were at enrolment",
     "gain": "the receiver's gain changed during it; turn automatic gain off",
     "format": "the method does not compare bursts of its format; the physical method does",

@@ -10,6 +10,7 @@ from rfprint.support.jit import kernel
 
 _LOW, _HIGH = 0.25, 0.75
 _MOST_STEPS, _MOST_EDGES = 100, 64
+_NOISIEST = 0.03  # of the keyed power, in the mean edge: more crosses the levels by itself
 _BLUR = 0.7  # samples: the time that an instant edge shows
 _MOST_BLURRED = 1.5  # times as much as in training
 
@@ -35,7 +36,7 @@ def read_ramps(
         power = _mean_power(seen.samples, edges, inward * offsets)
         quarter = len(power) // 4
         idle, top = power[:quarter].sum() / quarter, power[-quarter:].sum() / quarter
-        if top < 4 * idle:
+        if top < 4 * idle or idle > _NOISIEST * len(edges) * top:
             continue
         envelope = np.sqrt(np.maximum(power - idle, 0) / (top - idle))
         span = _outward_to(envelope[2 * quarter :], _HIGH, offsets[2 * quarter :])
