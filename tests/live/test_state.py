@@ -198,9 +198,9 @@ def test_last_heard_goes_by_the_clock_on_the_wall(wifi, wifi_model, tmp_path):
 
 
 def test_a_clock_that_is_set_makes_no_day_and_hides_none(wifi, wifi_model, model_path, tmp_path):
-    bursts = dated([wifi.bursts(sessions=[7], count=16, devices=[1])], [0] * 16, period_s=1)
-    added = []
-    for days in (np.repeat([-400, 0], 8), 3650, 2):
+    sent, added = wifi.bursts(sessions=[7], count=48, devices=[1]), []
+    for run, days in enumerate((np.repeat([-400, 0], 8), 3650, 2)):
+        bursts = dated([sent[run::3]], [0] * 16, period_s=1)  # the same ones would be no new day
         moved = bursts.replace(time_s=bursts.time_s + days * DAY_S)
         live_through(wifi_model, tmp_path / "state", moved)
         with Model.editing(model_path) as model:

@@ -29,7 +29,8 @@ RECENT = 8  # and that a new one is grouped with
 _RENEWAL_S = 1800.0  # a full sample takes a transmission so often, which spares a memory card
 _RIVALS = 4  # the emitters that a new transmission is held against
 _CARRIER_HZ, _LENGTH = 10e3, 0.2  # steps that count alike in choosing those
-_SURELY_A_RADIO = 4  # transmissions, however doubtful their grouping
+_OCCASION_S = 0.5  # what comes within it may all be pieces of one crash of interference
+_OCCASIONS_SURE, _OCCASIONS = 2, 4  # that make a radio, if its grouping is sure and if not
 _SPARED = 4  # transmissions of an emitter, while any other has more
 _MOST_NAMES = 8
 
@@ -37,7 +38,7 @@ _MOST_NAMES = 8
 _STORED = (
     *("first_s", "at_s", "time_s", "filed_time_s", "times_s", "bursts", "transmissions", "kind"),
     *("carrier_hz", "frequency_hz", "snr_db", "addresses", "aliases", "ssid", "decoded", "sure"),
-    *("announced", "claims", "fitted", "device"),
+    *("occasions", "occasion_s", "announced", "claims", "fitted", "device"),
 )
 
 
@@ -68,6 +69,8 @@ class Entry:
     times_s: list[float] = field(default_factory=list)  # of its latest transmissions
     bursts: int = 0
     transmissions: int = 0
+    occasions: int = 0
+    occasion_s: float = 0.0  # when the latest began
     kind: str = ""
     carrier_hz: float | None = None
     frequency_hz: float | None = None
@@ -95,7 +98,8 @@ class Entry:
     @property
     def is_radio(self) -> bool:
         """A lone transmission may be a spark, a collision, or a stray of another emitter."""
-        return self.sure or bool(self.addresses) or self.transmissions >= _SURELY_A_RADIO
+        needed = _OCCASIONS_SURE if self.sure else _OCCASIONS
+        return self.announced or self.name in self.addresses or self.occasions >= needed
 
     @property
     def held(self) -> list[Sample]:
@@ -108,6 +112,8 @@ class Entry:
     def count(self, at_s: float, time_s: float, bursts: int) -> None:
         self.bursts, self.transmissions = self.bursts + bursts, self.transmissions + 1
         self.times_s = sorted([*self.times_s, at_s])[-2 * RECENT :]
+        if not self.occasions or abs(at_s - self.occasion_s) >= _OCCASION_S:
+            self.occasions, self.occasion_s = self.occasions + 1, at_s
         if at_s >= self.at_s:
             self.at_s, self.filed_time_s = at_s, time.time()
             self.time_s = self.filed_time_s if math.isnan(time_s) else time_s
@@ -320,6 +326,7 @@ def _absorb(entry: Entry, other: Entry) -> None:
         entry.keep(sample)
     entry.bursts += other.bursts
     entry.transmissions += other.transmissions
+    entry.occasions += other.occasions
     entry.times_s = sorted([*entry.times_s, *other.times_s])[-2 * RECENT :]
     entry.addresses = _latest_names(entry.addresses, other.addresses)
     entry.aliases = _latest_names(entry.aliases, [*other.aliases, other.name * other.announced])

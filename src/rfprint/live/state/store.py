@@ -41,7 +41,7 @@ class Store:
     def __init__(self, path: Path, health: Health) -> None:
         self.path = path
         self.progress: dict[str, Callable[[], Progress]] = {}  # by target
-        self.samples: Samples | None = None  # stored with the next write
+        self.samples: Samples | None = None  # replaced whole
         self.requests: deque[tuple[int, Request]] = deque()
         self._statements: deque[Statement] = deque(maxlen=2 * MOST_EVENTS)
         self._changed, self._given, self._done = threading.Condition(), 0, 0
@@ -111,6 +111,7 @@ class Store:
                 self._reopen()
             self._commit()
             self._take_requests()
+            self._commit_samples()
         self._supervisor.works()
 
     def _reopen(self) -> None:
@@ -127,7 +128,6 @@ class Store:
         progress = {target: own() for target, own in self.progress.items()}
         with self._changed:
             statements, records, given = list(self._statements), self.records, self._given
-            samples = self.samples
         if given == self._done and progress == self._stored_progress:
             return
         changed = [
@@ -141,9 +141,6 @@ class Store:
             database.executemany("DELETE FROM records WHERE role = ? AND name = ?", gone)
             rows = [(key, last, json.dumps(refused)) for key, (last, refused) in progress.items()]
             database.executemany("REPLACE INTO deliveries VALUES (?, ?, ?)", rows)
-            if samples is not None:
-                self._write_samples(samples)
-        self._sampled = self._sampled if samples is None else set(samples)
         with self._changed:
             for statement in statements:
                 if self._statements and self._statements[0] is statement:
@@ -151,14 +148,16 @@ class Store:
             self._written, self._stored_progress, self._done = records, progress, given
             self._changed.notify_all()
 
-    def _write_samples(self, samples: Samples) -> None:
-        gone = self._sampled - samples.keys()
-        self._database.executemany(
-            "DELETE FROM samples WHERE (emitter, transmission) = (?, ?)", gone
-        )
-        new = samples.keys() - self._sampled
+    def _commit_samples(self) -> None:
+        """Apart from the events, which must not be lost for want of room for these."""
+        if (samples := self.samples) is None or samples.keys() == self._sampled:
+            return
+        gone, new = self._sampled - samples.keys(), samples.keys() - self._sampled
         rows = ((*key, samples[key].at_s, packed(samples[key].bursts)) for key in new)
-        self._database.executemany("REPLACE INTO samples VALUES (?, ?, ?, ?)", rows)
+        with self._database as database:
+            database.executemany("DELETE FROM samples WHERE (emitter, transmission) = (?, ?)", gone)
+            database.executemany("REPLACE INTO samples VALUES (?, ?, ?, ?)", rows)
+        self._sampled = set(samples)
 
     def _take_requests(self) -> None:
         """Each stays in the file until the watch strikes it out, together with its result."""
