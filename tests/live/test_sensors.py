@@ -44,7 +44,8 @@ def test_one_press_of_a_clone_is_an_alarm(sensors, sensor_model, repeats):
 
 
 def test_one_spoiled_repeat_or_a_poor_press_is_no_alarm(sensor_model, sent):
-    mixed = Bursts.concatenate([sent[0][:2], sent[1][0]]).replace(sender="radio00")
+    mixed = Bursts.concatenate([sent[0][:2], sent[1][0]])
+    mixed = mixed.replace(sender="radio00", message='{"model": "radio00"}')
     assert not events_of(Monitor(sensor_model), presses(mixed, 1))
     for spoiled in ({"fault": "overlapped"}, {"snr_db": 1.0}):
         press = presses(sent[1].replace(sender="radio00", **spoiled), 1)

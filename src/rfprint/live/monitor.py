@@ -9,14 +9,17 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.live.alarms.crystal import Crystal
-from rfprint.live.alarms.evidence import FITS, Heard, Transmission, basis, heard_in
+from rfprint.live.alarms.evidence import FITS, Budget, Heard, Transmission, basis, heard_in
+from rfprint.live.alarms.guards import Guards
 from rfprint.live.alarms.impostors import Impostors
+from rfprint.live.alarms.jamming import Jamming
 from rfprint.live.alarms.presence import Census, Presence
-from rfprint.live.alarms.standing import Alarms
+from rfprint.live.alarms.standing import POSING, Alarms
 from rfprint.live.alarms.transmissions import by_radio, by_transmission
 from rfprint.model import Model, Verdict
 from rfprint.model.assessed import Assessed
 from rfprint.model.pooling import Pools
+from rfprint.scoring.digests import NO_DIGESTS, digest
 from rfprint.signals import family
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
@@ -27,6 +30,7 @@ Report = Verdict | Event
 
 _LONGEST_POOL_S = 60.0
 _PROOF_INTERVAL_S = 0.1
+_READ_REPEATS = 6  # of a transmission, for its bits; a wake-up may be repeated too
 # The share of poor transmissions is averaged over about so many.
 _POOR_MEMORY, _POOR_HIGH, _POOR_LOW = 32, 0.5, 0.2
 
@@ -57,7 +61,7 @@ class Monitor:
                 f"{false_alarms_per_day} false alarms a day is no budget; give a rate above 0"
             )
         model.judge(pool=pool, ppm=ppm)  # refuses bad options
-        self.alarms, self.census = Alarms(), Census()
+        self.census = Census()
         self.devices, self.neighbours = self.census.devices, self.census.neighbours
         self.bursts = self.poor_bursts = 0
         self.began_s = self.now_s = 0.0  # the clock counts listening, in earlier streams too
@@ -76,9 +80,10 @@ class Monitor:
         self._proof_interval_s = 0.0 if self._family.repeats else _PROOF_INTERVAL_S
         self.crystal = Crystal(model, ppm)
         self.presence = Presence(self.census, model, self.crystal, self.model_name)
-        self.impostors = Impostors(
-            model, self.crystal, self.presence, self.alarms, false_alarms_per_day
-        )
+        self.alarms = Alarms(self.crystal, self.presence)
+        parts = model, self.crystal, self.presence, self.alarms, Budget(false_alarms_per_day)
+        self.impostors, self.guards = Impostors(*parts), Guards(*parts)
+        self.jamming = Jamming(self.guards, self.presence, self.alarms)
 
     def push(self, bursts: Bursts) -> list[Report]:
         """The verdicts and events that these bursts complete."""
@@ -92,7 +97,9 @@ class Monitor:
         reports += self._pools.push(assessed) if self._pool > 1 else []
         self.bursts += len(heard)
         reports += singles if self._pool == 1 else []
-        for run in by_transmission(heard) if self._family.repeats else ([each] for each in heard):
+        for run in (
+            self._runs(assessed, heard) if self._family.repeats else ([each] for each in heard)
+        ):
             for each in run:
                 self.poor_bursts += each.word == "poor"
                 self.presence.note(each)
@@ -110,6 +117,7 @@ class Monitor:
         return [
             *reports,
             *self.impostors.advance(self.now_s),
+            *self.guards.advance(self.now_s),
             *self.presence.advance(self.now_s),
             *self.health.news(),
         ]
@@ -129,6 +137,7 @@ class Monitor:
         return [
             *self.close(),
             *self.impostors.finish(),
+            *self.guards.advance(math.inf),
             *self.presence.finish(),
             *self.health.news(),
         ]
@@ -163,8 +172,9 @@ class Monitor:
         self.crystal.take(model, keep=alike)
         self.presence.take(model, keep=alike)
         self.impostors.take(model, keep=alike)
+        self.guards.take(model)
         for alarm in list(self.alarms.standing.values()):
-            if alarm.kind == "mismatch" and alarm.subject not in model.devices:
+            if alarm.kind in POSING and alarm.subject not in model.devices:
                 reports.append(self.alarms.clear(alarm, f"{alarm.subject} is no longer enrolled."))
         return reports
 
@@ -196,6 +206,24 @@ class Monitor:
                 held[at], words[at] = verdict, shown.verdict
         return singles, heard_in(assessed, devices, held, words, began_s=self.began_s, whole=whole)
 
+    def _runs(self, assessed: Assessed, heard: list[Heard]) -> Iterator[list[Heard]]:
+        """Each transmission in turn. One with no address claims the device whose bits it bears."""
+        for rows in by_transmission(heard):
+            run = [heard[at] for at in rows]
+            packets = [each.packet for each in run if each.packet][:_READ_REPEATS]
+            device = ""
+            if packets and not (run[0].device or run[0].verdict.sender):
+                device = self.guards.claimed_by_bits(digest(packets), run[0].verdict.best)
+            if device:
+                run = [each._replace(device=device, by_bits=True) for each in run]
+                if any(e.verdict.best != device or e.verdict.verdict == "unknown" for e in run):
+                    judged = self._singly(assessed[rows], np.full(len(rows), device, object))
+                    run = [
+                        each._replace(verdict=verdict, word=shown.verdict)
+                        for each, verdict, shown in zip(run, *judged, strict=True)
+                    ]
+            yield run
+
     def _to_verify(
         self, devices: list[str], named: list[Verdict], words: list[str]
     ) -> Iterator[int]:
@@ -221,7 +249,12 @@ class Monitor:
     def _weigh(self, transmission: Transmission) -> Iterable[Event]:
         heard = transmission.typical
         poor = heard.word == "poor"
+        digests = _digests(transmission) if self._family.repeats else NO_DIGESTS
+        original = self.guards.replayed(transmission, digests)
+        if original and not original.same_recording:
+            return self.guards.sound_replay(transmission, original)
         events = [] if poor else self.impostors.add(transmission)
+        events += self.guards.add(transmission, digests, new=not original)
         events += self.presence.add(transmission)
         if self.on_transmission and not poor:
             self.on_transmission(transmission)
@@ -234,6 +267,17 @@ class Monitor:
             details = {"fault": "poor", "share": self._poor_lately}
             self.health.recover(self, health("recovered", "Bursts can be judged again.", **details))
         return events
+
+
+def _digests(transmission: Transmission) -> Array:
+    read = [each for each in transmission.repeats if each.packet and each.word != "poor"]
+    digests = digest(
+        [each.packet for each in read],
+        transmission=transmission.typical.verdict.transmission,
+        time_s=transmission.typical.time_s,
+        snr_db=[each.verdict.snr_db for each in read],
+    )
+    return digests[digests["size"] > 0]
 
 
 def _measures_alike(new: Model, old: Model) -> bool:

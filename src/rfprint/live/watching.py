@@ -59,7 +59,8 @@ class Watch:
         self._receiver = ReceiverHealth(
             self.health, monitor.model, source.sample_rate, source.gain_db
         )
-        self._center_hz, self._band_checked = math.nan, (math.nan, monitor.model)
+        self._center_hz, self._carriers_hz = math.nan, dict[str, float]()
+        self._band_checked: object = None
         self._ended = False
 
     def stop(self) -> None:
@@ -176,7 +177,7 @@ class Watch:
         self._check_hearing(settled_s, final=turn.final)
         if turn.broken and held is None:
             reports += monitor.close()
-        reports += monitor.advance(settled_s)
+        reports += [*monitor.advance(settled_s), *self._jammed()]
         if turn.final:
             reports += monitor.flush()
         if self._relay:
@@ -207,9 +208,18 @@ class Watch:
             self._receiver.judge(heard, monitor.presence.expected)
         if self._receiver.fault:
             monitor.census.listening_since_s = monitor.began_s + settled_s
-        if self._center_hz > 0 and (band := (self._center_hz, monitor.model)) != self._band_checked:
-            self._band_checked = band
-            check_band(self.health, monitor.model, self._center_hz, self.source.sample_rate)
+        # Where a stream states no frequency, it is taken to be as enrolled.
+        center_hz = self._center_hz if self._center_hz > 0 else monitor.model.center_frequency
+        if self.position and (band := (center_hz, monitor.model)) != self._band_checked:
+            self._band_checked, rate = band, self.source.sample_rate
+            self._carriers_hz = check_band(self.health, monitor.model, center_hz, rate)
+
+    def _jammed(self) -> list[Event]:
+        monitor, noise = (
+            self.monitor,
+            (self._receiver.channel_db, self._carriers_hz, self._receiver.usual_db),
+        )
+        return monitor.jamming.check(*noise, began_s=monitor.began_s, now_s=monitor.now_s)
 
     def _reloaded(self) -> list[Report]:
         if not (self.reloading and self.reloading[0].changed):
@@ -236,8 +246,14 @@ class Watch:
 
     def _saved(self, reports: Iterable[Report]) -> Iterator[Report]:
         for report in reports:
-            if self.saving and isinstance(report, Event) and report.event == "alarm":
-                bursts = self.monitor.alarms.bursts.pop(report.details["alarm"])
+            alarm = (
+                isinstance(report, Event) and report.event == "alarm" and report.details["alarm"]
+            )
+            if (
+                self.saving
+                and isinstance(report, Event)
+                and (bursts := self.monitor.alarms.bursts.pop(alarm, None))
+            ):
                 try:
                     path = save_alarm(self.saving[0], report, bursts, limit_bytes=self.saving[1])
                 except RfprintError as error:  # a full disk must not end the watch

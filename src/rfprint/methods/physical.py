@@ -38,7 +38,9 @@ class Physical(Method):
         self.estimator_ = family(bursts.signal).estimator(self.window).fit(bursts)
         features = self.estimator_.features
         priors = partial(self._priors, features)
-        self.name_from(Roster.fit(bursts, self._measure(bursts, features), priors))
+        estimates = self._measure(bursts, features)
+        self.messages_ = estimates.messages  # of the bursts last enrolled, for the model to digest
+        self.name_from(Roster.fit(bursts, estimates, priors))
 
     def enrolled(self, bursts: Bursts, *, force: bool) -> Roster:
         """Learn any new kinds among labelled bursts, and give a roster that has them too."""
@@ -49,6 +51,7 @@ class Physical(Method):
             self._measure(bursts, roster.features),
             partial(self._priors, roster.features),
         )
+        self.messages_ = estimates.messages
         return roster.enrolled(bursts, estimates, priors, force=force)
 
     def name_from(self, roster: Roster) -> None:

@@ -14,7 +14,11 @@ _ALIKE_CONFUSION = 0.05
 
 
 def describe(
-    roster: Roster, senders: dict[str, str], rates: tuple[float, float], center_hz: float | None
+    roster: Roster,
+    senders: dict[str, str],
+    rates: tuple[float, float],
+    center_hz: float | None,
+    time_s: float,
 ) -> dict[str, Any]:
     """Each device's addresses, sessions, fingerprint and protection, and the pairs too alike.
 
@@ -24,7 +28,7 @@ def describe(
     devices: dict[str, dict[str, Any]] = {}
     pairs: list[dict[str, Any]] = []
     for kind, scorer in roster.kinds.items():
-        for own in _devices(scorer, kind, rates, center_hz):
+        for own in _devices(scorer, kind, rates, center_hz, time_s):
             both = sorted(
                 [own, *filter(None, [devices.get(own["name"])])], key=lambda d: -d["bursts"]
             )
@@ -56,13 +60,13 @@ def true_carriers_hz(scorer: Scorer, center_hz: float | None) -> Array:
 
 
 def _devices(
-    scorer: Scorer, kind: str, rates: tuple[float, float], center_hz: float | None
+    scorer: Scorer, kind: str, rates: tuple[float, float], center_hz: float | None, time_s: float
 ) -> list[dict[str, Any]]:
     profiles, table = scorer.profiles, scorer.enrolment
     names = [feature.name for feature in scorer.features]
     tolerances = np.sqrt(profiles.threshold_variance + profiles.burst_variance)
     devices = []
-    for at, protection in enumerate(protections(scorer, *rates)):
+    for at, protection in enumerate(protections(scorer, *rates, time_s)):
         own = table[table.device == profiles.devices[at]]
         columns = own.session, own.bursts, own.snr_db, own.time_s, own.left_out
         devices.append(

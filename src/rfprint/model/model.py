@@ -36,6 +36,7 @@ from rfprint.model.verdict import Verdict
 from rfprint.model.vetting import vetted
 from rfprint.receiver import find_bursts, synchronized
 from rfprint.scoring import Roster
+from rfprint.scoring.digests import enrolled_digests
 from rfprint.scoring.scorer import proof_log_ratio
 from rfprint.signals import family
 from rfprint.support.arrays import Array
@@ -65,6 +66,7 @@ class Model:
     false_acceptance_rate: float = 0.05
     senders: dict[str, str]  # the device that each enrolled address belongs to
     ssids: dict[str, list[str]] = field(default_factory=dict)  # who announces each network
+    digests: dict[str, Array] = field(default_factory=dict)  # of each sensor's enrolled bursts
     simulated: bool
     noise_density: float | None = None  # at training, in full scale squared for each hertz
 
@@ -208,6 +210,7 @@ class Model:
         if isinstance(self.method, Physical):
             method = copy.deepcopy(self.method)  # so that a refusal changes nothing
             self.method, roster = method, method.enrolled(bursts, force=force)
+            self.digests = enrolled_digests(bursts, method.messages_, self.digests)
         else:
             assert self.projection is not None
             estimates, priors = self.estimates(bursts), self.projection.priors
@@ -238,6 +241,11 @@ class Model:
             raise RfprintError(f"{device!r} has no other sound session; forget the device instead")
         self._take(roster)
         self.senders = {key: name for key, name in self.senders.items() if name in roster.devices}
+        self.digests = {
+            name: own.copy() for name, own in self.digests.items() if name in roster.devices
+        }
+        if device in self.digests:  # the session may have been another radio's, with other bits
+            self.digests[device]["own"] = False
         left = {
             ssid: [name for name in names if name in roster.devices]
             for ssid, names in self.ssids.items()
@@ -280,8 +288,11 @@ class Model:
             self.check_rate(bursts.sample_rate[slowest], source=source)
         return bursts
 
-    def describe(self) -> dict[str, Any]:
-        """The devices, their sessions and the pairs that are too alike, as JSON values."""
+    def describe(self, *, time_s: float = math.nan) -> dict[str, Any]:
+        """The devices, their sessions and the pairs that are too alike, as JSON values.
+
+        Protection is that at the Unix time ``time_s``, or else just after the enrolment.
+        """
         return {
             "method": self.method.name,
             "signal": self.front_end.signal,
@@ -291,7 +302,7 @@ class Model:
             "false_acceptance_rate": self.false_acceptance_rate,
             "simulated": self.simulated,
             "training": self.method.summary(),
-            **describe(self.roster, self.senders, self._rates, self.center_frequency),
+            **describe(self.roster, self.senders, self._rates, self.center_frequency, time_s),
         }
 
     def save(self, path: PathLike) -> None:
@@ -312,6 +323,7 @@ class Model:
             "front_end": vars(self.front_end),
             "projection": self.projection and vars(self.projection),
             "kinds": schema.stored_roster(self.roster),
+            "digests": schema.stored_digests(self.digests),
         }
         with locked(path):
             place, current = os.path.realpath(path), edition(path)
@@ -342,6 +354,7 @@ class Model:
             model = cls(
                 method=restore_method(state["method"], method),
                 roster=schema.restored_roster(state["kinds"]),
+                digests=schema.restored_digests(state["digests"]),
                 projection=state["projection"] and Projection(**state["projection"]),
                 front_end=FrontEnd(**state["front_end"]),
                 **schema.restored(schema.MODEL, state),

@@ -10,10 +10,12 @@ import numpy as np
 
 from rfprint.hardware.estimates import ONE_KIND, Feature
 from rfprint.scoring import Enrolment, NoiseModel, Roster, Scorer
+from rfprint.scoring.digests import DIGEST
+from rfprint.support.arrays import Array
 
 State: TypeAlias = dict[str, Any]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Each stored key, and the attribute that takes it. An absent key leaves that at its default.
 MODEL = {
@@ -78,6 +80,20 @@ def restored_roster(kinds: list[State]) -> Roster:
     )
 
 
+def stored_digests(digests: dict[str, Array]) -> list[State]:
+    fields = DIGEST.names or ()
+    return [{"device": name} | {key: own[key] for key in fields} for name, own in digests.items()]
+
+
+def restored_digests(stored: list[State]) -> dict[str, Array]:
+    digests = {}
+    for columns in stored:
+        own = digests[columns["device"]] = np.zeros(len(columns["size"]), DIGEST)
+        for key in DIGEST.names or ():
+            own[key] = columns[key]
+    return digests
+
+
 def migrated(state: State, version: int) -> State:
     """A state of any released version, as the present one."""
     for step in _MIGRATIONS[version - 1 :]:
@@ -140,4 +156,8 @@ def _part_widths(measured: list[State], scorer: State) -> None:
                 table[key] = np.concatenate([values, values[..., [column]]], axis=-1)
 
 
-_MIGRATIONS: list[Callable[[State], None]] = [_from_1]
+def _from_2(state: State) -> None:
+    state["digests"] = []
+
+
+_MIGRATIONS: list[Callable[[State], None]] = [_from_1, _from_2]

@@ -18,6 +18,7 @@ from rfprint.model.projection import Projection
 from rfprint.model.vetting import vetted
 from rfprint.receiver import synchronized
 from rfprint.scoring import Roster
+from rfprint.scoring.digests import enrolled_digests
 from rfprint.signals import family
 from rfprint.support.arrays import Array, commonest
 from rfprint.support.errors import RfprintError
@@ -96,6 +97,9 @@ def train(
         false_rejection_rate=false_rejection_rate,
         false_acceptance_rate=false_acceptance_rate,
         senders=owners_of(bursts),
+        digests=enrolled_digests(bursts, fitted.messages_, {})
+        if isinstance(fitted, Physical)
+        else {},
         ssids=announcers_of(bursts, {}),
         simulated=bool(bursts.simulated.any()),
         noise_density=float(np.median(densities)) if len(densities) else None,

@@ -25,9 +25,15 @@ class Protection(NamedTuple):
 
 
 def protections(
-    scorer: Scorer, false_rejection_rate: float, false_acceptance_rate: float = 0.05
+    scorer: Scorer,
+    false_rejection_rate: float,
+    false_acceptance_rate: float = 0.05,
+    time_s: float = np.nan,
 ) -> list[Protection]:
-    """Each device against radios drawn as the fleet scatters, or as its other members are."""
+    """Each device against radios drawn as the fleet scatters, or as its other members are.
+
+    Tolerances are those of ``time_s``, or else of the days just after the enrolment.
+    """
     profiles, rng = scorer.profiles, np.random.default_rng(0)
     count, width = profiles.mean.shape
     draws = min(_DRAWS, max(_DRAWS_IN_ALL // count, 100))
@@ -43,7 +49,7 @@ def protections(
         deviation = np.sqrt(np.where(np.isfinite(noise[device]), noise[device], np.nan))
         values = truths + scatter * deviation
         variances = np.broadcast_to(noise[device], values.shape)
-        pooled = Pooled(values, variances, np.isfinite(values).astype(int), np.full(draws, np.nan))
+        pooled = Pooled(values, variances, np.isfinite(values).astype(int), np.full(draws, time_s))
         fit = scorer.test(pooled, np.full(draws, device))
         tuned = dataclasses.replace(fit, imitable_p=np.ones(draws))
         as_they_are, on_carrier = (np.mean(e.p_value >= false_rejection_rate) for e in (fit, tuned))

@@ -32,14 +32,14 @@ class Crystal:
         # A model of too few devices could never tell, so it has nothing to wait for.
         self._fixed = self.stated or len(model.devices) < LEAST_DEVICES
         self.in_doubt = not self._fixed
-        self._model = model
+        self.model = model
         self._latest: dict[str, deque[Heard]] = defaultdict(lambda: deque(maxlen=_LOOKS))
         self._first_s, self._estimated_s, self._devices = math.inf, -math.inf, 0
         self._announced_ppm, self._since_s = 0.0, -math.inf
 
     def take(self, model: Model, *, keep: bool) -> None:
         """Go on with another model, and ``keep`` what was measured for the earlier one."""
-        self._model, self._fixed = model, self.stated or len(model.devices) < LEAST_DEVICES
+        self.model, self._fixed = model, self.stated or len(model.devices) < LEAST_DEVICES
         self.in_doubt &= not self._fixed
         for name in [each for each in self._latest if not (keep and each in model.devices)]:
             del self._latest[name]
@@ -74,7 +74,7 @@ class Crystal:
             return
         assessed = as_assessed(heard)
         bursts = assessed.bursts.replace(sender=[each.device for each in heard])
-        ppm = self._model.receiver_ppm(dataclasses.replace(assessed, bursts=bursts))
+        ppm = self.model.receiver_ppm(dataclasses.replace(assessed, bursts=bursts))
         if ppm is not None:
             self.ppm, self.in_doubt = ppm, False
 
@@ -96,7 +96,7 @@ class Crystal:
         self, heard: Sequence[Heard], claim: str | None, *, in_doubt: bool = False
     ) -> list[Verdict]:
         """One verdict for each radio that these bursts seem to come from."""
-        judge = self._model.judge(pool=len(heard), ppm=self.ppm, in_doubt=in_doubt)
+        judge = self.model.judge(pool=len(heard), ppm=self.ppm, in_doubt=in_doubt)
         return judge(as_assessed(heard), np.full(len(heard), claim, object) if claim else None)
 
     def together(

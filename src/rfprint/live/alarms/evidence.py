@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfprint.bursts import COLUMNS, Bursts, FrontEnd
-from rfprint.hardware.estimates import Estimates
+from rfprint.hardware.estimates import Estimates, Message
 from rfprint.model import Verdict
 from rfprint.model.assessed import Assessed
 from rfprint.scoring import Scorer
@@ -58,7 +58,9 @@ class Heard(NamedTuple):
     mode: str
     ssid: str
     message: str  # what rtl_433 decoded, as JSON
+    packet: Message | None  # a sensor's symbols and phases
     excerpt: Excerpt | None  # only where alarms are saved
+    by_bits: bool = False  # it bears no address, and claims its device by what that always sends
 
     @property
     def suspect(self) -> bool:
@@ -86,6 +88,7 @@ class Transmission(NamedTuple):
 
     typical: Heard
     repeats: Sequence[Heard]
+    at_s: float  # of the first burst of its run, which may have been too poor to keep
     alone: bool = True  # else most bursts of its run were unlike it
 
 
@@ -115,6 +118,7 @@ def heard_in(
             bursts.mode,
             bursts.ssid,
             bursts.message,
+            estimates.message,
             _excerpts(whole) if whole else repeat(None),
         )
     )
@@ -154,6 +158,21 @@ def _excerpts(bursts: Bursts) -> Iterator[Excerpt]:
     rows = (bursts.samples[span].copy() for span in map(slice, bursts.offset, ends))
     values = zip(*bursts.columns.values(), strict=True)
     return map(Excerpt, rows, values)
+
+
+class Budget(NamedTuple):
+    """The false alarms a day that all tests may raise together."""
+
+    per_day: float
+
+    @property
+    def each(self) -> float:
+        """The share of one test: noise, drift, a step, a replay or the schedule."""
+        return self.per_day / 5
+
+    def of_a_sitting(self, devices: int) -> float:
+        """How rare a drift must be, which is taken to be drawn anew each hour for each device."""
+        return self.each / (24 * devices)
 
 
 class Traffic:

@@ -2,8 +2,8 @@
 
 Two things make a real device misfit. Noise is new in each transmission, so a running test wears
 it down. Drift is shared by a whole sitting, so only a pooled verdict can rule it out. Each gets
-half of the budget of false alarms, and an alarm needs both, unless one transmission is so blatant
-that neither could explain it.
+a share of the budget of false alarms, and an alarm needs both, unless one transmission is so
+blatant that neither could explain it.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from rfprint.live.alarms.crystal import Crystal
 from rfprint.live.alarms.evidence import (
     BLATANT_P_VALUE,
     LEAST_TRANSMISSIONS,
+    Budget,
     Cusum,
     Heard,
     Traffic,
@@ -35,7 +36,6 @@ from rfprint.scoring.crystal import LEAST_DEVICES
 from rfprint.signals import family
 from rfprint.support.events import Event, health
 
-_SITTINGS_PER_DAY = 24  # how often drift is taken to be drawn anew
 _CLEAR_SNR_DB = 12.0  # below it, another sender can lie unseen under a burst that has no repeat
 _FAR = 3.5  # standard deviations
 # Before a sender is blamed for what may be the receiver, the other devices get a turn to speak:
@@ -62,12 +62,12 @@ class Impostors:
         crystal: Crystal,
         presence: Presence,
         alarms: Alarms,
-        false_alarms_per_day: float,
+        budget: Budget,
     ) -> None:
         self.tracks: dict[tuple[str, str, str, int], Track] = {}  # device, kind, mode, channel
         self.unknown = UnknownEmitters(model, crystal, presence, alarms)
         self._model, self._crystal, self._presence, self._alarms = model, crystal, presence, alarms
-        self._share = false_alarms_per_day / 2
+        self._budget, self._share = budget, budget.each
         self._addressed = family(model.front_end.signal).addressed
         self._evidence: dict[Who, Cusum] = {}
         self._waiting: dict[Who, _Case] = {}
@@ -164,7 +164,7 @@ class Impostors:
         blatant = heard.verdict.p_value < limit and self._no_accident(who, transmission, limit)
         if not (mounted or blatant):
             return []
-        if who.addressed and (alarm := self._alarms.standing.get(("mismatch", who.device))):
+        if who.addressed and (alarm := self._alarms.against(who.device, "mismatch")):
             alarm.fold(heard)
             return []
         if not evidence.due() or (not mounted and who in self._waiting):
@@ -183,10 +183,10 @@ class Impostors:
         if len(transmission.repeats) > 1:
             return transmission.alone
         scorer = self._model.roster.kinds.get(heard.kind)
-        if not (scorer and who.addressed and heard.verdict.snr_db >= _CLEAR_SNR_DB):
+        if not (who.addressed and transmission.alone and heard.verdict.snr_db >= _CLEAR_SNR_DB):
             return False
-        if not transmission.alone:
-            return False
+        if scorer is None:  # a whole packet of an enrolled protocol, from another oscillator?
+            return bool(heard.packet and heard.packet.protocol)
         # One estimate can go astray by itself. An oscillator's, which spans the burst, does not.
         distances = np.nan_to_num(np.abs(heard.verdict.deviations))
         if (distances[oscillators(scorer)] > _FAR).any():
@@ -205,7 +205,7 @@ class Impostors:
         active = (pool for pool in pools if pool.members[-1] >= latest[0])
         worst = min(active, key=lambda pool: pool.p_value, default=None)
         heard_devices = len({each.device for each in self._evidence})
-        limit = self._share / (_SITTINGS_PER_DAY * heard_devices)
+        limit = self._budget.of_a_sitting(heard_devices)
         # Drift cannot explain two fingerprints at once, so then a plain mismatch is enough.
         if worst and who.addressed and _fit_meanwhile(pools, worst, recent):
             limit = max(limit, self._model.false_rejection_rate)
@@ -246,7 +246,7 @@ class Impostors:
     def _raise(self, who: Who, case: _Case, pooled: Verdict) -> list[Event]:
         count = 1 if case.blatant else len(case.culprits)
         if who.addressed:
-            return [self._sound(who.device, case.culprits, pooled, count)]
+            return self._sound(who.device, case.culprits, pooled, count)
         del self._evidence[who]  # from now on it is known by its likeness
         likeness = Likeness.of(case.culprits, self._model.roster)
         name = self._presence.stranger_like(likeness)
@@ -277,7 +277,7 @@ class Impostors:
         evidence = self._evidence.get(Who(device, True))
         if not (evidence and (second := track.second())):
             return []
-        if alarm := self._alarms.standing.get(("mismatch", device)):
+        if alarm := self._alarms.against(device):
             both = [each for each in evidence.recent if each.at_s <= second.both_s]
             if both and second.nats > _TRACK_NATS / 2:
                 alarm.fold(both[-1])
@@ -286,7 +286,7 @@ class Impostors:
         if not culprits or second.nats < max(self._threshold(), _TRACK_NATS):
             return []
         pooled = self._together(Who(device, True), culprits)
-        return [self._sound(device, culprits, pooled, len(culprits), second.reason)]
+        return self._sound(device, culprits, pooled, len(culprits), second.reason)
 
     def _together(self, who: Who, heard: Sequence[Heard], *, in_doubt: bool = False) -> Verdict:
         return self._crystal.together(heard, who.claim, in_doubt=in_doubt)
@@ -298,15 +298,10 @@ class Impostors:
         pooled: Verdict,
         transmissions: int,
         reason: str | None = None,
-    ) -> Event:
+    ) -> list[Event]:
         self._waiting.pop(Who(device, True), None)
-        victim = self._presence.census.devices.get(device)
         return self._alarms.sound(
-            *("mismatch", device, culprits, pooled, self._model),
-            ppm=self._crystal.ppm,
-            transmissions=transmissions,
-            reason=reason,
-            period_s=float(np.median(victim.gaps_s)) if victim and victim.gaps_s else 0.0,
+            "mismatch", device, culprits, pooled, transmissions=transmissions, reason=reason
         )
 
 

@@ -8,6 +8,8 @@ import statistics
 from collections import OrderedDict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
 
 from rfprint.live.alarms.crystal import Crystal
 from rfprint.live.alarms.evidence import DAY_S, FITS, Heard, Transmission
@@ -22,6 +24,7 @@ _LISTED, _MOST_ALARMING = 256, 1024  # neighbours and strangers; strangers with 
 _LONG_UNPROVEN = ((20, 60.0), (5, 3600.0))
 _UNPROVEN_AT_END, _POOL = 10, 32
 _NEW_ID_TRANSMISSIONS = 3
+_SUSPECTS, _LEVELS = 8, 16  # that are listed; over which a device's level is averaged
 # Silence is measured against a device's usual gap. Several in a row are often lost to collisions.
 _GAPS, _LEAST_GAPS, _MISSED, _SHORTEST_SILENCE_S = 32, 8, 10, 30.0
 _PUNCTUAL = 0.2  # of that gap; only one in seven of a random talker's gaps lies so near it
@@ -43,6 +46,8 @@ class Sighting:
     gaps_s: list[float] = field(default_factory=list)
     spoke_s: float | None = None  # where the next gap begins
     proven_s: float | None = None
+    usual_snr_db: float | None = None
+    suspects: list[dict[str, Any]] = field(default_factory=list)  # the latest that posed as it
     # Of any other sender:
     likeness: Likeness | None = None
     resembles: str = ""  # the device that its latest transmissions were all proven to be
@@ -126,6 +131,24 @@ class Presence:
         if device and heard.word not in ("poor", "mismatch"):
             self.recognised[device] = heard
 
+    def level_db(self, device: str, heard: Heard) -> float | None:
+        """How much stronger a burst is than the device usually is, or was at enrolment."""
+        seen, tables = self.census.devices.get(device), self._model.roster.kinds.values()
+        enrolled_db = (e.snr_db[e.device == device] for e in (each.enrolment for each in tables))
+        usual_db = (seen and seen.usual_snr_db) or statistics.median(chain(*enrolled_db))
+        level_db = float(heard.verdict.snr_db - usual_db)
+        return round(level_db, 1) if math.isfinite(level_db) else None
+
+    def note_suspect(self, device: str, heard: Heard, reason: str) -> float | None:
+        """List a transmission that posed as a device. Gives its level."""
+        seen, level_db = self.census.devices[device], self.level_db(device, heard)
+        suspect = {"time_s": heard.time_s, "reason": reason, "level_db": level_db}
+        seen.suspects, seen.notices["suspect"] = (
+            [*seen.suspects[1 - _SUSPECTS :], suspect],
+            heard.at_s,
+        )
+        return level_db
+
     def hears_anyone(self, now_s: float) -> bool:
         """Whether some device has spoken as lately as its habits lead one to expect."""
         return any(
@@ -149,11 +172,14 @@ class Presence:
                 yield from self._spoke(device, seen, heard)
         elif not self._family.addressed and heard.word != "poor":  # noqa: SIM102
             if seen := self.census.neighbours.get(heard.verdict.sender or ""):
-                seen.likeness = Likeness.of(transmission.repeats, self._model.roster)
+                likeness = Likeness.of(transmission.repeats, self._model.roster)
+                seen.likeness = likeness.after(seen.likeness)
                 yield from self._new_id(seen, heard)
 
     def advance(self, now_s: float) -> Iterator[Event]:
         for device, seen in self.census.devices.items():
+            if now_s - seen.notices.get("suspect", now_s) > DAY_S / 24:
+                del seen.notices["suspect"]
             quiet_s = now_s - max(seen.at_s, self.census.listening_since_s)
             if quiet_s < _SHORTEST_SILENCE_S or "silent" in seen.notices:
                 continue
@@ -185,7 +211,7 @@ class Presence:
             census.strangers_named += 1
             name = f"stranger-{census.strangers_named}"
         seen = census.strangers.pop(name, None) or Sighting(heard[0].at_s)
-        census.strangers[name], seen.likeness = seen, likeness
+        census.strangers[name], seen.likeness = seen, likeness.after(seen.likeness)
         for each in heard:
             seen.note(each)
         return name
@@ -216,9 +242,16 @@ class Presence:
         elif heard.at_s - seen.spoke_s > bout_s:
             seen.gaps_s = [*seen.gaps_s[1 - _GAPS :], heard.at_s - seen.spoke_s]
             seen.spoke_s = heard.at_s
+        if (
+            not heard.suspect
+            and heard.word != "poor"
+            and math.isfinite(snr_db := heard.verdict.snr_db)
+        ):
+            usual_db = seen.usual_snr_db or snr_db
+            seen.usual_snr_db = usual_db + (snr_db - usual_db) / _LEVELS
         if heard.word in ("match", "known"):
             yield from self._proven(device, seen)
-        elif heard.device and heard.word != "mismatch":
+        elif heard.device and not heard.by_bits and heard.word != "mismatch":
             since_s, count = self._unproven_since.get(device, (heard.at_s, 0))
             self._unproven_since[device] = since_s, count + 1
             self._unproven[device] = [*self._unproven.get(device, ())[1 - _POOL :], heard]

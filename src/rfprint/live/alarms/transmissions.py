@@ -12,18 +12,18 @@ _KEPT_REPEATS = 16
 _LEAST_SHARE = 0.25
 
 
-def by_transmission(heard: Sequence[Heard]) -> list[list[Heard]]:
-    """The repeats that share a number and an address, in the order of their first."""
+def by_transmission(heard: Sequence[Heard]) -> list[list[int]]:
+    """The indices of the bursts that share a number, or that one of rtl_433's messages covers."""
     runs = defaultdict(list)
-    for each in heard:
-        runs[each.verdict.transmission, each.verdict.sender].append(each)
+    for at, each in enumerate(heard):
+        runs[each.message or each.verdict.transmission, each.verdict.sender].append(at)
     return list(runs.values())
 
 
 def by_radio(run: list[Heard], crystal: Crystal) -> Iterator[Transmission]:
     """One for each radio that had a fair share of the repeats that could be judged."""
     if len(run) == 1:
-        yield Transmission(run[0], run)
+        yield Transmission(run[0], run, run[0].at_s)
         return
     run = run[:: 1 + (len(run) - 1) // _KEPT_REPEATS]
     sound = [each for each in run if each.word != "poor"]
@@ -34,4 +34,4 @@ def by_radio(run: list[Heard], crystal: Crystal) -> Iterator[Transmission]:
         groups = [[sound[i] for i in pool.members] for pool in pools if pool.bursts >= least]
     for group in groups:
         typical = sorted(group, key=lambda each: each.verdict.p_value)[len(group) // 2]
-        yield Transmission(typical, group, alone=2 * len(group) > len(run))
+        yield Transmission(typical, group, run[0].at_s, alone=2 * len(group) > len(run))

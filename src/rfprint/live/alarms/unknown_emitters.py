@@ -10,7 +10,7 @@ from rfprint.live.alarms.evidence import BLATANT_P_VALUE, LEAST_TRANSMISSIONS, H
 from rfprint.live.alarms.likeness import Likeness
 from rfprint.live.alarms.presence import Presence
 from rfprint.live.alarms.standing import Alarms
-from rfprint.model import Model, Verdict
+from rfprint.model import Model
 from rfprint.support.events import Event
 
 
@@ -66,7 +66,7 @@ class UnknownEmitters:
         if alarm or self._presence.census.learning or name in self._presence.census.ignored:
             return []
         pooled = self._crystal.together(heard, None)
-        events = [self._sound("unknown", name, heard, pooled, transmissions)]
+        events = self._alarms.sound("unknown", name, heard, pooled, transmissions=transmissions)
         standing = self._alarms.standing
         # An alarm never outlives its stranger, which could then be neither known again nor ignored.
         for gone in self._presence.forget_strangers(
@@ -94,13 +94,4 @@ class UnknownEmitters:
             return []
         if len(latest) < LEAST_TRANSMISSIONS and pooled.p_value >= BLATANT_P_VALUE:
             return []
-        return [self._sound("ssid", heard.ssid, latest, pooled, len(latest))]
-
-    def _sound(
-        self, kind: str, subject: str, heard: Sequence[Heard], pooled: Verdict, transmissions: int
-    ) -> Event:
-        return self._alarms.sound(
-            *(kind, subject, heard, pooled, self._model),
-            ppm=self._crystal.ppm,
-            transmissions=transmissions,
-        )
+        return self._alarms.sound("ssid", heard.ssid, latest, pooled, transmissions=len(latest))

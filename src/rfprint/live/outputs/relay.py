@@ -84,5 +84,5 @@ class Relay:
         return message | {
             "rfprint_verdict": heard and (heard.word if heard.device else "unclaimed"),
             "rfprint_device": device,
-            "rfprint_alarm": ("mismatch", device) in self._monitor.alarms.standing,
+            "rfprint_alarm": bool(self._monitor.alarms.against(device)),
         }

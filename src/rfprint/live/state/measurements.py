@@ -49,7 +49,7 @@ class Measurements:
             )
             if math.isfinite(sum(pair))
         }
-        disputed = ("mismatch", device) in monitor.alarms.standing
+        disputed = bool(monitor.alarms.against(device))
         head = device, heard.kind, basis(scorer), heard.at_s, heard.time_s, heard.word, disputed
         self._rows.append((*head, heard.verdict.snr_db, json.dumps(features), monitor.began_s))
 

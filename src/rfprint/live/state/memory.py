@@ -9,11 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from rfprint.live.alarms.evidence import DAY_S
 from rfprint.live.alarms.likeness import Likeness
 from rfprint.live.alarms.presence import Sighting
+from rfprint.live.alarms.protection import guards_of
 from rfprint.live.alarms.standing import Alarm
 from rfprint.live.monitor import Monitor
 from rfprint.live.state.database import Records
+from rfprint.live.state.pasts import Pasts
 from rfprint.support.errors import RfprintError
 from rfprint.support.events import Event
 from rfprint.support.json_values import json_value
@@ -22,12 +25,13 @@ from rfprint.support.json_values import json_value
 _ALARM = (
     *("number", "kind", "subject", "headline", "reason", "time_s", "last_s", "last_time_s"),
     *("transmissions", "longest_gap_s", "acknowledged", "best", "comparison"),
+    *("level_db", "decoded", "seen_by"),
 )
 _SIGHTING = (
     *("first_s", "at_s", "time_s", "bursts", "snr_db", "verdict", "ssid", "notices"),
-    *("gaps_s", "spoke_s", "proven_s", "resembles", "streak", "saved"),
+    *("gaps_s", "spoke_s", "proven_s", "resembles", "streak", "saved", "usual_snr_db", "suspects"),
 )
-_LIKENESS = ("kind", "carrier_hz", "duration_s", "features")
+_LIKENESS = ("kind", "carrier_hz", "duration_s", "features", "step_s", "head", "transmissions")
 
 _Record = tuple[tuple[str, str], str]
 
@@ -39,7 +43,9 @@ class Memory:
         self._monitor = monitor
         self._model: object = None
         self._stored_tracks: dict[str, tuple[float, str]] = {}
-        self._enrolled: Records = {}
+        self._enrolled: dict[str, dict[str, Any]] = {}
+        self._described_s = -math.inf
+        self._pasts = Pasts(monitor.guards)
         roles: dict[str, dict[str, Any]] = defaultdict(dict)
         for (role, name), facts in records.items():
             roles[role][name] = json.loads(facts)
@@ -68,6 +74,7 @@ class Memory:
         for key, points in roles["track"].items():
             if track := monitor.impostors.track(*json.loads(key)):
                 track.restore(points)
+        self._pasts.restore(roles)
         return [each for each in news if isinstance(each, Event)]
 
     def _senders(self) -> dict[str, dict[Any, Sighting]]:
@@ -93,7 +100,12 @@ class Memory:
         """All but the watch's own."""
         monitor = self._monitor
         for alarm in monitor.alarms.standing.values():
-            yield ("alarm", str(alarm.number)), strict_json(_some(vars(alarm), _ALARM))
+            yield (
+                ("alarm", str(alarm.number)),
+                strict_json(
+                    _some(vars(alarm), _ALARM) | {"device": alarm.device, "advice": alarm.advice}
+                ),
+            )
         for role, senders in self._senders().items():
             for name, seen in senders.items():
                 likeness = seen.likeness and _some(vars(seen.likeness), _LIKENESS)
@@ -106,22 +118,46 @@ class Memory:
             if self._stored_tracks.get(name, (None,))[0] != latest_s:
                 self._stored_tracks[name] = latest_s, json.dumps(track.stored())
             yield ("track", name), self._stored_tracks[name][1]
-        if self._model is not monitor.model:
-            self._model, self._enrolled = monitor.model, dict(self._described())
-        yield from self._enrolled.items()
+        yield from self._pasts.records()
+        if self._model is not monitor.model or abs(time.time() - self._described_s) > DAY_S:
+            self._model, self._described_s = monitor.model, time.time()
+            self._enrolled = dict(self._described())
+        for name, facts in self._enrolled.items():
+            yield ("enrolled", name), self._as_of_today(name, facts)
 
-    def _described(self) -> Iterator[_Record]:
+    def _described(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """So that a reader needs no model."""
         model = self._monitor.model
-        for device in model.describe()["devices"]:
+        aged = model.describe(time_s=time.time())["devices"]
+        for device, today in zip(model.describe()["devices"], aged, strict=True):
             features = {
                 each.name: {"label": each.label, "unit": each.unit, "value": value}
                 | {"tolerance": device["tolerances"][each.name]}
                 for each in model.roster.kinds[device["kinds"][0]].features
                 if (value := device["fingerprint"][each.name]) is not None
             }
-            facts = _some(device, ("kinds", "senders", "protection")) | {"features": features}
-            yield ("enrolled", device["name"]), strict_json(facts)
+            times_s = [each["time_s"] for each in device["sessions"] if each["time_s"]]
+            facts = _some(device, ("kinds", "senders")) | {"features": features}
+            protections = {"fresh": device["protection"], "aged": today["protection"]}
+            yield device["name"], facts | protections | {"enrolled_s": max(times_s, default=None)}
+
+    def _as_of_today(self, name: str, facts: dict[str, Any]) -> str:
+        """A device that has a recent reference is guarded at least as well as when it was new."""
+        guard = self._monitor.guards.of[name]
+        if facts.get("changes") != guard.changes:
+            refreshed = any(each.ready for each in guard.references.values())
+            protection = facts["fresh" if refreshed else "aged"]
+            shown = _some(facts, ("kinds", "senders", "features", "enrolled_s"))
+            guards = guards_of(
+                guard,
+                protection,
+                facts["enrolled_s"],
+                sensor=name in self._monitor.model.digests or bool(len(guard.past.heard)),
+            )
+            facts["changes"] = guard.changes
+            facts["record"] = strict_json(shown | {"protection": protection, "guards": guards})
+        record: str = facts["record"]
+        return record
 
 
 def _some(facts: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

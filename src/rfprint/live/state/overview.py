@@ -119,6 +119,6 @@ def _standing(seen: Facts) -> str:
     """A device's state over time, which one stray verdict does not change."""
     if not seen:
         return "unheard"
-    if stands := [word for word in ("silent", "unproven") if word in seen["notices"]]:
+    if stands := [word for word in ("suspect", "silent", "unproven") if word in seen["notices"]]:
         return stands[0]
     return "heard" if seen["proven_s"] is None else "proven"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections import deque
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from rfprint.dsp.spectra import mean_power
 from rfprint.io.blocks import Block
 from rfprint.model import Model
+from rfprint.support.arrays import Array
 from rfprint.support.events import health
 from rfprint.support.health import Health
 from rfprint.support.units import format_si
@@ -26,6 +28,7 @@ _FULL_DB = -25.0  # where no floor is known: no usable gain lets noise fill so m
 # The usual floor follows a quiet span by this share, but rises by 1 dB an hour at most: weather and
 # warmth take hours, and a jammer must not creep in.
 _FOLLOWING, _MOST_RISE_DB = 0.01, _SPAN_S / 3600
+_CHANNEL_HZ, _CHANNEL_LOOKS = 25e3, 24  # either side of a sensor's carrier
 _HARMLESS_S = 3600.0  # after which a floor over which every device is heard is the usual one
 
 Heard = Mapping[str, tuple[float, float]]  # each device's latest time in the stream, and its SNR
@@ -51,6 +54,7 @@ class ReceiverHealth:
         self._stride = max(round(sample_rate * _SPAN_S / _LOOKS), _LOOK_SAMPLES)
         self._next, self._judged_any, self._raised_s = 0, False, math.inf
         self._looks: list[tuple[int, float, float]] = []  # position, power, share clipped
+        self._kept: deque[tuple[float, Array]] = deque(maxlen=3 * _LOOKS)  # with their times
 
     @property
     def fault(self) -> str | None:
@@ -90,6 +94,29 @@ class ReceiverHealth:
             power = mean_power(moved) - abs(moved.sum() / len(moved)) ** 2
             self._looks.append((block.position + start, power, clipped))
             self._next = block.position + start + self._stride
+            if len(samples) == _LOOK_SAMPLES:
+                self._kept.append(((block.position + start) / self._rate, samples.copy()))
+
+    @property
+    def usual_db(self) -> float | None:
+        """The floor to expect, unless a new gain has yet to show its own."""
+        return None if self._accepting else self._usual_db
+
+    def channel_db(self, carrier_hz: float, until_s: float, span_s: float) -> float:
+        """What lies on a carrier for most of a span, as the floor that a band of it would be."""
+        looks = [each for at_s, each in self._kept.copy() if until_s - span_s <= at_s <= until_s]
+        if len(looks) < _LEAST_LOOKS:
+            return math.nan
+        chosen, window = (
+            np.array(looks[:: 1 + len(looks) // _CHANNEL_LOOKS]),
+            np.hanning(_LOOK_SAMPLES),
+        )
+        spectra = np.abs(np.fft.fft((chosen - chosen.mean(1, keepdims=True)) * window)) ** 2
+        offsets_hz = np.abs(np.fft.fftfreq(_LOOK_SAMPLES, 1 / self._rate) - carrier_hz)
+        near = offsets_hz <= max(_CHANNEL_HZ, offsets_hz.min())
+        return 10 * math.log10(
+            np.quantile(spectra[:, near].mean(1), 0.25) / (window @ window) + 1e-30
+        )
 
     def due(self, position: int, *, final: bool) -> bool:
         """Whether the stream up to ``position`` holds a span to judge."""
@@ -127,14 +154,16 @@ class ReceiverHealth:
                 self._report(kind)
         elif not self.fault or np.mean(deaf[-_LOOKS // 4 :]) < 0.5:
             self._recover("The receiver can hear again.")
-            self._follow(lately)
+            within = {name: db for name, db in lately.items() if heard[name][0] <= ended_s}
+            self._follow(within if np.mean(deaf) < 1 - _MOST else {})
 
     def _explained(self, heard: Heard, expected: Collection[str], now_s: float) -> bool:
         """More gain lifts the devices with the floor, and leaves their SNR. A jammer takes it."""
         losses_db = [
             self._usual_snr_db.get(name, snr_db) - snr_db
             for name, (at_s, snr_db) in heard.items()
-            if name in expected and at_s >= max(self._raised_s, now_s - _HARMLESS_S)
+            if name in expected
+            and at_s >= max(self._raised_s + _SPAN_S * (1 - _MOST), now_s - _HARMLESS_S)
         ]
         if self._accepting or not losses_db:
             return self._accepting
@@ -174,20 +203,27 @@ class ReceiverHealth:
         self._health.fail(self, fault)
 
 
-def check_band(board: Health, model: Model, center_hz: float, sample_rate: float) -> None:
-    """Name the enrolled devices that a receiver so tuned cannot hear."""
-    outside = {
-        name: carriers_hz[0]
-        for name, carriers_hz in model.frequencies_hz.items()
-        if carriers_hz and all(abs(each - center_hz) > sample_rate / 2 for each in carriers_hz)
+def check_band(
+    board: Health, model: Model, center_hz: float | None, sample_rate: float
+) -> dict[str, float]:
+    """Name the devices that a receiver so tuned cannot hear. Gives the others' carriers in it."""
+    if not center_hz:
+        described = model.describe()["devices"] if model.digests else ()
+        return {each["name"]: each["fingerprint"]["carrier_hz"] for each in described}
+    nearest_hz = {
+        name: min((each - center_hz for each in own), key=abs)
+        for name, own in model.frequencies_hz.items()
+        if own
     }
-    if not outside:
+    if outside := [name for name, hertz in nearest_hz.items() if abs(hertz) > sample_rate / 2]:
+        listed = ", ".join(f"{n} at {format_si(center_hz + nearest_hz[n], 'Hz')}" for n in outside)
+        low, high = (format_si(center_hz + side * sample_rate / 2, "Hz") for side in (-1, 1))
+        message = f"Only {low} to {high} is heard, so these are not guarded: {listed}."
+        board.fail(check_band, health("out_of_band", message, devices=outside))
+    else:
         again = health("recovered", "Every device is within the band.", fault="out_of_band")
-        return board.recover(check_band, again)
-    listed = ", ".join(f"{name} at {format_si(hertz, 'Hz')}" for name, hertz in outside.items())
-    low, high = (format_si(center_hz + side * sample_rate / 2, "Hz") for side in (-1, 1))
-    message = f"Only {low} to {high} is heard, so these are not guarded: {listed}."
-    return board.fail(check_band, health("out_of_band", message, devices=list(outside)))
+        board.recover(check_band, again)
+    return {name: hertz for name, hertz in nearest_hz.items() if name not in outside}
 
 
 def _differ(gain_db: float | None, earlier_db: float | None) -> bool:
