@@ -45,7 +45,11 @@ def alarms(found):
     return [each for each in found if each.event == "alarm"]
 
 
-def sent(fleet, radio, count, *, session, snr_db=30.0):
+def sent(fleet, radio, count, **conditions):
+    return list(transmissions(fleet, radio, count, **conditions))
+
+
+def transmissions(fleet, radio, count, *, session, snr_db=30.0):
     """So many simulated transmissions of one radio, each with some idle time on both sides."""
     step_s = fleet.link(radio).waveform.longest_s + 0.02
     piece_s = max(_PIECE_S, 0.45 + _REPEATS * step_s)
@@ -59,7 +63,7 @@ def sent(fleet, radio, count, *, session, snr_db=30.0):
     capture = fleet.record_shared(
         turns, session=session, snr_db=snr_db, duration_s=piece_s * count + 0.01, reuse_noise=True
     ).capture
-    return [capture.read(size * number, size) for number in range(count)]
+    return (capture.read(size * number, size) for number in range(count))
 
 
 class House(NamedTuple):

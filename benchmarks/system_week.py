@@ -9,12 +9,14 @@ import multiprocessing
 import os
 import signal
 import tempfile
-from itertools import pairwise
+from collections import Counter
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
 import psutil
 
+from benchmarks.drill import sent, transmissions
 from benchmarks.harness import Row
 from rfprint import live
 from rfprint.dsp.phasors import rotation
@@ -38,7 +40,9 @@ EXPECTED = [
     ("notice", "model"),
     ("notice", "back"),
     ("health", "raised_floor"),
+    ("alarm", "jamming"),
     ("health", "recovered"),
+    ("cleared", "jamming"),
     ("alarm", "mismatch"),
     ("cleared", "mismatch"),
     ("health", "ended"),
@@ -84,13 +88,20 @@ def _schedule(first_h, last_h, period_s):
 
 def _watch(folder, first_h, last_h, period_s):
     rng, origin_s = np.random.default_rng(first_h), first_h * HOUR_S
-    sent = [
-        FLEET.record_shared(FLEET.turns([at], count=3, start_s=0.1), session=9) for at in range(4)
+    # A transmission that is sent twice is a replay, so each run goes on where the last left off.
+    before = Counter(radio for _, radio, _ in _schedule(0, first_h, period_s))
+    packets = [
+        islice(
+            transmissions(FLEET, radio, int(168 * HOUR_S / period_s), session=9),
+            before[radio],
+            None,
+        )
+        for radio in range(4)
     ]
-    packets = [each.samples for each in sent]
-    noise = float(packets[0][:10_000].real.std())
+    idle = sent(FLEET, 0, 1, session=8)[0][:10_000]
+    noise = float(idle.real.std())
     schedule = list(_schedule(first_h, last_h, period_s))
-    labels = [{"time": f"@{at_s - origin_s + 0.1}s", "model": name} for at_s, _, name in schedule]
+    labels = [{"time": f"@{at_s - origin_s + 0.15}s", "model": name} for at_s, _, name in schedule]
     (folder / "labels").write_text("".join(json.dumps(each) + "\n" for each in labels))
 
     def put(feed, at_s, samples):
@@ -101,14 +112,14 @@ def _watch(folder, first_h, last_h, period_s):
         feed.put_block(Block(samples, position, BEGAN_S + origin_s, tuned_hz))
 
     def receive(feed):
-        quiet = np.tile(packets[0][:10_000], 625)  # 25 s, so that a change of floor is seen at once
+        quiet = np.tile(idle, 625)  # 25 s, so that a change of floor is seen at once
         for at_s, radio, _ in schedule:
             if radio == 0 and (at_s - 30) / HOUR_S in JAMMED:
                 put(feed, at_s - 30, quiet)
             # Each sensor hangs in its own spot, and warms by day.
             drift_hz = 3e3 * np.sin(2 * np.pi * (at_s / 86_400 + radio % 3 / 8))
-            turns = drift_hz / RATE * np.arange(len(packets[radio]))
-            put(feed, at_s, packets[radio] * rotation(turns))
+            packet = next(packets[radio])
+            put(feed, at_s, packet * rotation(drift_hz / RATE * np.arange(len(packet))))
         if last_h in KILLED:
             feed.closed.wait()
 

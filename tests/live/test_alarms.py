@@ -97,7 +97,8 @@ def test_one_frame_is_an_alarm_only_if_blatant_without_its_worst_estimate(
     here, there = (wifi_model.verify(astray(by))[5].deviations[at] for by in (0, 0.01))
     bursts = astray(0.01 * (second - here) / (there - here))  # so many standard deviations out
     assert wifi_model.verify(bursts)[5].p_value < 1e-8
-    assert len(events_of(Monitor(wifi_model), bursts)) == alarms
+    told = ("alarm", "mismatch") if alarms else ("notice", "suspect")
+    assert gist(events_of(Monitor(wifi_model), bursts)) == [told]
 
 
 def test_of_real_advertisers_only_the_one_under_anothers_address_raises_an_alarm(real_data):

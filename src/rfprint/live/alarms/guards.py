@@ -156,7 +156,12 @@ class Guards:
         for device, guard in self.of.items():
             if guard.suspect and now_s - guard.suspect[0].at_s > _BRIEF_S:
                 (heard, reason), guard.suspect = guard.suspect, None
-                if self._alarms.against(device):
+                # The receiver's crystal may have been found to have moved since.
+                fits = (
+                    heard.word == "mismatch"
+                    and self._crystal.together([heard], device).verdict != "mismatch"
+                )
+                if fits or self._alarms.against(device):
                     continue
                 level_db = self._presence.note_suspect(device, heard, reason)
                 if heard.at_s - guard.told_s > _SUSPECT_INTERVAL_S:
