@@ -5,7 +5,6 @@ network source leaves out what it drops.
 """
 
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from rfprint import io, live
 from rfprint.io.blocks import Block
 from rfprint.io.feed import Feed
 from rfprint.io.sources import Source
-from rfprint.live import starting
 from rfprint.simulation.recording import DAY_S, FIRST_SESSION_S
 
 RATE, TUNED_HZ = 250e3, 433.92e6
@@ -33,8 +31,7 @@ def watching(model, pieces, *, day=7, rate=RATE, **options):
             feed.put_block(Block(samples.astype(np.complex64), position, origin_s, TUNED_HZ))
 
     source = Source("drill", rate, Feed(receive, sample_rate=rate), format="cu8")
-    with mock.patch.object(starting, "open_source", lambda *given, **stated: source):
-        return live.watch(model, "drill", **options)
+    return live.watch(model, source, **options)
 
 
 def events(model, pieces, **options):

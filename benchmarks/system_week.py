@@ -23,7 +23,6 @@ from rfprint.dsp.phasors import rotation
 from rfprint.io.blocks import Block
 from rfprint.io.feed import Feed
 from rfprint.io.sources import Source
-from rfprint.live import starting
 from rfprint.live.state import database as state
 from rfprint.model import Model, train
 from rfprint.simulation import Fleet
@@ -124,8 +123,7 @@ def _watch(folder, first_h, last_h, period_s):
             feed.closed.wait()
 
     source = Source("week", RATE, Feed(receive, sample_rate=RATE), format="cf32")
-    starting.open_source = lambda *arguments, **options: source
-    watch = live.watch(folder / "model", "week", labels=folder / "labels", state=folder / "state")
+    watch = live.watch(folder / "model", source, labels=folder / "labels", state=folder / "state")
     accepted, noted_h = first_h > ACCEPTED, 0
     with (folder / f"memory{first_h}").open("w", buffering=1) as memory:
         for _ in watch.batches():

@@ -135,7 +135,7 @@ def test_learning_lists_the_surveys_emitters_and_the_shell_names_them(recording,
 
 
 def test_without_learn_a_stranger_is_an_alarm_that_naming_ends(recording, tmp_path):
-    train(HOUSE.bursts(count=12, devices=OWN[:3])).save(model := tmp_path / "model")
+    train(HOUSE.bursts(sessions=[1], count=12, devices=OWN[:3])).save(model := tmp_path / "model")
     alarm, _ = events_in(live.watch(model, recording, state=(path := tmp_path / "state")))
     rfprint("enroll", model, "--from-state", path, "--name", f"{alarm.details['stranger']}=meter")
     events = events_in(live.watch(model, recording, state=path))

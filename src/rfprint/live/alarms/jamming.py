@@ -39,7 +39,7 @@ class Jamming:
         """``usual_db`` stands for the channel of a device that has not been heard in this run."""
         if now_s - self._checked_s < _CHECK_S:
             return []
-        self._checked_s, rises_db = now_s, {}
+        self._checked_s, rises_db, longest_s = now_s, {}, 0.0
         standing = self._alarms.standing.get(("jamming", ""))
         for device, carrier_hz in carriers_hz.items():
             if not (period_s := self._guards.of[device].schedule.period_s):
@@ -64,5 +64,9 @@ class Jamming:
                     noise(carrier_hz, now_s - began_s, (_MISSING - 1) * period_s) - harmless_db
                 )
                 if rise_db > _RAISED_DB:
-                    rises_db[device] = rise_db
-        return self._alarms.sound_jamming(rises_db, now_s, now_s - began_s) if rises_db else []
+                    rises_db[device], longest_s = rise_db, max(longest_s, period_s)
+        if not rises_db:
+            return []
+        return self._alarms.sound_jamming(
+            rises_db, now_s, stream_s=now_s - began_s, period_s=longest_s
+        )

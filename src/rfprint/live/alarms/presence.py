@@ -15,6 +15,7 @@ from rfprint.live.alarms.crystal import Crystal
 from rfprint.live.alarms.evidence import DAY_S, FITS, Heard, Transmission
 from rfprint.live.alarms.likeness import Likeness
 from rfprint.model import Model
+from rfprint.scoring.scorer import proof_log_ratio
 from rfprint.signals import family
 from rfprint.support.events import Event, notice
 from rfprint.support.units import format_duration
@@ -270,8 +271,11 @@ class Presence:
         verdict = latest[-1].verdict
         if sound := [each for each in latest if each.word != "poor"]:
             verdict = self._crystal.together(sound, device, in_doubt=self._crystal.in_doubt)
+        proof = proof_log_ratio(self._model.false_acceptance_rate)
         if verdict.verdict == "match":
             yield from self._proven(device, seen)
+        elif verdict.verdict == "unproven" and verdict.score >= proof:
+            return  # only a copier would fit as well, as it always has: its protection says so
         # A twin of its neighbour is proven now and then, which is news once a day at most.
         elif "unproven" not in seen.notices and seen.at_s > self._told_s.get(device, -1):
             seen.notices["unproven"], self._told_s[device] = seen.at_s, seen.at_s + DAY_S

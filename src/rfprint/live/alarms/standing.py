@@ -146,13 +146,14 @@ class Alarms:
         return [_event(alarm, details | more)]
 
     def sound_jamming(
-        self, rises_db: dict[str, float], now_s: float, stream_s: float
+        self, rises_db: dict[str, float], now_s: float, *, stream_s: float, period_s: float
     ) -> list[Event]:
         """Raise or prolong the alarm for missing devices, whose noise has so risen."""
         if alarm := self.standing.get(("jamming", "")):
             alarm.last_s, alarm.last_time_s = now_s, time.time()
             return []
         alarm = self._new("jamming", "", WORDS["jamming"].headline, now_s, time.time(), 0)
+        alarm.longest_gap_s = min(period_s, DAY_S / 24)
         devices, rise_db = sorted(rises_db), min(rises_db.values())
         alarm.reason = (
             f"{', '.join(devices)} can no longer be heard, under noise or a carrier "
