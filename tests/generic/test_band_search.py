@@ -207,3 +207,10 @@ def test_narrow_rows_come_back_from_a_burst_file_and_from_excerpts(wide, tmp_pat
         again = rfprint.load(path, labelled=False)
         assert again.carrier_hz == pytest.approx(found.carrier_hz)
         assert again.body(0) == pytest.approx(found.body(0), abs=1e-4)
+
+
+def test_slow_fsk_is_one_burst_though_a_whistle_holds_its_bins_open(bench):
+    whistle = 0.03 * np.exp(2j * np.pi * bench.rng.random(1200).repeat(250).cumsum())
+    senders = [(0.1, 0, meter(bench, 60, 1e-3, 35e3)), (0.1, 35e3, whistle), (0.1, -35e3, whistle)]
+    found = bench.detect(air(bench, senders, seconds=1.4, noise=1e-4), FrontEnd())
+    assert found.carrier_hz[found.signal_power > 0.1] == pytest.approx([0], abs=300)

@@ -13,7 +13,8 @@ import numpy as np
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.detect import MAX_BURST_SAMPLES, Detector, Dropped
 from rfprint.detect.channelizer import MARGIN_FRAMES, PAD_FRAMES, Channel, Found
-from rfprint.detect.regions import Band, Neighbours, Region, RegionSearch
+from rfprint.detect.neighbours import Neighbours
+from rfprint.detect.regions import Band, Region, RegionSearch
 from rfprint.detect.repeats import Packet
 from rfprint.detect.rows import Burst, cut_rows
 from rfprint.detect.spectrogram import BLOCK, NO_RUN, Spectrogram

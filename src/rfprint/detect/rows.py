@@ -17,7 +17,8 @@ from rfprint.detect.channelizer import (
     nearest_alias,
     turn_within,
 )
-from rfprint.detect.regions import Band, Neighbours
+from rfprint.detect.neighbours import Neighbours
+from rfprint.detect.regions import Band
 from rfprint.detect.synchronization import MAX_SNR, Measured, measure, near, spectrum_size
 from rfprint.dsp.channels import PASS
 from rfprint.dsp.levels import MOST_CLIPPED, on_rails

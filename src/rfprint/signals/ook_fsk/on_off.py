@@ -152,6 +152,8 @@ class OnOff(Protocol):
             return MISFIT
         if len(seen.pulses.rises) < min(self.packet_pulses / 2, _LEAST_PACKET):
             return Fit(_PARTIAL * score, cause="cut")
+        if row.overloaded and found.explained < 1 - _PLAIN_OUTLIERS:
+            return Fit(_PARTIAL * score, cause="clipped")
         code = timing.line_code(seen.runs_s, self.nominal)
         if not (share := self._code_share(seen, found, code)):
             return MISFIT
