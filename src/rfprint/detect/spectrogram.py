@@ -108,11 +108,6 @@ class Spectrogram:
         latest = self.powers.take(np.arange(self.frames - BLOCK, self.frames), axis=0, mode="wrap")
         self.floor[bins] = latest[:, bins].mean(0)
 
-    def bins_of(self, column: int) -> Array:
-        if column < self.size:
-            return np.array([column])
-        return ((column - self.size) * WIDE_STEP + np.arange(2 * WIDE_STEP)) % self.size
-
     def carriers(self, around: int, reach: int) -> list[float]:
         """In cycles a sample, the steady lines within reach of a bin that can be told from it."""
         size, lines = self.size, steady_lines(self.floor).tolist()

@@ -98,7 +98,7 @@ def _fits(
 
 def _is_regular(row: Row, keyings: Keyings) -> bool:
     """Whether a burst keeps to a timing of its own, as noise, pieces and collisions do not."""
-    if row.snr < 1 / WEAK:
+    if row.snr < (_CLEAR_SNR if row.overloaded else 1 / WEAK):  # its noise may be clipped too
         return False
     whole = row.rough.pulsed and len(row.rough.pulses.rises) >= _ID_PULSES
     return whole or (not row.overloaded and described(row, keyings) is not None)
