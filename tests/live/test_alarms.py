@@ -56,6 +56,19 @@ def test_an_enrolled_ssid_alarms_from_another_radio_but_not_from_a_new_address(w
     assert (alarm.kind, alarm.details["ssid"]) == ("ssid", "home")
     assert alarm.details["sender"] == twin.sender[0]
 
+    disguised = twin.replace(ssid="H\N{CYRILLIC SMALL LETTER O}me ")
+    (alarm,) = events_of(Monitor(model), on_air([own, disguised], [0, 1] * 20))
+    assert (alarm.kind, alarm.details["ssid"]) == ("ssid", "home")
+    assert "spells the name 'H\\u043eme '" in alarm.message
+
+
+def test_an_alarm_names_a_deauthentication_among_other_frames(wifi_model, sent):
+    types = np.resize(["deauthentication", "data", "data"], len(sent[CLONE]))
+    radios = [sent[0], sent[CLONE].replace(frame_type=types)]
+    (alarm,) = events_of(Monitor(wifi_model), on_air(radios, [0, 1] * 20))
+    assert alarm.details["frame_type"] == "deauthentication"
+    assert "posing as radio00, in deauthentication frames" in alarm.message
+
 
 def test_a_rotating_address_is_the_device_and_no_news():
     fleet = Fleet("ble", devices=3)

@@ -32,6 +32,7 @@ from rfprint.live.alarms.standing import CLEAR_AFTER_S, Alarms
 from rfprint.live.alarms.tracking import Track, oscillators
 from rfprint.live.alarms.unknown_emitters import UnknownEmitters
 from rfprint.model import Model, Verdict
+from rfprint.model.look_alikes import imitated
 from rfprint.scoring.crystal import LEAST_DEVICES
 from rfprint.signals import family
 from rfprint.support.events import Event, health
@@ -82,8 +83,8 @@ class Impostors:
         verdict = heard.verdict
         if claimed := heard.device:
             return self._weigh(Who(claimed, True), transmission) or self._follow(claimed, heard)
-        if heard.ssid in self._model.ssids and verdict.sender:
-            return self.unknown.announced(heard)
+        if verdict.sender and (ssid := imitated(heard.ssid, self._model.ssids)):
+            return self.unknown.announced(heard, ssid)
         if verdict.sender or self._addressed:
             return []
         if verdict.verdict == "unknown":

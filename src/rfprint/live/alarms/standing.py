@@ -19,6 +19,7 @@ from rfprint.live.alarms.presence import Presence
 from rfprint.live.alarms.wording import (
     WORDS,
     decoded,
+    gravest_frame_type,
     level_sentence,
     message_sentence,
     what_was_seen,
@@ -118,6 +119,8 @@ class Alarms:
             return []
         headline = WORDS[kind].headline.format(subject=subject, sender=last.verdict.sender)
         headline += f" (nearest: {pooled.best})" * bool(kind == "unknown" and last.kind)
+        frame_type = gravest_frame_type(culprits)
+        headline += f", in {frame_type} frames" * bool(frame_type)
         gaps_s = [later.at_s - earlier.at_s for earlier, later in pairwise(culprits)]
         alarm = self._new(kind, subject, headline, last.at_s, last.time_s, transmissions)
         alarm.best, alarm.decoded = against, decoded(last)
@@ -133,6 +136,7 @@ class Alarms:
             self.bursts[alarm.number] = bursts
         details = {
             "sender": last.verdict.sender,
+            "frame_type": frame_type,
             "best": pooled.best,
             "transmissions": transmissions,
             "first_start": culprits[0].verdict.start,

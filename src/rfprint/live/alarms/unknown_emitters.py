@@ -76,7 +76,7 @@ class UnknownEmitters:
                 events.append(self._alarms.clear(alarm, f"{gone} is forgotten, to make room."))
         return events
 
-    def announced(self, heard: Heard) -> list[Event]:
+    def announced(self, heard: Heard, ssid: str) -> list[Event]:
         """An access point may take up a further address, so one that proves itself is let be."""
         sender = heard.verdict.sender or ""
         if sender in self._presence.census.ignored:
@@ -84,14 +84,17 @@ class UnknownEmitters:
         latest = self._announcing[sender] = [*self._announcing.pop(sender, ())[-15:], heard]
         if len(self._announcing) > 64:
             del self._announcing[next(iter(self._announcing))]
-        owners = self._model.ssids[heard.ssid]
+        owners = self._model.ssids[ssid]
         owner = heard.verdict.best if heard.verdict.best in owners else owners[0]
         pooled = self._crystal.together(latest, owner)
         if pooled.verdict == "match":
             return []
-        if alarm := self._alarms.standing.get(("ssid", heard.ssid)):
+        if alarm := self._alarms.standing.get(("ssid", ssid)):
             alarm.fold(heard)
             return []
         if len(latest) < LEAST_TRANSMISSIONS and pooled.p_value >= BLATANT_P_VALUE:
             return []
-        return self._alarms.sound("ssid", heard.ssid, latest, pooled, transmissions=len(latest))
+        reason = None if heard.ssid == ssid else f"it spells the name {heard.ssid!a}"
+        return self._alarms.sound(
+            "ssid", ssid, latest, pooled, transmissions=len(latest), reason=reason
+        )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import math
+import statistics
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from rfprint.model import Model
 _STEADY = 0.9  # the mean length of a carrier's phase steps; a resonator's scatter round the circle
 _NOTABLE_DB = 3.0
 _OWN_KEYS = {"time", "mod", "freq", "freq1", "freq2", "rssi", "snr", "noise", "mic", "tag"}
+_DISRUPTIVE = ("deauthentication", "disassociation")
 _LONGEST_MESSAGE = 160
 
 
@@ -77,6 +80,12 @@ def what_was_seen(model: Model, device: str, heard: Heard, reason: str | None) -
     usual = np.abs(gaps_s / np.sort(gaps_s)[len(gaps_s) // 2] - 1) < 0.1
     kinds = ("a synthesiser", "a resonator")[:: 1 if abs(steps[usual].mean()) > _STEADY else -1]
     return f"it is {kinds[0]}, where {device} has {kinds[1]}"
+
+
+def gravest_frame_type(culprits: Sequence[Heard]) -> str | None:
+    """The commonest type of these frames, unless any throws clients off their network."""
+    types = [each.verdict.frame_type for each in culprits if each.verdict.frame_type]
+    return statistics.mode([each for each in types if each in _DISRUPTIVE] or types or [None])
 
 
 def level_sentence(level_db: float | None, device: str) -> str:
