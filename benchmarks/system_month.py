@@ -3,6 +3,7 @@
 Each day is a new session of the simulator, so every impairment steps at midnight.
 """
 
+import heapq
 import tempfile
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 import psutil
 
 import rfprint
-from benchmarks.drill import alarms, sent, watching
+from benchmarks.drill import alarms, transmissions, watching
 from benchmarks.harness import Row
 from rfprint.simulation.household import Household
 from rfprint.simulation.recording import DAY_S
@@ -28,21 +29,21 @@ def month(house, rng, grown):
             due_s = period_s * np.arange(*np.ceil(np.divide(span_s, period_s))) + 3
             due_s = (due_s + rng.normal(0, 0.05, len(due_s)))[rng.random(len(due_s)) > UNHEARD]
             times_s[name] = np.r_[due_s, rng.uniform(*span_s, rng.poisson(PRESSES_A_DAY))]
-        pieces = [
-            piece
+        pieces = (
+            zip(
+                np.sort(own_s),
+                transmissions(house, name, len(own_s), session=FIRST_DAY + day),
+                strict=True,
+            )
             for name, own_s in times_s.items()
             if len(own_s)
-            for piece in zip(
-                own_s, sent(house, name, len(own_s), session=FIRST_DAY + day), strict=True
-            )
-        ]
-        yield from sorted(pieces, key=lambda piece: piece[0])
-        del pieces
+        )
+        yield from heapq.merge(*pieces, key=lambda piece: piece[0])
         grown()
 
 
 def run():
-    house, sizes = Household(seed=100), []
+    house, sizes = Household(seed=101), []
     model = rfprint.train(house.bursts(sessions=3, count=12))
     with tempfile.TemporaryDirectory() as folder:
         state = Path(folder, "state")

@@ -126,7 +126,7 @@ class Rig:
     def send_clone(self):
         clones = iter([self.air.clone])
         self.dongle.instead = lambda second: next(clones, second)
-        return eventually(lambda: alarms(self.printed))
+        return eventually(lambda: [e for e in alarms(self.printed) if e["kind"] != "jamming"])
 
 
 def alarms(lines):

@@ -30,6 +30,8 @@ class Condition(NamedTuple):
         # A stranger's alarm stands for a week, and means no harm to any device.
         if attacks := [alarm.headline for alarm in alarms if alarm.kind != "unknown"]:
             return cls("warning", f"{attacks[0]}. The alarm is acknowledged, and still stands.")
+        if posed := [n for n, seen in monitor.devices.items() if n and "suspect" in seen.notices]:
+            return cls("warning", f"A transmission that claimed to be {posed[0]} did not fit.")
         if silent := [n for n, seen in monitor.devices.items() if n and "silent" in seen.notices]:
             return cls("warning", f"Nothing has been heard lately from {', '.join(silent)}.")
         if not monitor.presence.recognised:

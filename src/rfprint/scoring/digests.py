@@ -32,6 +32,7 @@ NO_DIGESTS = np.empty(0, DIGEST)
 
 _CLASSES = 11  # of a pulse, and of a gap
 _PER_RADIAN = 2**15 / math.pi
+_LATEST, _WHOLE = 48, 0.8  # digests; the share of its symbols that a repeat must have
 _ENROLLED = 512  # of each device
 # Noise gives a pair of bursts a phase variance of 1 / SNR where a phase is one sample's, as in FSK,
 # and less where it is a pulse's mean. Slicing errors add to it.
@@ -76,7 +77,7 @@ def compare(new: np.void, earlier: Array) -> tuple[Array, Array, float]:
     variances, shared = _variances(new["symbols"], new["steps"], symbols, steps, sizes)
     noise = (noise_variance(earlier["snr_db"]) + noise_variance(new["snr_db"])) / 2
     novelty = float(np.min(variances - _NOISE_MARGIN * noise, initial=np.inf))
-    whole = np.where(shared >= 0.8 * size, variances, np.inf)
+    whole = np.where(shared >= _WHOLE * size, variances, np.inf)
     return whole, noise, max(novelty, 0.0) if novelty < np.inf else np.nan
 
 
@@ -96,6 +97,11 @@ def _variances(
             end += 1
         if end < LEAST_STEPS:
             continue
+        # The latest show how novel it is. Of the rest, only a likely original is worth the work.
+        if row < len(sizes) - _LATEST and (
+            end < _WHOLE * sizes[row] or _plainly_differ(symbols[:end], steps, their_steps[row])
+        ):
+            continue
         count, classes, length = 0, 0, 0.0
         for at in range(end):
             if min(symbols[at], their_symbols[row, at]) >= 0:
@@ -109,6 +115,20 @@ def _variances(
         if count >= max(LEAST_STEPS, 2 * classes):
             variances[row], shared[row] = (count - length) / (count - classes), count
     return variances, shared
+
+
+@kernel
+def _plainly_differ(symbols: Array, steps: Array, their_steps: Array) -> bool:
+    """Whether the two drift a quarter turn apart, between like steps, more than twice."""
+    far = 0
+    for at in range(2, len(symbols)):
+        before = at - 1 if symbols[at - 1] == symbols[at] else at - 2
+        if symbols[before] == symbols[at] >= 0:
+            apart = np.int64(steps[at]) - their_steps[at] - steps[before] + their_steps[before]
+            far += 2**14 < apart % 2**16 < 3 * 2**14
+            if far > 2:
+                return True
+    return False
 
 
 def spread(digests: Array, most: int = KEPT_REPEATS) -> Array:

@@ -60,9 +60,8 @@ class Reference:
         # An oscillator's impairments are the same whatever it sends. The rest may have moods.
         analogue = is_analogue(features) & scorer.copier.applies
         self._needed = np.where(tested, np.where(analogue, 1, SETTLED), np.inf)
-        # A clock follows the battery, and what a wideband radio shows follows the room.
-        clocks = np.array([each.unit == "ppm" for each in features])
-        self._at_once = np.where(clocks | (not scorer.copier.applies), 1.0, _SITTING_SHARE)
+        # Clocks and pulse widths follow the battery, and what other signals show follows the room.
+        self._at_once = np.where(analogue, _SITTING_SHARE, 1.0)
 
     @property
     def ready(self) -> bool:
@@ -111,7 +110,8 @@ class Reference:
         levels = np.nan_to_num(heard.verdict.snr_db - self._usual[-1]) / _LEVEL_DB
         share = np.minimum(self._at_once + elapsed_s / DAY_S + levels**2, 1)
         shared = share * ageing(np.array(elapsed_s)) * self._daily
-        shared += noise * np.minimum(_MEDIAN / np.maximum(counts, 1), 1)
+        # The reference's own middle errs too, by less as it grows.
+        shared += (shared + noise) * np.minimum(_MEDIAN / np.maximum(counts, 1), 1)
         offsets = np.where(counts >= self._needed, values - self._usual[:-1], np.nan)
         far = (offsets**2 > _ODD**2 * (noise + shared)).any()
         return _Odd(heard, offsets, noise, shared) if far else None

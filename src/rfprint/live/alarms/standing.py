@@ -160,7 +160,7 @@ class Alarms:
         alarm.longest_gap_s = min(period_s, DAY_S / 24)
         devices, rise_db = sorted(rises_db), min(rises_db.values())
         alarm.reason = (
-            f"{', '.join(devices)} can no longer be heard, under noise or a carrier "
+            f"nothing is heard of {', '.join(devices)}, under noise or a carrier "
             f"{rise_db:.0f} dB over the usual floor"
         )
         return [_event(alarm, {"devices": devices, "rise_db": rise_db, "stream_s": stream_s})]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rfprint.bursts import SESSION_GAP_S
 from rfprint.live.alarms.evidence import Heard
 from rfprint.scoring import Scorer
 from rfprint.scoring.explanations import decimals
@@ -85,7 +86,10 @@ class Track:
         for count in {min(window, len(values)) for window in _WINDOWS}:
             times, own = times_s[-count:], values[-count:]
             nats, upper, apart = two_tracks(times, own, variances[-count:])
-            turns, fewer = np.count_nonzero(np.diff(upper)), min(upper.sum(), (~upper).sum())
+            # A curve through a staircase leaves a sawtooth, and over hours anything may drift.
+            jumps = np.diff(own) * np.diff(1.0 * upper) > apart / 2
+            turns = np.count_nonzero(jumps & (np.diff(times) < SESSION_GAP_S))
+            fewer = min(upper.sum(), (~upper).sum())
             if apart >= least and turns >= max(_LEAST_TURNS, fewer / 2):
                 # The newcomer is the one that lies further from where the device was before.
                 before = np.median(values[: max(len(values) - count, 1)])
