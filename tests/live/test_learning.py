@@ -173,7 +173,7 @@ def test_each_change_of_the_model_can_be_undone(owner):
 
 def test_a_radio_that_poses_is_trusted_only_by_an_owner_who_is_sure(owner, tmp_path):
     train(HOUSE.bursts(count=18, devices=["porch"])).save(tmp_path / "model")
-    mine = owner(learn=True, claim="porch")
+    mine = owner(learn=True)
     mine.hear(["clone-of-porch"], 8)
     clone, before = mine.emitter("clone-of-porch", 6), mine.model.read_bytes()
     assert mine.status()["emitters"][0]["posing_as"] == "porch"
@@ -193,6 +193,19 @@ def test_a_radio_that_poses_is_trusted_only_by_an_owner_who_is_sure(owner, tmp_p
     assert mine.status()["alarms"] == []
     mine.hear(["porch"], 8)
     eventually(lambda: mine.status()["alarms"])
+
+
+def test_a_clone_that_was_heard_before_its_victim_was_named_is_not_offered(owner):
+    mine = owner(learn=True)
+    mine.hear(["porch", "clone-of-porch"], 8)
+
+    def both():
+        heard = [e for e in mine.status()["emitters"] if (e["transmissions"] or 0) >= 8]
+        return len(heard) == 2 and [each["name"] for each in heard]
+
+    porch, clone = eventually(both, 240)
+    assert mine.post("name", porch, device="porch") == 303
+    assert (mine.post("name", clone, device="shed"), mine.devices()) == (200, ["porch"])
 
 
 @pytest.mark.parametrize("token", ["", TOKEN])

@@ -239,15 +239,20 @@ class Catalogue:
             if other is not entry
         )
 
-    def records(self, model: Model) -> Iterator[tuple[tuple[str, str], str]]:
+    def records(
+        self, model: Model, victims: Collection[str | None]
+    ) -> Iterator[tuple[tuple[str, str], str]]:
+        """``victims`` are the devices whose alarms stand."""
         yield ("emitters", ""), strict_json({"numbered": self._numbered})
         for entry in self.entries.values():
             gaps_s = np.diff(entry.times_s)
             facts = {key: getattr(entry, key) for key in _STORED} | {
                 "listed": self.is_listed(entry, model),
                 "fits": entry.fits,
-                "posing_as": entry.claims or _borrowed(entry, model),
-                "period_s": float(np.median(gaps_s)) if len(gaps_s) else None,
+                "posing_as": entry.claims or _borrowed(entry, model, victims),
+                "period_s": float(np.median(gaps_s))
+                if entry.occasions > 1 and len(gaps_s)
+                else None,
                 "is_radio": entry.is_radio,
                 "kept": len(entry.kept),
             }
@@ -352,10 +357,10 @@ def _owner(entry: Entry, model: Model) -> str:
     return next(filter(None, map(model.owner, entry.addresses)), "")
 
 
-def _borrowed(entry: Entry, model: Model) -> str:
-    """The device whose address or network it bears, unless it fits that device."""
-    device = _owner(entry, model) or next(iter(model.ssids.get(entry.ssid, ())), "")
-    return "" if device == entry.fits else device
+def _borrowed(entry: Entry, model: Model, victims: Collection[str | None]) -> str:
+    """The device whose address or network it bears. One that fits it does so only in an attack."""
+    device = _owner(entry, model) or next(iter(model.ssids.get(entry.ssid, ())), entry.fits)
+    return device if device != entry.fits or device in victims else ""
 
 
 def _in_order(samples: Iterable[Sample]) -> list[Sample]:

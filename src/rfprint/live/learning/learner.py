@@ -26,6 +26,7 @@ from rfprint.live.learning.naming import without
 from rfprint.live.monitor import Monitor
 from rfprint.live.state.database import Request
 from rfprint.live.state.samples import Sample
+from rfprint.scoring.digests import digest
 from rfprint.signals import family
 from rfprint.support.arrays import Array, group_members, numbered_in_order
 from rfprint.support.errors import RfprintError
@@ -92,9 +93,7 @@ class Learner:
 
     def advance(self, *, final: bool) -> Iterator[Event]:
         """File what has been grouped, and begin on what waits."""
-        if self._model is not self._monitor.model:
-            self._model = self._monitor.model
-            self._catalogue.take(self._model)
+        self._follow_model()
         pressing = final or (len(self._waiting) >= _MOST_WAITING and not self._lossy)
         if self._running and (pressing or self._running.done()):
             yield from self._filed()
@@ -119,6 +118,24 @@ class Learner:
         else:
             yield from self._replaced(device) if request.action == "replaced" else ()
             yield from self._named(name, device)
+
+    def _follow_model(self) -> None:
+        """An emitter that was heard before a device was named may have borne its bits all along."""
+        if (model := self._monitor.model) is self._model:
+            return
+        new, self._model = {*model.devices} - {*self._model.devices}, model
+        self._catalogue.take(model)
+        for entry in self._catalogue.entries.values() if new and self._family.repeats else ():
+            if entry.recent and entry.is_radio and entry.device not in model.devices:
+                with suppress(RfprintError):  # kept from a run at too low a rate
+                    entry.claims = self._false_claim(entry.recent[-1].bursts) or entry.claims
+
+    def _false_claim(self, bursts: Bursts) -> str:
+        messages = self._model.assess(bursts).estimates.messages
+        packets = [] if any(bursts.sender) else [each for each in messages if each]
+        device = self._monitor.guards.claimed_by_bits(digest(packets), "") if packets else ""
+        false = device and self._model.weigh(bursts, claim=device)[device] == "mismatch"
+        return device if false else ""
 
     def _named(self, name: str, device: str) -> Iterator[Event]:
         """Take an emitter for the enrolled device that it has been named as."""

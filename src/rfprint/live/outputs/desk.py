@@ -18,6 +18,8 @@ from rfprint.support.supervision import PATIENCE_S
 ANSWERS = ("acknowledge", "ignore", "heed")
 CHANGES = ("name", "replace", "forget", "undo")  # of the model
 
+_REPEATS_S = 1.0  # from a transmission's start to its middling repeat
+
 
 class Doubt(Exception):
     """Nothing was done. It is done if the owner, having read this, is sure."""
@@ -111,9 +113,21 @@ class Desk:
 
 
 def impostor_of(overview: Overview, device: str) -> Facts | None:
-    """The emitter that a device's alarm is about: of those that claim it, the latest real one."""
-    claiming = (each for each in overview.emitters if each["claims"] == device and each["kept"])
-    return max(claiming, key=lambda each: (each["is_radio"], each["at_s"]), default=None)
+    """The emitter behind a device's mismatch: the one that sent its latest evidence, if known."""
+    times_s = [
+        a["last_s"] for a in overview.alarms if (a["kind"], a["device"]) == ("mismatch", device)
+    ]
+
+    def sent_it(emitter: Facts) -> bool:
+        return any(
+            0 <= last_s - at_s < _REPEATS_S for last_s in times_s for at_s in emitter["times_s"]
+        )
+
+    posing = (e for e in overview.emitters if times_s and e["kept"] and e["posing_as"] == device)
+    suspects = (each for each in posing if each["claims"] or sent_it(each))
+    return max(
+        suspects, key=lambda each: (sent_it(each), each["is_radio"], each["at_s"]), default=None
+    )
 
 
 def _require_harmless(emitter: Facts) -> None:

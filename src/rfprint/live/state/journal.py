@@ -80,7 +80,9 @@ class Journal:
         self._shown_s, self._state = time.monotonic(), facts["state"]
         edition, rest = (self._monitor.bursts, self.catalogue.edition), self.records
         if changed := now or edition != self._edition:
-            rest = dict(self.memory.records()) | dict(self.catalogue.records(self._monitor.model))
+            victims = {alarm.device for alarm in self._monitor.alarms.standing.values()}
+            emitters = self.catalogue.records(self._monitor.model, victims)
+            rest = dict(self.memory.records()) | dict(emitters)
             self.store.samples = self.catalogue.samples()
         self.records, self._edition = rest | self.memory.watch_record(facts), edition
         lines = [strict_json(each.to_dict()) for each in events]
