@@ -14,7 +14,7 @@ from rfprint.live.state.overview import Overview
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _STATES = ("stopped", "alarm", "fault", "warning", "waiting", "well")
-_STATUSES = ("alarm", "silent", "unproven", "proven", "heard", "unheard")
+_STATUSES = ("alarm", "suspect", "silent", "unproven", "proven", "heard", "unheard")
 # Each key of the watch's record, with its metric's name and meaning.
 _COUNTERS = {
     "samples": ("samples", "Samples received in this run, dropped ones included"),
