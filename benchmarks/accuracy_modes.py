@@ -33,15 +33,18 @@ def run():
     each = np.arange(len(rows))
     named = [train(rows[each != one]).identify(rows[one])[0].best for one in each]
     yield _share("modes/aircraft, named rightly, leaving one out", named == rows.device, 60)
-    yield from named_in_new_sessions("Mode S", Fleet("modes", devices=10, seed=11), {20: None})
+    fleets = [Fleet("modes", devices=10, seed=seed) for seed in range(11, 15)]
+    yield from named_in_new_sessions("Mode S", fleets, {20: None})
 
 
-def named_in_new_sessions(title, fleet, targets, *, count=20, sessions=range(1, 6)):
+def named_in_new_sessions(title, fleets, targets, *, count=4, sessions=(1, 2, 3)):
     """Enrolled in one session at 30 dB. ``targets`` go by the SNR, and a missed burst is wrong."""
-    model = train(fleet.bursts(count=count))
+    models = [train(fleet.bursts(count=20)) for fleet in fleets]
     for snr_db, target in targets.items():
-        later = fleet.bursts(sessions=sessions, count=count, snr_db=snr_db)
-        right = np.sum([each.best for each in model.identify(later)] == later.device)
-        sent = len(fleet) * len(sessions) * count
-        what = f"{len(fleet)} simulated {title} radios in new sessions at {snr_db} dB, named"
+        right = sent = 0
+        for fleet, model in zip(fleets, models, strict=True):
+            later = fleet.bursts(sessions=sessions, count=count, snr_db=snr_db)
+            right += np.sum([each.best for each in model.identify(later)] == later.device)
+            sent += len(fleet) * len(sessions) * count
+        what = f"ten simulated {title} radios in new sessions at {snr_db} dB, named"
         yield Row(what, 100 * right / sent, "%", target, f"{right} of {sent}")

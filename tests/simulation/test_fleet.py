@@ -193,7 +193,7 @@ def test_bursts_are_labelled(signal):
 @pytest.mark.parametrize(
     ("attempt", "words"),
     [
-        (lambda: Fleet("lora"), "choose from wifi"),
+        (lambda: Fleet("zigbee"), "choose from wifi"),
         (lambda: Fleet(preset="paper"), "choose from reference, harsh, restarting$"),
         (lambda: Fleet(devices=0), "devices is 0"),
         (lambda: Fleet(seed=-1), "seed"),

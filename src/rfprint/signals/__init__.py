@@ -22,6 +22,7 @@ FAMILIES = Registry(
         "wifi": "rfprint.signals.wifi.family:Wifi",
         "ble": "rfprint.signals.ble.family:Ble",
         "modes": "rfprint.signals.modes.family:ModeS",
+        "lora": "rfprint.signals.lora.family:Lora",
         "bpsk": "rfprint.signals.bpsk.family:Bpsk",
         "any": "rfprint.signals.ook_fsk.family:Sensors",
     },

@@ -21,8 +21,7 @@ from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.units import format_si
 
-_HIGHEST_RATE = 1e9
-_SEARCHED_SAMPLES, _SEARCHED_ROWS, _LOOK = 2**26, 32, 2**17
+_SEARCHED_ROWS, _LOOK = 32, 2**17
 _SEARCHED_UNTUNED_S = 2.0
 
 _differential_search = lru_cache(maxsize=8)(DifferentialSearch)
@@ -35,19 +34,24 @@ class FramedFamily(Family):
     formats: ClassVar[Sequence[AnyFormat]]
     features: ClassVar[Sequence[Feature]]  # `carrier_hz`, and any that the formats measure
     band_hz: ClassVar[tuple[float, float]]  # a capture tuned elsewhere is not searched for it
-    searched_s = _SEARCHED_UNTUNED_S  # of a capture that is tuned there, to recognise it
+    searched_s = _SEARCHED_UNTUNED_S  # of a capture that is tuned there, to recognise it,
+    searched_samples = 2**26  # and so many samples at most
+    highest_rate = 1e9
     searches_in_parallel = True
     block_samples = ROUND
 
-    def search(self, sample_rate: float) -> Search:
-        """What gives candidates. The default suits one format that keys phase or frequency."""
+    def search(self, sample_rate: float, longest: float = np.inf) -> Search:
+        """What gives candidates, in a stream or in rows of ``longest`` samples at most.
+
+        The default suits one format that keys phase or frequency.
+        """
         return _differential_search(self.formats[0], sample_rate)
 
     def recognizes(self, source: Capture | Bursts) -> bool:
         if isinstance(source, Capture):
             rate, tuned_hz = require_rate(source), source.center_frequency or np.nan
             seconds = self.searched_s if tuned_hz > 0 else _SEARCHED_UNTUNED_S
-            blocks = source.blocks(_LOOK, count=min(round(seconds * rate), _SEARCHED_SAMPLES))
+            blocks = source.blocks(_LOOK, count=min(round(seconds * rate), self.searched_samples))
         elif len(source):
             rate, tuned_hz = source.sample_rate[0], source.center_frequency[0]
             rows = source[:: 1 + len(source) // _SEARCHED_ROWS].rows()
@@ -78,7 +82,8 @@ class FramedFamily(Family):
 
     def synchronize(self, bursts: Bursts) -> Bursts:
         def work(rows: Bursts) -> Bursts:
-            return synchronized(self.formats, self._search(rows.sample_rate[0]), rows)
+            search = self._search(rows.sample_rate[0], (rows.size * rows.decimation).max())
+            return synchronized(self.formats, search, rows)
 
         return in_batches(work, bursts, np.zeros(len(bursts)))
 
@@ -126,16 +131,17 @@ class FramedFamily(Family):
         return self.formats[int(counts.argmax())]
 
     def _takes(self, sample_rate: float) -> bool:
-        return self._lowest_rate <= sample_rate <= _HIGHEST_RATE
+        return self._lowest_rate <= sample_rate <= self.highest_rate
 
     @property
     def _lowest_rate(self) -> float:
         return min(form.symbol_rate for form in self.formats)
 
-    def _search(self, sample_rate: float) -> Search:
+    def _search(self, sample_rate: float, longest: float = np.inf) -> Search:
         if not self._takes(sample_rate):
             raise RfprintError(
-                f"{self.title} takes {format_si(self._lowest_rate, 'S/s')} to 1 GS/s, not "
+                f"{self.title} takes {format_si(self._lowest_rate, 'S/s')} to "
+                f"{format_si(self.highest_rate, 'S/s')}, not "
                 f"{format_si(sample_rate, 'S/s')}; check --rate and --signal"
             )
-        return self.search(sample_rate)
+        return self.search(sample_rate, longest)

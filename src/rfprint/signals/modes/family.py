@@ -68,7 +68,7 @@ class ModeS(FramedFamily):
     waveforms: ClassVar = {"modes": Reply}
     addressed = True
 
-    def search(self, sample_rate: float) -> EnvelopeSearch:
+    def search(self, sample_rate: float, longest: float = np.inf) -> EnvelopeSearch:
         return EnvelopeSearch(sample_rate)
 
     def shown_by(self, senders: Sequence[str]) -> bool:

@@ -1,0 +1,1 @@
+"""LoRa preambles, at every spreading factor and the three usual bandwidths."""
