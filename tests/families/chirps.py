@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from rfprint.signals import Family
-from rfprint.signals.sending import Ideal, Waveform, faded_gate
+from rfprint.signals.modulator import Ideal, Waveform, faded_gate
 
 
 @dataclass(frozen=True, kw_only=True)

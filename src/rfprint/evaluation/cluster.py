@@ -16,7 +16,7 @@ import numpy as np
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
 
 from rfprint.bursts import Bursts
-from rfprint.evaluation.parcel import Parcel
+from rfprint.evaluation.task_pickling import PickledCell
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import log
@@ -87,7 +87,7 @@ def on_cluster(
                 log.info("Waiting for a worker; start one with `dask worker %s`", address)
             numbers = {
                 client.submit(
-                    _run, Parcel(cell), name, code_digest(), key=f"{name}-{number}"
+                    _run, PickledCell(cell), name, code_digest(), key=f"{name}-{number}"
                 ): number
                 for number, cell in enumerate(cells)
             }
@@ -106,7 +106,7 @@ def on_cluster(
                         client.unregister_worker_plugin(each)
 
 
-def _run(cell: Parcel, name: str, code: str) -> list[Outcome]:
+def _run(cell: PickledCell, name: str, code: str) -> list[Outcome]:
     from rfprint.evaluation.cells import run_cell
     from rfprint.evaluation.store import code_digest
 

@@ -8,8 +8,8 @@ from contextlib import closing
 
 from rfprint.bursts import Bursts
 from rfprint.evaluation.cells import Cell, Outcome, make_variant, run_cell
-from rfprint.evaluation.parcel import Parcel
 from rfprint.evaluation.store import CellStore
+from rfprint.evaluation.task_pickling import PickledCell
 from rfprint.support.errors import RfprintError, require_extra
 from rfprint.support.progress import log, track
 from rfprint.support.threads import thread_count
@@ -64,7 +64,7 @@ def _on_processes(bursts: Bursts, cells: Sequence[Cell], workers: int) -> Finish
     with parallel_config("loky", inner_max_num_threads=1):
         pool = Parallel(workers, return_as="generator_unordered", batch_size=1, mmap_mode="c")
     try:
-        sent = cells if workers == 1 else map(Parcel, cells)
+        sent = cells if workers == 1 else map(PickledCell, cells)
         yield from pool(delayed(_numbered)(*each, bursts) for each in enumerate(sent))
     except BrokenExecutor as error:
         raise RfprintError(
@@ -73,5 +73,5 @@ def _on_processes(bursts: Bursts, cells: Sequence[Cell], workers: int) -> Finish
         ) from error
 
 
-def _numbered(number: int, cell: Cell | Parcel, bursts: Bursts) -> tuple[int, list[Outcome]]:
-    return number, run_cell(bursts, cell.open() if isinstance(cell, Parcel) else cell)
+def _numbered(number: int, cell: Cell | PickledCell, bursts: Bursts) -> tuple[int, list[Outcome]]:
+    return number, run_cell(bursts, cell.open() if isinstance(cell, PickledCell) else cell)

@@ -174,7 +174,7 @@ class Watch:
         held = self._labeller.first_held
         settled_s = (turn.settled if held is None else held) / self.source.sample_rate
         self._labeller.forget_before(settled_s)
-        self._check_hearing(settled_s, final=turn.final)
+        self._check_receiver_health(settled_s, final=turn.final)
         if turn.broken and held is None:
             reports += monitor.close()
         reports += [*monitor.advance(settled_s), *self._jammed()]
@@ -198,7 +198,7 @@ class Watch:
             return self.monitor.alarms.acknowledge(int(name))
         return [*self._reloaded(), *self.learner.granted(request)] if self.learner else ()
 
-    def _check_hearing(self, settled_s: float, *, final: bool) -> None:
+    def _check_receiver_health(self, settled_s: float, *, final: bool) -> None:
         monitor = self.monitor
         while self._receiver.due(self.position, final=final):
             heard = {

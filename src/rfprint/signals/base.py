@@ -16,7 +16,7 @@ from rfprint.support.errors import RfprintError
 if TYPE_CHECKING:
     from rfprint.hardware.estimates import Estimator, OtherReading
     from rfprint.io import Capture
-    from rfprint.signals.sending import Waveform
+    from rfprint.signals.modulator import Waveform
     from rfprint.support.arrays import Array
 
 

@@ -18,7 +18,7 @@ from rfprint.dsp import resample
 from rfprint.dsp.phasors import rotation
 from rfprint.hardware.flaws import SETTLING, Hardware
 from rfprint.hardware.transmitter import transmit
-from rfprint.signals.sending import Ideal, Sender, Waveform
+from rfprint.signals.modulator import Ideal, Sender, Waveform
 from rfprint.simulation.channel import PATHS, Conditions, complex_normal
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError

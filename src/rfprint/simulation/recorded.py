@@ -9,7 +9,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align
-from rfprint.signals.sending import Ideal, Sender, Waveform, faded_gate
+from rfprint.signals.modulator import Ideal, Sender, Waveform, faded_gate
 from rfprint.support.checks import require_between
 
 _BANDS_A_SAMPLE = 4  # so that the amplifier's regrowth does not alias

@@ -8,7 +8,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.signals import family
-from rfprint.signals.sending import Waveform
+from rfprint.signals.modulator import Waveform
 from rfprint.simulation.channel import Conditions
 from rfprint.simulation.recorded import Recorded
 from rfprint.support.errors import RfprintError, require_choice

@@ -11,10 +11,10 @@ from rfprint.live.alarms.evidence import Cusum, Heard, Who
 from rfprint.support.arrays import Array
 
 MOSTLY = 0.75
-_ASKED = 8  # of each witness's latest transmissions
+_ASKED = 8  # of each other device's latest transmissions
 
 
-def witnesses(
+def common_shift(
     culprits: Sequence[Heard], others: Mapping[Who, Cusum], crystal: Crystal
 ) -> tuple[set[str], set[str], set[str]]:
     """The other devices that have moved with the culprits, that have not, and that may yet."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfprint.live.alarms.common_mode import MOSTLY, mostly_suspect, witnesses
+from rfprint.live.alarms.common_mode import MOSTLY, common_shift, mostly_suspect
 from rfprint.live.alarms.crystal import Crystal
 from rfprint.live.alarms.evidence import (
     BLATANT_P_VALUE,
@@ -227,7 +227,7 @@ class Impostors:
                 for other, its in self._evidence.items()
                 if other.device != who.device and now_s - its.traffic.times_s[-1] <= CLEAR_AFTER_S
             }
-            shifted, steady, silent = witnesses(case.culprits, others, self._crystal)
+            shifted, steady, silent = common_shift(case.culprits, others, self._crystal)
             everyone = len(shifted | steady | silent)
             if len(shifted) >= max(LEAST_DEVICES - 1, MOSTLY * everyone):
                 evidence.acquittals += 8

@@ -16,7 +16,7 @@ from rfprint.signals.ble.estimator import (
     BleEstimator,
     measure_packets,
 )
-from rfprint.signals.ble.sending import Advertisement
+from rfprint.signals.ble.modulator import Advertisement
 from rfprint.signals.framed.family import FramedFamily
 from rfprint.signals.framed.format import FrameFormat
 from rfprint.signals.framed.reading import demodulated

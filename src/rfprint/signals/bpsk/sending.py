@@ -11,7 +11,13 @@ import numpy as np
 import scipy.fft
 
 from rfprint.hardware.flaws import Hardware
-from rfprint.signals.sending import Ideal, Sender, Waveform, draw_crystal_and_amplifier, faded_gate
+from rfprint.signals.modulator import (
+    Ideal,
+    Sender,
+    Waveform,
+    draw_crystal_and_amplifier,
+    faded_gate,
+)
 from rfprint.support.checks import require_between, whole_number
 
 

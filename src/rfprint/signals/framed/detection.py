@@ -1,4 +1,4 @@
-"""Frames in a stream: candidates, less their duplicates and ghosts, each demodulated once."""
+"""Frames in a stream: candidates, less their duplicates and spurs, each demodulated once."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from rfprint.signals.framed.search import CANDIDATE, Search
 from rfprint.signals.framed.stream import SampleStream
 from rfprint.support.arrays import Array
 
-_GHOST_SHARE = 0.1  # of a frame's power, which no product of clipping it reaches
+_SPUR_SHARE = 0.1  # of a frame's power, which no product of clipping it reaches
 ROUND = 2**20  # samples that are worked through at once
 
 
@@ -87,7 +87,7 @@ class FrameDetector(Detector):
         if not len(bursts := locked[kept]):
             return []
         frames = reading.demodulated(form, bursts)
-        chosen = self.accepted(bursts, frames) & ~_ghosts(form, bursts, frames)
+        chosen = self.accepted(bursts, frames) & ~_spurs(form, bursts, frames)
         if self.sampler and self.sampler.limits:
             times_s = (bursts.position + bursts.start)[chosen] / self._stream.rate
             chosen[chosen] = self.sampler.choose(frames.senders[chosen].tolist(), times_s)
@@ -121,11 +121,11 @@ def _simultaneous(form: AnyFormat, bursts: Bursts) -> Array:
     return np.array(pairs, int).reshape(-1, 2).T
 
 
-def _ghosts(form: AnyFormat, bursts: Bursts, frames: Frames) -> Array:
+def _spurs(form: AnyFormat, bursts: Bursts, frames: Frames) -> Array:
     """Which are only a stronger frame again, put elsewhere in the band by the receiver's flaws."""
     one, other = _simultaneous(form, bursts)
     weak, strong = np.where(frames.level[one] < frames.level[other], [one, other], [other, one])
-    faint = frames.level[weak] ** 2 < _GHOST_SHARE * frames.level[strong] ** 2
+    faint = frames.level[weak] ** 2 < _SPUR_SHARE * frames.level[strong] ** 2
     past_end = np.arange(frames.symbols.shape[1]) >= frames.counts[weak, None]
     copied = (past_end | (frames.symbols[weak] == frames.symbols[strong])).all(1)
     return np.isin(np.arange(len(bursts)), weak[np.where(frames.checked[weak], copied, faint)])

@@ -10,8 +10,8 @@ from rfprint.dsp import normalize_energy
 from rfprint.signals.framed.family import FramedFamily
 from rfprint.signals.framed.format import FrameFormat, Frames
 from rfprint.signals.lora import acquisition, chirps, estimator
+from rfprint.signals.lora.modulator import Packet
 from rfprint.signals.lora.search import ChirpSearch
-from rfprint.signals.lora.sending import Packet
 from rfprint.signals.lora.spectrogram import channel_independent_spectrogram
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError

@@ -14,8 +14,8 @@ from rfprint.signals.framed.format import FrameFormat, Frames
 from rfprint.signals.modes import demodulation, frames
 from rfprint.signals.modes.demodulation import Replies
 from rfprint.signals.modes.estimator import FEATURES, ModeSEstimator, measure_replies
+from rfprint.signals.modes.modulator import Reply
 from rfprint.signals.modes.search import EnvelopeSearch
-from rfprint.signals.modes.sending import Reply
 from rfprint.support.arrays import Array
 
 _MOST_AIRCRAFT = 4096  # that are remembered. A garbled parity then names one in 4,000 times

@@ -11,7 +11,7 @@ import numpy as np
 
 from rfprint.dsp.phasors import rotation
 from rfprint.hardware.flaws import SETTLING, Hardware
-from rfprint.signals.sending import Ideal, Sender, Waveform
+from rfprint.signals.modulator import Ideal, Sender, Waveform
 from rfprint.support.arrays import Array
 from rfprint.support.checks import require_between, whole_number
 from rfprint.support.errors import RfprintError, require_choice

@@ -10,10 +10,10 @@ from rfprint.signals.wifi.channels import at_full_clock, holds_channel, remarks,
 from rfprint.signals.wifi.dsss import is_dsss
 from rfprint.signals.wifi.duplicates import duplicate_readings
 from rfprint.signals.wifi.estimator import WifiEstimator
+from rfprint.signals.wifi.modulator import WifiFrame
 from rfprint.signals.wifi.preamble import RATE
 from rfprint.signals.wifi.rates import likelier_rate
 from rfprint.signals.wifi.reading import checked_frames
-from rfprint.signals.wifi.sending import WifiFrame
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 

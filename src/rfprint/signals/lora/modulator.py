@@ -11,7 +11,7 @@ from rfprint.hardware.flaws import Hardware
 from rfprint.hardware.transmitter import turn_on
 from rfprint.signals.lora import chirps
 from rfprint.signals.lora.estimator import DROOP_S
-from rfprint.signals.sending import Ideal, Sender, Waveform, faded_gate
+from rfprint.signals.modulator import Ideal, Sender, Waveform, faded_gate
 from rfprint.support.checks import whole_number
 from rfprint.support.errors import require_choice
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rfprint.evaluation.cells import Cell
 
 
-class Parcel:
+class PickledCell:
     """Code that is not installed travels by value: a worker may lack it, or hold an older copy."""
 
     def __init__(self, cell: Cell) -> None:

@@ -12,7 +12,7 @@ from rfprint.dsp.phasors import phasor
 from rfprint.hardware.flaws import SETTLING, Hardware
 from rfprint.signals.ble import gfsk, packets
 from rfprint.signals.ble.packets import CHANNELS_HZ, RANDOM, SYMBOL_RATE
-from rfprint.signals.sending import Ideal, Sender, Waveform
+from rfprint.signals.modulator import Ideal, Sender, Waveform
 from rfprint.support.checks import require_between, whole_number
 from rfprint.support.errors import require_choice
 

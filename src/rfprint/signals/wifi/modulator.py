@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from rfprint.signals.sending import Ideal, Sender, Waveform, faded_gate
+from rfprint.signals.modulator import Ideal, Sender, Waveform, faded_gate
 from rfprint.signals.wifi import coding, dsss, mac, transmit
 from rfprint.support.arrays import Array
 from rfprint.support.checks import require_between, whole_number

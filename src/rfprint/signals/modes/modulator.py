@@ -11,7 +11,7 @@ import numpy as np
 from rfprint.hardware.flaws import SETTLING, Hardware
 from rfprint.hardware.transmitter import turn_on
 from rfprint.signals.modes import frames
-from rfprint.signals.sending import Ideal, Sender, Waveform, draw_crystal_and_amplifier
+from rfprint.signals.modulator import Ideal, Sender, Waveform, draw_crystal_and_amplifier
 from rfprint.support.errors import require_choice
 
 _LEAD = 8  # samples, which hold a first edge that comes early
