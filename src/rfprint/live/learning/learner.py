@@ -131,7 +131,7 @@ class Learner:
                     entry.claims = self._false_claim(entry.recent[-1].bursts) or entry.claims
 
     def _false_claim(self, bursts: Bursts) -> str:
-        messages = self._model.assess(bursts).estimates.messages
+        messages = self._model.assess(bursts).estimates.message
         packets = [] if any(bursts.sender) else [each for each in messages if each]
         device = self._monitor.guards.claimed_by_bits(digest(packets), "") if packets else ""
         false = device and self._model.weigh(bursts, claim=device)[device] == "mismatch"
