@@ -76,20 +76,14 @@ def attacks(house, victim):
     taken = [house.transmission(victim, index) for index in range(3)]
     if not (taken := [each for each in taken if each]):
         return
-    messages = [each for each in house.model.assess(taken[0]).estimates.message if each]
-    keyed = bool(messages) and len(messages[0].symbols) != len(messages[0].phases)
+    kinds = [*house.model.assess(taken[0]).estimates.kind]
+    kind = next((each for each in house.model.method.estimator_.kinds if each.name in kinds), None)
+    keyed = not any(name.startswith("FSK") for name in kinds)
     yield "synthesiser's copy", [simulation.software_copy(taken[0])]
     if keyed:
         copies = [simulation.resonator_copy(taken[n % len(taken)], seed=n) for n in range(3)]
         yield "resonator's copy", copies
-    resonator = (
-        keyed
-        and not next(
-            each
-            for each in house.model.method.estimator_.kinds
-            if each.name == messages[0].protocol
-        ).synthesised
-    )
+    resonator = keyed and not (kind and kind.synthesised)
     yield "replay" if resonator else "replay of FSK or a synthesiser", [simulation.replay(taken[0])]
 
 

@@ -56,12 +56,14 @@ class Reference:
         profiles, features = scorer.profiles, scorer.features
         self._daily = profiles.drift.allowed[np.searchsorted(profiles.devices, device)]
         # A restart moves a carrier, and whatever a chip calibrates anew.
-        tested = np.array([each.lasts and each.name != "carrier_hz" for each in features])
+        self._carrier = np.array([each.name == "carrier_hz" for each in features])
+        tested = np.array([each.lasts for each in features]) & ~self._carrier
         # An oscillator's impairments are the same whatever it sends. The rest may have moods.
-        analogue = is_analogue(features) & scorer.copier.applies
-        self._needed = np.where(tested, np.where(analogue, 1, SETTLED), np.inf)
-        # Clocks and pulse widths follow the battery, and what other signals show follows the room.
-        self._at_once = np.where(analogue, _SITTING_SHARE, 1.0)
+        self._analogue = is_analogue(features) & scorer.copier.applies
+        self._needed = np.where(tested, np.where(self._analogue, 1, SETTLED), np.inf)
+        # A clock follows the battery, and what a wideband radio shows follows the room.
+        clocks = np.array([each.unit == "ppm" for each in features])
+        self._at_once = np.where(clocks | (not scorer.copier.applies), 1.0, _SITTING_SHARE)
 
     @property
     def ready(self) -> bool:
@@ -108,11 +110,14 @@ class Reference:
         counts, noise = self._counts[:-1], np.fmax(noise, self._scatter[:-1])
         elapsed_s = max(heard.at_s - self.at_s, abs(heard.time_s - self.time_s))
         levels = np.nan_to_num(heard.verdict.snr_db - self._usual[-1]) / _LEVEL_DB
-        share = np.minimum(self._at_once + elapsed_s / DAY_S + levels**2, 1)
-        shared = share * ageing(np.array(elapsed_s)) * self._daily
+        offsets = values - self._usual[:-1]
+        # Heat or a new battery that has moved the carrier has moved the pulses' timing too.
+        moved = np.nansum((offsets**2 / (_SITTING_SHARE * self._daily))[self._carrier])
+        share = self._at_once + elapsed_s / DAY_S + levels**2 + moved * ~self._analogue
+        shared = np.minimum(share, 1) * ageing(np.array(elapsed_s)) * self._daily
         # The reference's own middle errs too, by less as it grows.
         shared += (shared + noise) * np.minimum(_MEDIAN / np.maximum(counts, 1), 1)
-        offsets = np.where(counts >= self._needed, values - self._usual[:-1], np.nan)
+        offsets = np.where(counts >= self._needed, offsets, np.nan)
         far = (offsets**2 > _ODD**2 * (noise + shared)).any()
         return _Odd(heard, offsets, noise, shared) if far else None
 
