@@ -135,6 +135,17 @@ def test_heavy_tails_and_a_steep_curve_make_no_second_track(rng):
         assert two_tracks(times_s, values, np.ones(32))[0] < 10
 
 
+def test_one_jump_and_two_stray_points_make_no_second_track(rng):
+    times_s = np.arange(32.0)
+    for jump in range(8, 28):
+        values = rng.normal(0, 1, 32) + 20 * (times_s >= jump)
+        values[[1, 5]] += 20
+        assert two_tracks(times_s, values, np.ones(32))[0] < 20
+        values[1:jump:2] = values[-1] + rng.normal(0, 1, jump // 2)
+        values[jump::2] -= 20
+        assert two_tracks(times_s, values, np.ones(32))[0] > 20
+
+
 @pytest.mark.parametrize("labelled", [False, True])
 def test_a_real_remote_whose_clock_drifts_raises_no_alarm(real_data, labelled):
     model = train(real_data / "sensors/household/train")

@@ -91,6 +91,22 @@ class Transmission(NamedTuple):
     at_s: float  # of the first burst of its run, which may have been too poor to keep
     alone: bool = True  # else most bursts of its run were unlike it
 
+    @property
+    def measured(self) -> Array:
+        """The typical repeat's, with median values so that one spoiled repeat moves nothing."""
+        if len(self.repeats) < 3:
+            return self.typical.measured
+        values = column_medians(np.array([each.measured[0] for each in self.repeats]))[0]
+        return np.array([values, self.typical.measured[1]])
+
+
+def column_medians(rows: Array) -> tuple[Array, Array]:
+    """Of each column's known values, and how many those are."""
+    ordered = np.sort(rows, axis=0)
+    counts = np.isfinite(ordered).sum(0)
+    middles = np.take_along_axis(ordered, np.maximum([counts - 1, counts], 0) // 2, 0)
+    return middles.mean(0), counts
+
 
 def heard_in(
     assessed: Assessed,

@@ -82,7 +82,8 @@ class Impostors:
         heard = transmission.typical
         verdict = heard.verdict
         if claimed := heard.device:
-            return self._weigh(Who(claimed, True), transmission) or self._follow(claimed, heard)
+            weighed = self._weigh(Who(claimed, True), transmission)
+            return weighed or self._follow(claimed, transmission)
         if verdict.sender and (ssid := imitated(heard.ssid, self._model.ssids)):
             return self.unknown.announced(heard, ssid)
         if verdict.sender or self._addressed:
@@ -263,12 +264,13 @@ class Impostors:
         event = health("receiver", message, ppm=self._crystal.ppm, devices=sorted(devices))
         return self.receiver_news() or ([] if known else [event])
 
-    def _follow(self, device: str, heard: Heard) -> list[Event]:
+    def _follow(self, device: str, transmission: Transmission) -> list[Event]:
+        heard = transmission.typical
         carrier_hz = heard.verdict.carrier_hz
         channel = round(carrier_hz / _CHANNEL_HZ) if math.isfinite(carrier_hz) else 0
         if (track := self.track(device, heard.kind, heard.mode, channel)) is None:
             return []
-        track.add(heard)
+        track.add(transmission)
         if heard.at_s - track.tested_s < _TRACK_INTERVAL_S:
             return []
         track.tested_s = heard.at_s

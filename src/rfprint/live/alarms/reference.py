@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rfprint.live.alarms.evidence import DAY_S, LEAST_TRANSMISSIONS, Heard, Transmission
+from rfprint.live.alarms.evidence import (
+    DAY_S,
+    LEAST_TRANSMISSIONS,
+    Heard,
+    Transmission,
+    column_medians,
+)
 from rfprint.scoring import Scorer
 from rfprint.scoring.copier import is_analogue
 from rfprint.scoring.drift import ageing
@@ -76,9 +82,7 @@ class Reference:
     def add(self, transmission: Transmission, ppm: float) -> Step | None:
         """Take a transmission into the reference, or else give its step."""
         heard, noise = transmission.typical, self._scorer.noise
-        values, stated = heard.measured
-        if len(transmission.repeats) > 2:  # so that one spoiled repeat moves nothing
-            values = _medians(np.array([each.measured[0] for each in transmission.repeats]))[0]
+        values, stated = transmission.measured
         values = values - ppm * self._scorer.per_receiver_ppm
         self._latest.append(odd := self._odd(heard, values, noise.scale * stated + noise.floor))
         if not (odd or heard.word in ("mismatch", "unknown")):
@@ -105,7 +109,7 @@ class Reference:
             return None
         if self._unsummed >= len(self._points) / 12:
             points, self._unsummed = np.array(self._points), 0
-            self._usual, self._counts = _medians(points)
+            self._usual, self._counts = column_medians(points)
             self._scatter = np.nansum((points - self._usual) ** 2, 0) / np.maximum(self._counts, 1)
         counts, noise = self._counts[:-1], np.fmax(noise, self._scatter[:-1])
         elapsed_s = max(heard.at_s - self.at_s, abs(heard.time_s - self.time_s))
@@ -155,11 +159,3 @@ class Reference:
             self._points.extend(np.array([points.get(name, blank) for name in names], float).T)
             self.time_s, self.at_s = stored["time_s"], stored["at_s"]
             self._unsummed = len(self._points)
-
-
-def _medians(rows: Array) -> tuple[Array, Array]:
-    """Of each column's known values, and how many those are."""
-    ordered = np.sort(rows, axis=0)
-    counts = np.isfinite(ordered).sum(0)
-    middles = np.take_along_axis(ordered, np.maximum([counts - 1, counts], 0) // 2, 0)
-    return middles.mean(0), counts

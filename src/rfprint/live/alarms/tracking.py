@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfprint.bursts import SESSION_GAP_S
-from rfprint.live.alarms.evidence import Heard
+from rfprint.live.alarms.evidence import Transmission
 from rfprint.scoring import Scorer
 from rfprint.scoring.explanations import decimals
 from rfprint.scoring.student import log_density
@@ -57,8 +57,8 @@ class Track:
         # What jumps from burst to burst, less what only wanders and so is followed.
         self._unrest = np.maximum(own.unrest - np.nan_to_num(own.wander), 0).max(0)
 
-    def add(self, heard: Heard) -> None:
-        self.points.append((heard.at_s, heard.measured))
+    def add(self, transmission: Transmission) -> None:
+        self.points.append((transmission.typical.at_s, transmission.measured))
 
     def second(self) -> SecondTrack | None:
         """The clearest sign of two radios, in any oscillator and any span of time."""
@@ -120,7 +120,10 @@ class Track:
 
 
 def two_tracks(times_s: Array, values: Array, variances: Array) -> tuple[float, Array, float]:
-    """Two parallel curves against one: the log ratio, the upper's points, and their distance."""
+    """Two parallel curves against one, which may jump once.
+
+    Gives the log ratio, the upper curve's points, and the distance between the two.
+    """
     span = (times_s - times_s.mean()) / max(np.ptp(times_s), 1e-9)
     curve = np.vander(span, 2 + (len(values) >= _BENDS_FROM))
     alone = residuals = values - curve @ _fitted(curve, values)
@@ -130,14 +133,18 @@ def two_tracks(times_s: Array, values: Array, variances: Array) -> tuple[float, 
         residuals = values - curve @ shape
     share = np.clip(upper.mean(), 0.01, 0.99)
     squared = _SCALES**2 * variances
-    one = log_density(alone, squared, _DOF)
+    # Else a restart would give the evidence, and two stray points the turns.
+    later = np.arange(len(values)) > np.abs(np.cumsum(upper - upper.mean())).argmax()
+    broken = np.column_stack([curve, later])
+    jumped = values - broken @ _fitted(broken, values)
+    one = log_density(np.array([alone, jumped])[:, None], squared, _DOF)
     two = np.logaddexp(
         log_density(residuals, squared, _DOF) + np.log1p(-share),
         log_density(residuals - apart, squared, _DOF) + np.log(share),
     )
     # The distance was chosen to fit, among as many as it spans of the noise.
     chosen = np.log1p(abs(apart) / np.sqrt(np.median(variances)))
-    return float(two.sum(1).max() - one.sum(1).max() - chosen), upper, float(apart)
+    return float(two.sum(1).max() - one.sum(-1).max() - chosen), upper, float(apart)
 
 
 def _fitted(design: Array, values: Array) -> Array:
