@@ -24,8 +24,8 @@ from rfprint.cli.verdicts import identify, verify
 from rfprint.cli.watch import watch
 
 app = typer.Typer(
-    help="Tell radios apart by the flaws of their hardware, from raw IQ samples.",
-    epilog="Start with 'rfprint demo'. Exit status: 0 done, 2 bad input or usage.",
+    help="Tell radios apart by their hardware impairments, from raw IQ samples.",
+    epilog="Start with 'rfprint demo'. The exit status is 0 on success, and 2 for bad input.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

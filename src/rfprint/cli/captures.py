@@ -24,12 +24,12 @@ def extract(
         typer.Option(
             metavar="DIR",
             help="Also write a SigMF copy of each capture here, with its bursts annotated. "
-            "Given a SigMF capture's own folder, they join its metadata.",
+            "If this is a SigMF capture's own folder, they are added to its metadata.",
         ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Detect bursts once, and keep them in a file.
+    """Detect the bursts in recordings, and save them to a burst file.
 
     DATA may also be one capture. With an output that ends in .sigmf-meta, that capture is written
     as SigMF with its bursts as annotations, for inspectrum and IQEngine.
@@ -54,37 +54,55 @@ def extract(
 def simulate(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     signal: Annotated[
-        str, typer.Option(metavar="NAME", help="wifi, ble, modes, bpsk, ook, fsk or household.")
+        str,
+        typer.Option(metavar="NAME", help="wifi, ble, modes, lora, bpsk, ook, fsk or household."),
     ] = FIRST,
     devices: Annotated[
-        int | None, typer.Option(metavar="N", help="Radios.  [default: 8; the paper's 3]")
+        int | None,
+        typer.Option(metavar="N", help="Number of radios.  [default: 8, or 3 with --preset paper]"),
     ] = None,
-    sessions: Annotated[int, typer.Option(metavar="N", help="Sessions, a day apart.")] = 2,
+    sessions: Annotated[int, typer.Option(metavar="N", help="Sessions, one a day.")] = 2,
     first_session: Annotated[
-        int, typer.Option(metavar="N", help="With the same seed, later days of the same radios.")
+        int, typer.Option(metavar="N", help="Start at day N. The same seed gives the same radios.")
     ] = 0,
     bursts: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Per device and session.  [default: 100 for wifi, else 30]"),
+        typer.Option(
+            metavar="N", help="Bursts per device and session.  [default: 100 for wifi, else 30]"
+        ),
     ] = None,
-    snr: Annotated[float, typer.Option(metavar="DB", help="In the signal's band.")] = 30.0,
+    snr: Annotated[float, typer.Option(metavar="DB", help="SNR in the signal's band.")] = 30.0,
     preset: Annotated[
-        str, typer.Option(metavar="NAME", help="reference, harsh, restarting, or for bpsk paper.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="How the radios drift: reference, harsh or restarting; paper for bpsk.",
+        ),
     ] = "reference",
     clone: Annotated[
         str | None,
-        typer.Option(metavar="DEVICE", help="Add a radio with this one's address and carrier."),
+        typer.Option(
+            metavar="DEVICE",
+            help="Add an impostor with this device's address and carrier frequency.",
+        ),
     ] = None,
     receiver: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Hear them with this flawed receiver, not a perfect one."),
+        typer.Option(
+            metavar="N", help="Record with receiver number N, which has impairments of its own."
+        ),
     ] = None,
     shared: Annotated[
-        bool, typer.Option("--shared", help="One capture a session, in which all take turns.")
+        bool,
+        typer.Option("--shared", help="Write one capture per session, shared by all the radios."),
     ] = False,
     source: Annotated[
         Path | None,
-        typer.Option("--from", metavar="CAPTURE", help="Put the flaws on these recorded bursts."),
+        typer.Option(
+            "--from",
+            metavar="CAPTURE",
+            help="Apply the impairments to the bursts of this recording.",
+        ),
     ] = None,
     rate: Annotated[
         str | None, typer.Option(metavar="HZ", help="Sample rate to write, or that of --from.")
@@ -92,7 +110,9 @@ def simulate(
     frequency: Annotated[
         str | None, typer.Option(metavar="HZ", help="Centre frequency to write, or that of --from.")
     ] = None,
-    format: Annotated[str | None, typer.Option(metavar="TYPE", help="Type of --from.")] = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="TYPE", help="Sample type of --from.")
+    ] = None,
     seed: Seed = 0,
     settings: Annotated[
         list[str] | None,
@@ -100,7 +120,7 @@ def simulate(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a fleet of same-model radios as SigMF captures."""
+    """Simulate radios of one model, and write SigMF captures."""
     from rfprint import simulation
 
     check_output(directory, folder=True)

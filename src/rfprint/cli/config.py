@@ -52,6 +52,6 @@ Config = Annotated[
         metavar="FILE.toml",
         is_eager=True,
         callback=_take_defaults,
-        help="Take any of these options, and model and source, from a file.",
+        help="Read options from a TOML file. The keys model and source give MODEL and SOURCE.",
     ),
 ]

@@ -17,18 +17,19 @@ from rfprint.support.errors import require_extra
 
 def demo(
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="Folder for all that it writes.")
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
     ] = Path("rfprint-demo"),
     serve: Annotated[
         str | None,
         typer.Option(
-            metavar="[HOST:]PORT", help="Instead, watch a simulated house on a page, until stopped."
+            metavar="[HOST:]PORT",
+            help="Instead, monitor a simulated house on a web page, until Ctrl-C.",
         ),
     ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Simulate radios, survey, train, identify, and write a report."""
+    """Try rfprint on simulated radios, with no hardware."""
     from rfprint.demo import house, run_demo
 
     if serve is not None:

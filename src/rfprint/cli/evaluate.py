@@ -61,39 +61,57 @@ def evaluate(
         _option("NAME...", f"{', '.join(METHODS.own)}, or MODULE:NAME.  [default: physical]"),
     ] = None,
     snr: Annotated[
-        list[str] | None, _option("DB...", "Test SNRs, or original.  [default: original]")
+        list[str] | None,
+        _option("DB...", "Add noise to the test bursts, down to these SNRs.  [default: original]"),
     ] = None,
     train_snr: Annotated[
         list[str] | None,
-        _option("SNR", "What training sees: original, matched or DB.  [default: original]"),
+        _option(
+            "SNR",
+            "SNR of the training bursts: original, matched (to each test) or a level in dB.  "
+            "[default: original]",
+        ),
     ] = None,
-    test: Annotated[list[Path] | None, _option("DATA", "Train on all DATA; test on this.")] = None,
+    test: Annotated[
+        list[Path] | None, _option("DATA", "Test on this data, after training on all of DATA.")
+    ] = None,
     split: Annotated[
         list[str] | None,
-        _option("NAME", "session, receiver, time or random.  [default: session, else time]"),
+        _option(
+            "NAME",
+            "What to hold out: session, receiver, time or random.  [default: session, else time]",
+        ),
     ] = None,
     folds: Annotated[int | None, _option("N", "At most this many folds.  [default: 5]")] = None,
     train_sessions: Annotated[
         int | None, _option("N", "Train on the first N sessions, and test on the rest.")
     ] = None,
-    noise_draws: Annotated[int | None, _option("N", "Draws at each SNR.  [default: 1]")] = None,
-    noise: Annotated[str | None, _option("NAME", "in-band or white.  [default: in-band]")] = None,
+    noise_draws: Annotated[
+        int | None, _option("N", "Noise realisations at each SNR.  [default: 1]")
+    ] = None,
+    noise: Annotated[
+        str | None, _option("NAME", "Added noise: in-band or white.  [default: in-band]")
+    ] = None,
     timing: Annotated[
-        str | None, _option("NAME", "After adding noise: redo or keep.  [default: redo]")
+        str | None,
+        _option("NAME", "Synchronisation after adding noise: redo or keep.  [default: redo]"),
     ] = None,
     repeats: Annotated[int | None, _option("N", "Repeat with N seeds.  [default: 1]")] = None,
     shots: Annotated[
-        list[int] | None, _option("N...", "Also test new devices, enrolled from N bursts each.")
+        list[int] | None, _option("N...", "Few-shot test: enrol unseen devices from N bursts each.")
     ] = None,
     strangers: Annotated[
         bool | None,
-        typer.Option(help="Hold out each device as a stranger.  [default: for physical only]"),
+        typer.Option(
+            help="Open-set test: leave each device out of training in turn.  "
+            "[default: for physical only]"
+        ),
     ] = None,
     false_rejection_rate: Annotated[
-        float | None, _option("SHARE", "Sets the threshold on strangers.  [default: 0.01]")
+        float | None, _option("SHARE", "Operating point of the open-set test.  [default: 0.01]")
     ] = None,
     shuffle_labels: Annotated[
-        bool, typer.Option("--shuffle-labels", help="A check: every figure should be chance.")
+        bool, typer.Option("--shuffle-labels", help="Sanity check: accuracy should fall to chance.")
     ] = False,
     window: Window = None,
     equalize: Equalize = False,
@@ -101,23 +119,28 @@ def evaluate(
     accelerator: Accelerator = None,
     settings: Settings = None,
     data: Annotated[
-        list[Path] | None, _option("DATA", "Run the recipe on this, not a simulation.", "--data")
+        list[Path] | None,
+        _option("DATA", "Run the recipe on this data, not on its simulation.", "--data"),
     ] = None,
-    size: Annotated[str, _option("NAME", "quick or full.  [default: quick]", "--size")] = "quick",
-    workers: Annotated[int | None, _option("N", "Local processes.  [default: one a core]")] = None,
+    size: Annotated[
+        str, _option("NAME", "The recipe's size: quick or full.  [default: quick]", "--size")
+    ] = "quick",
+    workers: Annotated[
+        int | None, _option("N", "Local processes.  [default: one per core]")
+    ] = None,
     scheduler: Annotated[str | None, _option("ADDRESS", "Run on this Dask scheduler.")] = None,
     cache: Annotated[
         Path | None,
-        _option("DIR", "Where finished cells are kept.  [default: cells in the report's]"),
+        _option("DIR", "Keep finished trainings here.  [default: cells/ in the report folder]"),
     ] = None,
-    seed: Annotated[int | None, _option("N", "Seed of every random choice.  [default: 0]")] = None,
+    seed: Annotated[int | None, _option("N", "Random seed.  [default: 0]")] = None,
     as_json: Json = False,
     list_recipes: Annotated[
         bool,
         typer.Option("--recipes", callback=_list_recipes, is_eager=True, help="List the recipes."),
     ] = False,
 ) -> None:
-    """Compare methods on identical splits, beside chance and controls, and write a report."""
+    """Compare methods on held-out sessions, and write a report."""
     from rfprint import evaluation
     from rfprint.report.evaluation import require_report_folder, write_report
 
@@ -182,7 +205,7 @@ def show_evaluation(evaluation: "Evaluation", *, costs: bool = True) -> None:
     for split in dict.fromkeys(splits):
         rows = [row for row, own in zip(accuracy.rows, splits, strict=True) if own == split]
         _show(accuracy._replace(rows=rows), f"Accuracy (%){mark}")
-    say("The last columns are controls: what carrier, level, idle noise or bits alone achieve.")
+    say("The last columns are controls: the accuracy from carrier, level, noise or bits alone.")
     say("")
     _show(tables.comparison_table(evaluation), f"Paired differences (points){mark}")
     _show(tables.stranger_table(evaluation), f"Strangers (%){mark}")

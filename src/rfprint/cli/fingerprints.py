@@ -44,10 +44,10 @@ def show_fingerprints(
                 if any(cells := [cell(device, each.name) for device in some])
             ]
             of_kind = f" of {kind}" if len(model.roster.kinds) > 1 else ""
-            title = f"Fingerprints{of_kind}, with one standard deviation of tolerance"
+            title = f"Fingerprints{of_kind}, ± one standard deviation of tolerance"
             headers = ["", *(f">{device['name']}" for device in some)]
             print_table(headers, rows, title=None if first else title)
-    columns = {"same_model": ">same model", "clones": ">clones on its carrier"}
+    columns = {"same_model": ">twins", "clones": ">clones"}
     if any(each["protection"]["copies"] is not None for each in listed):
         columns["copies"] = ">cheap copies"
     shares = [
@@ -60,7 +60,9 @@ def show_fingerprints(
         if (own := each["protection"])
     ]
     headers = ["device", *columns.values(), "to lower that"]
-    print_table(headers, shares, title="Other radios that one burst would not turn away")
+    print_table(
+        headers, shares, title="Impostors that one burst would not reject (lower is better)"
+    )
     for each in listed:
         if why := each["protection"]["unprovable"]:
             say(f"{each['name']} is never proven; {why}.")

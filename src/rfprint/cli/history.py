@@ -11,21 +11,27 @@ from rfprint.cli.output import print_table, say, verdict_cell
 
 
 def history(
-    state_path: Annotated[Path, typer.Argument(metavar="STATE", help="A watch's --state file.")],
+    state_path: Annotated[
+        Path, typer.Argument(metavar="STATE", help="The file from 'watch --state'.")
+    ],
     last: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Only the latest N events.")
+        int | None, typer.Option(min=0, metavar="N", help="Show only the last N events.")
     ] = None,
     acknowledge: Annotated[
         str | None,
-        typer.Option(metavar="ALARM", help="Mark an alarm's number, or raised_floor, as seen."),
+        typer.Option(
+            metavar="ALARM",
+            help="Acknowledge this alarm number. raised_floor accepts a higher noise floor.",
+        ),
     ] = None,
     ignore: Annotated[
-        str | None, typer.Option(metavar="SENDER", help="Ignore a stranger or neighbour for good.")
+        str | None,
+        typer.Option(metavar="SENDER", help="Stop reporting this emitter, stranger or address."),
     ] = None,
-    heed: Annotated[str | None, typer.Option(metavar="SENDER", help="Stop ignoring one.")] = None,
+    heed: Annotated[str | None, typer.Option(metavar="SENDER", help="Undo --ignore.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Show what a watch has stored, while it runs or afterwards."""
+    """Show a watch's events, devices and alarms, and acknowledge alarms."""
     from rfprint.cli.dashboard import event_line
     from rfprint.live.state import database as state
     from rfprint.live.state.overview import Overview
@@ -38,7 +44,10 @@ def history(
             with state.opened(state_path) as database:
                 state.check_request(state.read_records(database), request)
             state.leave_request(state_path, request)
-        say("Noted. A running watch acts on it now, and any other when it starts.", stderr=True)
+        say(
+            "Noted. It takes effect now if the watch is running, or else when it next starts.",
+            stderr=True,
+        )
         return
     with state.opened(state_path) as database:
         for line in state.event_lines(database, last=-1 if last is None else last):
@@ -60,7 +69,7 @@ def history(
         (each["number"], "yes" if each["acknowledged"] else "no", each["headline"])
         for each in overview.alarms
     ]:
-        print_table([">alarm", "acknowledged", ""], alarms, title="Alarms that stand")
+        print_table([">alarm", "acknowledged", ""], alarms, title="Active alarms")
 
 
 def _standing(other: dict[str, Any]) -> str:

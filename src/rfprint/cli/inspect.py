@@ -37,20 +37,24 @@ def inspect(
     ],
     inputs: Inputs,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE.png", help="Draw it, as PNG, SVG or PDF.")
+        Path | None, typer.Option(metavar="FILE.png", help="Plot the capture, as PNG, SVG or PDF.")
     ] = None,
     view: Annotated[
         str, typer.Option(metavar="NAME", help="What to draw: spectrogram, gabor or wavelet.")
     ] = "spectrogram",
     burst: Annotated[
         int | None,
-        typer.Option(min=0, metavar="N", help="For gabor and wavelet.  [default: the strongest]"),
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="The burst for --view gabor or wavelet.  [default: the strongest]",
+        ),
     ] = None,
     list_all: ListAll = False,
     method: OwnMethod = None,
     as_json: Json = False,
 ) -> None:
-    """Say what is in a file, and whether it is fit to use."""
+    """Check the quality of a capture, or show a model's fingerprints."""
     from rfprint import inspection
     from rfprint.model import Model, is_model
 

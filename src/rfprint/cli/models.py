@@ -38,14 +38,18 @@ _SHOWN_PAIRS = 5
 
 SavedAs = Annotated[
     Path | None,
-    typer.Option("--output", "-o", metavar="MODEL", help="Write here, and leave MODEL as it is."),
+    typer.Option(
+        "--output", "-o", metavar="MODEL", help="Write a new file, and leave MODEL as it is."
+    ),
 ]
 
 
 @reads_samples()
 def train(
     data: Data,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="File to write.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="The model to write.")
+    ],
     inputs: Inputs,
     method: Annotated[
         str, typer.Option(metavar="NAME", help=", ".join([*METHODS.own, "or MODULE:NAME"]))
@@ -55,22 +59,31 @@ def train(
     random_channels: RandomChannels = False,
     accelerator: Accelerator = None,
     false_rejection_rate: Annotated[
-        float, typer.Option(metavar="SHARE", help="How often a real device may be turned away.")
+        float,
+        typer.Option(
+            metavar="SHARE", help="The share of a genuine device's bursts that may be rejected."
+        ),
     ] = 0.01,
     false_acceptance_rate: Annotated[
-        float, typer.Option(metavar="SHARE", help="How often another radio may be taken for proof.")
+        float,
+        typer.Option(
+            metavar="SHARE", help="The share of other radios' bursts that may be known or match."
+        ),
     ] = 0.05,
     gain: Annotated[
-        float | None, typer.Option(metavar="DB", help="DATA's tuner gain, for a watch to use too.")
+        float | None,
+        typer.Option(
+            metavar="DB", help="The tuner gain at which DATA was recorded, for 'watch' to use."
+        ),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Take sensors' labels as they are, unchecked.")
+        bool, typer.Option("--force", help="Do not check that each sensor label is one radio.")
     ] = False,
     seed: Seed = 0,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
-    """Learn the devices in DATA, and write a model."""
+    """Fingerprint the devices in DATA, and write a model."""
     from rfprint import dataset, model
     from rfprint.bursts import FrontEnd
     from rfprint.methods import make_method
@@ -112,20 +125,25 @@ def enroll(
     ] = None,
     from_state: Annotated[
         Path | None,
-        typer.Option(metavar="STATE", help="Add the days on which a watch has proven a device."),
+        typer.Option(
+            metavar="STATE",
+            help="Add a session for each day on which this watch has proven a device.",
+        ),
     ] = None,
     name: Annotated[
         list[str] | None,
         typer.Option(
             metavar="EMITTER=DEVICE",
-            help="Enrol these of the state's emitters instead. Repeatable.",
+            help="With --from-state: enrol this emitter as a device instead. Repeatable.",
         ),
     ] = None,
     address: Annotated[
-        str | None, typer.Option(metavar="ID", help="A further address of the --device.")
+        str | None,
+        typer.Option(metavar="ID", help="Add this address or id to the device named by --device."),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Enrol a session that seems to be another radio's.")
+        bool,
+        typer.Option("--force", help="Enrol the data even if it seems to come from another radio."),
     ] = False,
     output: SavedAs = None,
     method: OwnMethod = None,
@@ -206,7 +224,7 @@ def forget(
     model_path: ModelPath,
     devices: Annotated[list[str], typer.Argument(metavar="DEVICE", help="Names or addresses.")],
     session: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Remove only this session of it.")
+        str | None, typer.Option(metavar="NAME", help="Remove only this session of the device.")
     ] = None,
     output: SavedAs = None,
     method: OwnMethod = None,
@@ -224,7 +242,10 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The ONNX file.")],
     method: OwnMethod = None,
 ) -> None:
-    """Write a model's network as ONNX, with its conditioning described in FILE.json."""
+    """Export a model's neural network as ONNX.
+
+    FILE.json describes how to prepare the network's input.
+    """
     from rfprint.model import Model
 
     trained = Model.load(model_path, method=method).method

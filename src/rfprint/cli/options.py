@@ -16,56 +16,70 @@ Inputs: TypeAlias = dict[str, Any]  # keywords for `dataset.load`
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 ListAll = Annotated[bool, typer.Option("--all", help="List every row, however many.")]
-Seed = Annotated[int, typer.Option(min=0, help="Seed of every random choice.", metavar="N")]
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from 'rfprint train'.")]
+Seed = Annotated[int, typer.Option(min=0, help="Random seed.", metavar="N")]
+ModelPath = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="The model file, with the fingerprints.")
+]
 OwnMethod = Annotated[
     str | None,
-    typer.Option("--method", metavar="MODULE:NAME", help="The model's method, if it is your own."),
+    typer.Option("--method", metavar="MODULE:NAME", help="Needed only if you wrote the method."),
 ]
 Data = Annotated[
     list[Path],
     typer.Argument(
         metavar="DATA",
-        help="A folder of DEVICE/captures or DEVICE/SESSION/captures, a burst file or a table.",
+        help="Labelled recordings: a folder laid out as DEVICE/SESSION/captures or "
+        "DEVICE/captures, a burst file, or a table of bursts.",
     ),
 ]
 Pool = Annotated[
     int,
     typer.Option(
-        min=1, max=1_000_000, metavar="N", help="Judge N successive bursts of one sender together."
+        min=1,
+        max=1_000_000,
+        metavar="N",
+        help="Average N successive bursts of one sender for each verdict.",
     ),
 ]
 Claim = Annotated[
     str | None,
-    typer.Option(metavar="DEVICE", help="Whom bursts claim to be from, whatever they bear."),
+    typer.Option(
+        metavar="DEVICE", help="Test every burst against this device, whatever its address."
+    ),
 ]
 Ppm = Annotated[
     float | None,
     typer.Option(
         metavar="N",
-        help="By how many ppm this receiver's carriers read higher than at enrolment.  "
-        "[default: estimated, where three devices are heard]",
+        help="The receiver's frequency error: carriers read N ppm higher than at enrolment.  "
+        "[default: estimated, once three enrolled devices are heard]",
     ),
 ]
 Gain = Annotated[
-    float | None, typer.Option(metavar="DB", help="For rtl_tcp.  [default: a model's own, else 28]")
+    float | None,
+    typer.Option(metavar="DB", help="Tuner gain for rtl_tcp.  [default: the model's, else 28]"),
 ]
 Settings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="Any parameter of the method; repeatable."),
+    typer.Option("--set", metavar="NAME=VALUE", help="Set a parameter of the method. Repeatable."),
 ]
 Window = Annotated[
     str | None,
-    typer.Option(metavar="START:LENGTH", help="The samples of each burst that are fixed."),
+    typer.Option(
+        metavar="START:LENGTH",
+        help="The samples whose content is the same in every burst, such as a preamble.",
+    ),
 ]
 Equalize = Annotated[
-    bool, typer.Option("--equalize", help="Wi-Fi: divide out each preamble's channel.")
+    bool, typer.Option("--equalize", help="Wi-Fi and LoRa: remove the channel from each preamble.")
 ]
 RandomChannels = Annotated[
-    bool, typer.Option("--random-channels", help="Wi-Fi: train through random channels.")
+    bool,
+    typer.Option("--random-channels", help="Wi-Fi: augment the training with random multipath."),
 ]
 Accelerator = Annotated[
-    str | None, typer.Option(metavar="NAME", help="For networks: auto, cpu, cuda or cuda:N.")
+    str | None,
+    typer.Option(metavar="NAME", help="Where neural networks run: auto, cpu, cuda or cuda:N."),
 ]
 
 # Each option's type, metavar and help.
@@ -76,25 +90,26 @@ _SAMPLES = {
     "signal": (
         str,
         "NAME",
-        "wifi, ble, modes, bpsk or any.  [default: the model's, else what is found]",
+        "wifi, ble, modes, lora, bpsk, or any (sensors and all others).  "
+        "[default: the model's, else recognised from the samples]",
     ),
-    "channel": (int, "N", "Which of a file's channels, from 0."),
-    "variable": (str, "NAME", "Which of a file's arrays."),
+    "channel": (int, "N", "The channel to read from a multi-channel file, counted from 0."),
+    "variable": (str, "NAME", "The array or columns to read, if the file holds several."),
 }
 _DETECTION = {
-    "detector": (str, "NAME", "band or sliding; for Wi-Fi, correlation or magnitude."),
-    "threshold_db": (float, "DB", "Rise over the noise floor that starts a burst."),
-    "window_s": (float, "SECONDS", "Each half of the sliding window; asks for that detector."),
-    "gap_s": (float, "SECONDS", "Silence that ends a burst."),
-    "min_length_s": (float, "SECONDS", "Shorter bursts are dropped."),
+    "detector": (str, "NAME", "Burst detector: band or sliding; Wi-Fi: correlation or magnitude."),
+    "threshold_db": (float, "DB", "Detection threshold above the noise floor."),
+    "window_s": (float, "SECONDS", "Use the sliding detector, with two windows of this length."),
+    "gap_s": (float, "SECONDS", "A silence this long ends a burst."),
+    "min_length_s": (float, "SECONDS", "Drop bursts that are shorter than this."),
     "segment_s": (float, "SECONDS", "Cut a continuous signal into pieces this long."),
 }
 _LABELS = {
-    "annotations": (bool, None, "Take SigMF annotations as the bursts, in place of detection."),
-    "labels": (Path, "FILE", "rtl_433's JSON output, which names senders by time."),
-    "rtl433": (bool, None, "Run rtl_433 on the same samples, to name senders."),
-    "label_by": (str, "SOURCE", "Name devices by folder, sender or annotation."),
-    "device": (str, "NAME", "Give all bursts this one device's name."),
+    "annotations": (bool, None, "Use the SigMF annotations as bursts, and skip detection."),
+    "labels": (Path, "FILE", "Take each burst's sender from this JSON log of rtl_433."),
+    "rtl433": (bool, None, "Run rtl_433 on the same samples, to decode each burst's sender."),
+    "label_by": (str, "SOURCE", "Where device names come from: folder, sender or annotation."),
+    "device": (str, "NAME", "Label all bursts with this device name."),
 }
 NAMING = ("label_by", "device")  # for `omit`, on commands that take INPUT rather than DATA
 

@@ -29,10 +29,15 @@ def survey(
     inputs: Inputs,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="BURSTS.h5", help="Write labelled bursts."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="BURSTS.h5",
+            help="Save the bursts, labelled by emitter, for 'train'.",
+        ),
     ] = None,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE.png", help="Draw each emitter's bursts.")
+        Path | None, typer.Option(metavar="FILE.png", help="Plot the bursts in time and frequency.")
     ] = None,
     seconds: Annotated[
         float | None, typer.Option(metavar="N", help="How long to listen to a live source.")
@@ -41,13 +46,15 @@ def survey(
     name: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="EMITTER=NAME", help="Rename in the output; one name merges two. Repeatable."
+            metavar="EMITTER=NAME",
+            help="Rename an emitter in the output. Two with the same name are merged. Repeatable.",
         ),
     ] = None,
     drop: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="EMITTER", help="Leave out of the output; also unsure or unnamed. Repeatable."
+            metavar="EMITTER",
+            help="Leave out an emitter, or all 'unsure' or 'unnamed' ones. Repeatable.",
         ),
     ] = None,
     as_json: Json = False,
@@ -82,7 +89,7 @@ def survey(
         devices = counted(len(set(written.device)), "device")
         say(f"Wrote {output}: {counted(len(written), 'burst')} of {devices}.", stderr=as_json)
         if unsure := {each.name for each in found.emitters if not each.sure} & set(written.device):
-            advice = "which may be interference; --drop unsure leaves such out"
+            advice = "which may be interference; --drop unsure leaves them out"
             say(
                 f"That includes {counted(len(unsure), 'unsure emitter')}, {advice}.", stderr=as_json
             )

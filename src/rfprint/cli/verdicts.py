@@ -53,7 +53,7 @@ def identify(
     method: OwnMethod = None,
     as_json: Json = False,
 ) -> None:
-    """Say who sent each burst."""
+    """Name the device that sent each burst."""
     from rfprint.dataset import scan
     from rfprint.model import Model, identify_stream
 
@@ -79,8 +79,9 @@ def verify(
 ) -> None:
     """Check that bursts come from the device they claim.
 
-    The claim is --claim, or else the address that each burst bears. The exit status weighs all the
-    bursts of each claim together: 1 if any claim is contradicted, else 0 if one is proven, else 3.
+    A burst claims to be the device whose address it carries, or the one named by --claim. All the
+    bursts of a claim are weighed together for the exit status. It is 1 if any claim is
+    contradicted, 0 if none is and at least one is proven, and 3 if none is proven.
     """
     from rfprint.dataset import scan
     from rfprint.model import Model, verify_stream
@@ -97,7 +98,7 @@ def verify(
     if "mismatch" in claims.values():
         raise typer.Exit(_MISMATCH)
     if "match" not in claims.values():
-        hint = " No burst bears an enrolled address: give --claim or --labels."
+        hint = " No burst carries an enrolled address: give --claim or --labels."
         only_unclaimed = set(totals) == {"unclaimed"}
         say(f"Nothing could be verified.{hint if only_unclaimed else ''}", stderr=True)
         raise typer.Exit(_NOTHING_VERIFIED)

@@ -45,37 +45,55 @@ def watch(
     inputs: Inputs,
     config: Config = None,
     learn: Annotated[
-        bool, typer.Option("--learn", help="List emitters to name; MODEL need not exist yet.")
+        bool,
+        typer.Option(
+            "--learn",
+            help="List new emitters for you to name, with no alarm. MODEL need not exist yet.",
+        ),
     ] = False,
     gain: Gain = None,
     realtime: Annotated[
         bool,
-        typer.Option("--realtime", help="A radio feeds the pipe: keep up with it, by sampling."),
+        typer.Option(
+            "--realtime",
+            help="The pipe comes from a live radio: skip frames rather than fall behind.",
+        ),
     ] = False,
     verify: Annotated[
         bool,
-        typer.Option("--verify", help="Give verdicts as verify does; --claim and labels imply it."),
+        typer.Option(
+            "--verify",
+            help="Give match and mismatch verdicts, as verify does. --claim, --labels and --rtl433 "
+            "imply it.",
+        ),
     ] = False,
     claim: Claim = None,
     pool: Pool = 1,
     ppm: Ppm = None,
     false_alarms_per_day: Annotated[
-        float, typer.Option(metavar="RATE", help="The budget, for all devices together.")
+        float,
+        typer.Option(metavar="RATE", help="The false alarms to allow, over all devices together."),
     ] = 0.1,
     save: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Keep each alarm's bursts here, as SigMF.")
+        Path | None, typer.Option(metavar="DIR", help="Save each alarm's samples here, as SigMF.")
     ] = None,
     save_limit: Annotated[
         float, typer.Option(min=0, metavar="MB", help="Stop saving once DIR holds this much.")
     ] = 100.0,
     state: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Remember events, alarms and devices here.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Keep events, alarms and emitters in this file across restarts."
+        ),
     ] = None,
     keep_days: Annotated[
         float, typer.Option(metavar="DAYS", help="How long the state keeps its history.")
     ] = 90.0,
     serve: Annotated[
-        str | None, typer.Option(metavar="[HOST:]PORT", help="Show a page, by default on loopback.")
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT", help="Serve a web page, by default to this computer only."
+        ),
     ] = None,
     mqtt: Annotated[
         str | None, typer.Option(metavar="URL", help="Publish to mqtt://[USER@]HOST[/TOPIC].")
@@ -84,7 +102,10 @@ def watch(
         str | None, typer.Option(metavar="URL", help="Post each event here, as JSON.")
     ] = None,
     notify: Annotated[
-        bool, typer.Option("--notify", help="Send alarms and faults to the URLs in RFPRINT_NOTIFY.")
+        bool,
+        typer.Option(
+            "--notify", help="Send alarms and faults to the Apprise URLs in RFPRINT_NOTIFY."
+        ),
     ] = False,
     pass_on: Annotated[
         bool,
@@ -93,7 +114,7 @@ def watch(
     method: OwnMethod = None,
     as_json: Json = False,
 ) -> None:
-    """Judge a live stream, and raise alarms.
+    """Monitor a live source, and raise alarms for impostors.
 
     It ends with status 0 at the end of a pipe or file, and on Ctrl-C or SIGTERM.
     """

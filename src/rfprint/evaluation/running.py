@@ -29,7 +29,9 @@ def run_cells(
     outcomes = {cell: kept for cell in cells if (kept := store.load(cell)) is not None}
     reused = len(outcomes)
     waiting = [cell for cell in cells if cell not in outcomes]
-    log.info("%d cells to run%s", len(waiting), f"; {reused} were finished before" * bool(reused))
+    log.info(
+        "%d trainings to run%s", len(waiting), f"; {reused} were finished before" * bool(reused)
+    )
     if not waiting:
         return outcomes, reused
     if scheduler is None:

@@ -29,7 +29,7 @@ class Condition(NamedTuple):
             return cls("waiting", "Nothing is guarded yet. Name the emitters that are yours.")
         # A stranger's alarm stands for a week, and means no harm to any device.
         if attacks := [alarm.headline for alarm in alarms if alarm.kind != "unknown"]:
-            return cls("warning", f"{attacks[0]}. The alarm is acknowledged, and still stands.")
+            return cls("warning", f"{attacks[0]}. The alarm is acknowledged, and still active.")
         if posed := [n for n, seen in monitor.devices.items() if n and "suspect" in seen.notices]:
             return cls("warning", f"A transmission that claimed to be {posed[0]} did not fit.")
         if silent := [n for n, seen in monitor.devices.items() if n and "silent" in seen.notices]:

@@ -58,7 +58,7 @@ class Monitor:
     ) -> None:
         if not 0 < false_alarms_per_day < math.inf:
             raise RfprintError(
-                f"{false_alarms_per_day} false alarms a day is no budget; give a rate above 0"
+                f"{false_alarms_per_day} false alarms a day cannot be met; give a rate above 0"
             )
         model.judge(pool=pool, ppm=ppm)  # refuses bad options
         self.census = Census()

@@ -65,8 +65,8 @@ def watch(
     ``-`` (standard input), a file, a ``Capture``, ``rtl_tcp://HOST:PORT`` or ``zmq://HOST:PORT``.
     ``labels`` may still be growing; it or ``rtl433`` implies ``verify``, and ``pass_on`` is then
     given each of rtl_433's messages with its verdict. Each alarm's bursts are kept in the folder
-    ``save``. With ``learn`` that path need not exist yet, and a stranger is a notice and no alarm.
-    The rest is as for the command.
+    ``save``. With ``learn`` the model's file need not exist yet, and a stranger is a notice and
+    no alarm. The rest is as for the command.
     """
     check_options(options)
     if options.get("annotations"):

@@ -241,7 +241,7 @@ class Watch:
         added = sorted({*model.devices} - {*old.devices})
         removed = sorted({*old.devices} - {*model.devices})
         changes = [f"; {name} is new" for name in added] + [f"; {name} is gone" for name in removed]
-        message = f"{file.path} has changed, and is taken up{''.join(changes[:8])}."
+        message = f"{file.path} has changed, and has been reloaded{''.join(changes[:8])}."
         return [notice("model", message, added=added, removed=removed), *reports]
 
     def _saved(self, reports: Iterable[Report]) -> Iterator[Report]:

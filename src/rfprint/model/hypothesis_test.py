@@ -109,7 +109,7 @@ class HypothesisTest:
                 reason += f"; {best} fits better"
             elif self._may_be_the_receiver(at):
                 word, p_value = "unproven", float(self._fit.hardware_p[at])
-                reason += "; too few devices have been heard to tell that from the receiver's"
+                reason += "; too few devices have been heard to rule out the receiver's error"
         elif self._tested[at] != self._best[at]:
             reason = f"{best} fits as well"
         elif against_twin and against_copier and self._fit.worst[at] <= _LOOSE_SQUARE:

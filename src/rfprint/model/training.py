@@ -75,7 +75,7 @@ def train(
         roster = Roster.fit(bursts, projection.estimates(vectors, bursts.snr_db), projection.priors)
         if len(set(zip(bursts.device, bursts.session, strict=True))) == len(roster.devices):
             log.info(
-                "Each device has one session, so %s has learned this room too. Add sessions "
+                "Each device has one session, so %s has also learned the channel. Add sessions "
                 "before you rely on its verdicts elsewhere.",
                 fitted.name,
             )

@@ -35,7 +35,8 @@ def explain(scorer: Scorer, pooled: Pooled, fit: Fit, pool: int, device: int) ->
         elif feature.name == "carrier_hz":  # whose zero is only where some receiver was tuned
             places, side = decimals(scale), "above" if measured > enrolled else "below"
             offset = f"{abs(measured - enrolled):.{places}f} {feature.unit}"
-            clauses.append(f"{feature.label} {offset} {side} the enrolled, ± {scale:.{places}f}")
+            tolerance = f"tolerance ± {scale:.{places}f}"
+            clauses.append(f"{feature.label} {offset} {side} the enrolled one, {tolerance}")
         else:
             places = decimals(scale)
             value = f"{measured:.{places}f} {feature.unit}".strip()

@@ -239,7 +239,7 @@ class Guards:
         if not (extras := schedule.add(timed, end_s, symbols, budget)):
             return []
         reason = (
-            f"it sends every {format_duration(schedule.period_s or 0)} and still does, yet "
+            f"it still sends every {format_duration(schedule.period_s or 0)}, but "
             f"{len(extras)} more transmissions came in between"
         )
         return self._sound("schedule", device, extras, reason, len(extras))

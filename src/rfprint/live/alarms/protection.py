@@ -20,7 +20,7 @@ def guards_of(
     refreshed = any(each.ready for each in guard.references.values())
     age_s = time.time() - enrolled_s if enrolled_s else 0.0
     old = f"Its enrolment is {format_duration(age_s)} old, so more drift is allowed for."
-    fingerprint = "Each transmission is held to its enrolled fingerprint."
+    fingerprint = "Each transmission is checked against its enrolled fingerprint."
     if protection["unprovable"]:
         fingerprint += f" It cannot be proven, as {protection['unprovable']}."
     listed = [
@@ -28,9 +28,9 @@ def guards_of(
         (
             "recent past",
             refreshed,
-            "A step from its latest transmissions is an alarm."
+            "A sudden change from its recent transmissions is an alarm."
             if refreshed
-            else f"This sharpens until {SETTLED} of its transmissions have been heard.",
+            else f"This test is complete once {SETTLED} transmissions have been heard.",
         ),
     ]
     if sensor:

@@ -150,7 +150,9 @@ class ModelEditor:
         """Gives the emitter that the change enrolled, and whom it claimed to be: EMITTER=DEVICE."""
         with locked(self.path):
             if self.last_change != change:
-                raise RfprintError(f"the model has changed since {change}, so that stands")
+                raise RfprintError(
+                    f"the model has changed since {change}, so that cannot be undone"
+                )
             note, _, earlier = self._undo.read_bytes().partition(b"\n")
             if earlier:
                 with replacing(self.path, MODEL) as scratch:

@@ -68,10 +68,10 @@ class _Snapshot(Collector):
         states = [([each], each == overview.condition.state) for each in _STATES]
         yield _gauge("state", "1 for the state that the watch is in", ["state"], states)
         faults = [([kind], 1) for kind in watch["faults"]]
-        yield _gauge("fault", "1 for each fault that stands", ["kind"], faults)
+        yield _gauge("fault", "1 for each active fault", ["kind"], faults)
         seen = [each["acknowledged"] for each in overview.alarms]
         alarms = [(["false"], seen.count(False)), (["true"], seen.count(True))]
-        yield _gauge("alarms", "Alarms that stand", ["acknowledged"], alarms)
+        yield _gauge("alarms", "Active alarms", ["acknowledged"], alarms)
         yield _gauge(
             "emitters", "Emitters that are not enrolled", [], [([], len(overview.emitters))]
         )
