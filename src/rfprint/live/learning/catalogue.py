@@ -34,7 +34,7 @@ _OCCASIONS_SURE, _OCCASIONS = 2, 4  # that make a radio, if its grouping is sure
 _SPARED = 4  # transmissions of an emitter, while any other has more
 _MOST_NAMES = 8
 
-# The stored keys of an emitter's record, as docs/state.md lists them.
+# The stored keys of an emitter's record, as docs/files.md lists them.
 _STORED = (
     *("first_s", "at_s", "time_s", "filed_time_s", "times_s", "bursts", "transmissions", "kind"),
     *("carrier_hz", "frequency_hz", "snr_db", "addresses", "aliases", "ssid", "decoded", "sure"),

@@ -1,6 +1,6 @@
 """The state file: an SQLite database that one watch writes, and anything may read meanwhile.
 
-docs/state.md describes each table. Times named ``clock_s`` count the seconds spent listening.
+docs/files.md describes each table. Times named ``clock_s`` count the seconds spent listening.
 """
 
 from __future__ import annotations

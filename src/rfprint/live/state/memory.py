@@ -21,7 +21,7 @@ from rfprint.support.errors import RfprintError
 from rfprint.support.events import Event
 from rfprint.support.json_values import json_value
 
-# The stored keys of each record, as docs/state.md lists them. They outlive any attribute's name.
+# The stored keys of each record, as docs/files.md lists them. They outlive any attribute's name.
 _ALARM = (
     *("number", "kind", "subject", "headline", "reason", "time_s", "last_s", "last_time_s"),
     *("transmissions", "longest_gap_s", "acknowledged", "best", "comparison"),

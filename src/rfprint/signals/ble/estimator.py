@@ -27,7 +27,15 @@ _CLIPPED_WIDTH_NS = 30  # by which a receiver that clips every sample may misrea
 _CLIPPED = 2.0  # times the variance is added, where every sample clips
 _ALIASED = 3.0  # times the variance, below two samples a symbol
 
-# docs/bluetooth.md gives the reason for each spread and drift.
+# Spreads and drifts are engineering assumptions, for these reasons:
+# - Crystals are sold to ±10 or ±20 ppm, and move about 0.3 ppm a degree indoors.
+# - The amplifier pulls the oscillator as it comes on, by as much as antenna and supply make it.
+#   Then the chip warms and the supply sags; the standard allows a drift of 400 Hz/µs.
+# - The oscillator's gain is calibrated to about 1%, anew as it warms. Where the loop's response is
+#   not flat, another payload moves the index too: by up to 0.008 on real radios.
+# - The Gaussian filter is digital, but the loop after it is not. Its nominal rms width is 265 ns.
+# - Leakage and IQ are as Wi-Fi's, whose modulator combined chips share. Direct modulation has none.
+# - Lead and tail are a digital sequence, so they tell chips apart, and not copies of one.
 FEATURES = (
     Feature("carrier_hz", "carrier", "Hz", 8 * _PPM_HZ, 0.5 * _PPM_HZ, imitable=True,
             tolerance=1 * _PPM_HZ, per_receiver_ppm=_PPM_HZ),

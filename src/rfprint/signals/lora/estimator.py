@@ -28,7 +28,9 @@ _BLOCK_SNR, _LEAST_BLOCK = 16.0, 8  # at which a block's phase can be unwrapped;
 _MOST_CLIPPED = 0.03  # of the samples. With more, the envelope is the receiver's
 _PPM_HZ = 868.0
 
-# docs/lora.md gives the reason for each spread and drift.
+# Spreads and drifts are engineering assumptions. One crystal of ±10 or ±20 ppm, often outdoors,
+# drives carrier and clock. The amplifier pulls the oscillator as it comes on, and droops as it
+# warms and the battery sags. Leakage and IQ are as Wi-Fi's; direct modulation has none.
 FEATURES = (
     Feature("carrier_hz", "carrier", "Hz", 8 * _PPM_HZ, 0.7 * _PPM_HZ, imitable=True,
             tolerance=2 * _PPM_HZ, per_receiver_ppm=_PPM_HZ),

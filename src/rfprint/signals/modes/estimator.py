@@ -32,7 +32,13 @@ _RISE_PER_RMS = 2.563  # from 10% to 90% of a Gaussian step
 _CLIPPED_RAD = 0.3  # by which clipping I and Q may turn a sample toward a corner
 _MOST_CLIPPED = 0.03  # of the samples. With more, a pulse's shape is the receiver's
 
-# docs/mode-s.md gives the reason for each spread and drift.
+# Spreads and drifts are engineering assumptions, for these reasons:
+# - The standard allows ±1 MHz, widths of ±50 ns, rises of 50 to 100 ns and falls of 50 to 200 ns.
+# - An equipment bay's temperature swings widely, and keying pulls some oscillators far off.
+# - The amplifier loads the oscillator as it comes on, then warms as its supply runs down. It also
+#   turns the phase with the level, which shows on the edges.
+# - An oscillator that runs on between pulses is steady in phase, and one that restarts is not.
+# - Echoes and the receiver lengthen both edges alike, so their difference lasts better.
 FEATURES = (
     Feature("carrier_hz", "carrier", "Hz", 200e3, 5e3, imitable=True, tolerance=15e3,
             per_receiver_ppm=CARRIER_HZ / 1e6),

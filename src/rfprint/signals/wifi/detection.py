@@ -67,6 +67,8 @@ class PreambleDetector(Detector):
     """Finds preambles, each a burst with a margin on either side, and reads the frames after them.
 
     It begins with the widest channel at the capture's centre, and adds others as they are heard.
+    A burst is returned within 80 µs of its frame's end, or once the next preamble is found, so a
+    false length holds nothing up. The first bursts wait up to 6 ms for an estimate of the DC.
     """
 
     def __init__(self, sample_rate: float, front_end: FrontEnd, *, hasty: bool = False) -> None:

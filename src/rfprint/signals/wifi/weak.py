@@ -1,6 +1,7 @@
 """What else a weak frame's fit can use: guard intervals, the short field and a smooth channel.
 
-None is as exact as the symbols are, so a strong frame does without.
+None is as exact as the symbols are, so a strong frame does without. For the image they are
+worth 1.7 dB on the shortest frames, and 1.2 dB on 128 octets.
 """
 
 from functools import cache
