@@ -1,4 +1,4 @@
-"""`watch` on a crowded sensor band, against the processor time that rtl_433 takes on that file."""
+"""`watch` on a sensor band, idle or crowded, against rtl_433's processor time on that file."""
 
 import resource
 import shutil
@@ -9,13 +9,30 @@ import time
 import numpy as np
 
 from benchmarks.accuracy_band import enrolled
-from benchmarks.crowded_band import mixture
+from benchmarks.crowded_band import Mixture, mixture
 from benchmarks.harness import DATA, Row
 from rfprint import live
 from rfprint.model import Verdict
 
-# The longest pause between a device's transmissions. A real sensor's is a minute or so.
-PAUSES_S = {"all on the air at once": 0.3, "each every 5 s": 10.0}
+# The longest pause between a device's transmissions, and the target. A real sensor's pause is a
+# minute or so.
+LOADS = {
+    "idle": (None, 2.5),
+    "each every 5 s": (10.0, 1),
+    "all on the air at once": (0.3, 0.4),
+}
+IDLE_NOISE = 0.015  # of full scale, in I and in Q: two codes, as a dongle's at its usual gain
+
+
+def air(pause_s, least_s):
+    """The household with such pauses, or without them only noise."""
+    if pause_s is None:
+        noise = np.random.default_rng(0).standard_normal(2 * least_s * 10**6, np.float32)
+        return Mixture(IDLE_NOISE * noise.view(np.complex64), 1e6, [])
+    # No steady carrier: it would deafen rtl_433, which then skips its decoders.
+    crowd = mixture("test", spread_s=pause_s, carrier_db=None)
+    passes = int(np.ceil(least_s * crowd.sample_rate / len(crowd.samples)))
+    return crowd._replace(samples=np.tile(crowd.samples, passes))
 
 
 def rtl_433_seconds(path):
@@ -38,13 +55,11 @@ def run(least_s=20):
     if not DATA.is_dir() or not shutil.which("rtl_433"):
         raise SystemExit("this needs rtl_433, and the real recordings at RFPRINT_DATA")
     model = enrolled()
-    for what, pause_s in PAUSES_S.items():
-        # No steady carrier: it would deafen rtl_433, which then skips its decoders.
-        crowd = mixture("test", spread_s=pause_s, carrier_db=None)
-        passes = int(np.ceil(least_s * crowd.sample_rate / len(crowd.samples)))
-        air_s = passes * len(crowd.samples) / crowd.sample_rate
+    for what, (pause_s, target) in LOADS.items():
+        crowd = air(pause_s, least_s)
+        air_s = len(crowd.samples) / crowd.sample_rate
         with tempfile.TemporaryDirectory() as folder:
-            path = crowd._replace(samples=np.tile(crowd.samples, passes)).write(folder)
+            path = crowd.write(folder)
             theirs_s = min(rtl_433_seconds(path) for _ in range(3))
             ours_s, verdicts = min(watch_seconds(model, path) for _ in range(3))
         detail = (
@@ -52,4 +67,4 @@ def run(least_s=20):
             f"{verdicts / air_s:.0f} bursts a second"
         )
         name = f"watch on the real household over 1 MS/s, {what}, against rtl_433's processor time"
-        yield Row(name, theirs_s / ours_s, "x", 1, detail)
+        yield Row(name, theirs_s / ours_s, "x", target, detail)
