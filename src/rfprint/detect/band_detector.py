@@ -13,7 +13,6 @@ import numpy as np
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.detect import MAX_BURST_SAMPLES, Detector, Dropped
 from rfprint.detect.channelizer import MARGIN_FRAMES, PAD_FRAMES, Channel, Found
-from rfprint.detect.neighbours import Neighbours
 from rfprint.detect.regions import Band, Region, RegionSearch
 from rfprint.detect.repeats import Packet
 from rfprint.detect.rows import Burst, cut_rows
@@ -154,8 +153,8 @@ class BandDetector(Detector):
                 dropped.append((each.start, each.end, reason))
             else:
                 kept.append(each)
-        for each, (burst, beside) in zip(kept, cut_rows(channel, kept, found), strict=True):
-            if _stands_out(burst, each, channel, beside):
+        for each, burst in zip(kept, cut_rows(channel, kept, found), strict=True):
+            if _stands_out(burst, each, channel):
                 band = replace(channel.band, peak=each.region.band.peak)
                 self._taken.append(_Taken(each.start, each.end, band))
                 self._waiting.append(burst)
@@ -181,27 +180,21 @@ class BandDetector(Detector):
 
     def _reason_to_drop(self, channel: Channel, found: Found) -> str:
         """One word, or none for a packet that is kept."""
-        band, stated, (start, end, packet, region, *_) = channel.band, self._front_end, found
-
-        def strongest_beside() -> float:
-            return region.neighbours(self._spectrogram, clipped=channel.clipped).strongest
-
-        length_s, snr = (
-            (end - start) / self._rate,
-            packet.level / max(band.noise * band.width, 1e-300),
-        )
+        band, stated, (start, end, packet, *_) = channel.band, self._front_end, found
+        length_s = (end - start) / self._rate
+        snr = packet.level / max(band.noise * band.width, 1e-300)
         evidence = snr * (packet.keyed * channel.step * band.width) ** 0.5
         if evidence < (_LEAST_EVIDENCE if length_s > _BRIEF_S else _LEAST_BRIEF_EVIDENCE):
             return "weak"
         if stated.threshold_db and 1 + snr < 10 ** (stated.threshold_db / 10):
             return "weak"
-        if packet.noisy and (snr < _CLEAR_SNR or strongest_beside() > 1):
+        if packet.noisy and (snr < _CLEAR_SNR or channel.beside(found).strongest > 1):
             return "noise"
         piece = (band.is_narrow or packet.tone) and stated.gap_s is None and length_s < _PIECE_S
         short = piece if stated.min_length_s is None else length_s < stated.min_length_s
         if short or end - start < _FEWEST_SAMPLES:
             return "short"
-        faint = packet.tone and (snr < _CLEAR_SNR or strongest_beside() > _OUTSHONE)
+        faint = packet.tone and (snr < _CLEAR_SNR or channel.beside(found).strongest > _OUTSHONE)
         if faint or self._is_steady(found):
             return "carrier"
         # Without both a rise and a fall, it may be a change in the receiver's gain.
@@ -239,9 +232,9 @@ def _is_piece(packet: Packet, trains: list[Packet]) -> bool:
     )
 
 
-def _stands_out(burst: Burst, found: Found, channel: Channel, near: Neighbours) -> bool:
+def _stands_out(burst: Burst, found: Found, channel: Channel) -> bool:
     """Whether a burst is above its own margins, by enough for its surroundings."""
-    band, packet = found.region.band, found.packet
+    band, packet, near = found.region.band, found.packet, channel.beside(found)
     # A receiver that clips makes weak signals of its own, and its DC wanders between the pulses.
     made = burst.snr_db < _MOST_MADE_DB or abs(burst.carrier_hz) < channel.rate / band.size
     if made and channel.clipped and near.strongest > _HARMONIC:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfprint.bursts import FrontEnd
+from rfprint.detect.neighbours import Neighbours, find_neighbours
 from rfprint.detect.regions import Band, Region
 from rfprint.detect.repeats import Packet, find_packets
 from rfprint.detect.spectrogram import Spectrogram
@@ -46,7 +47,8 @@ class Channel:
         self, region: Region, history: History, spectrogram: Spectrogram, rate: float, end: int
     ) -> None:
         self.region, self.band, self.rate = region, region.band, rate
-        self.spectrogram, self._end = spectrogram, end
+        self.spectrogram, self._end, self._lines = spectrogram, end, spectrogram.steady_lines()
+        self._beside: dict[int, Neighbours] = {}
         pad, size = PAD_FRAMES + MARGIN_FRAMES, spectrogram.size
         self.first = max((region.first - pad) * size, 0)
         self._last = min((region.last + pad) * size, end)
@@ -68,14 +70,17 @@ class Channel:
             samples = channels.band_pass(raw, self.dc, center=center, cutoff=cutoff, step=step)
             samples = samples[lead : lead - (first - last) // step]
         reach = math.ceil(channels.STOP * cutoff * size)
-        for line in self.spectrogram.carriers(self.band.peak, reach):
-            samples = channels.without_tone(samples, line * step, tolerance=step / size)
+        for line in self._lines:
+            # One in the band's own peak cannot be told from the sender.
+            if 1 < min((line - self.band.peak) % size, (self.band.peak - line) % size) <= reach:
+                samples = channels.without_tone(samples, line / size * step, tolerance=step / size)
         return samples
 
     def packets(self, front_end: FrontEnd, spark: tuple[float, float]) -> list[Found]:
         """``spark`` is a length in seconds and an evidence, under both of which nothing counts."""
         size, rate, region = self.band.size, self.rate / self.step, self.region
-        hit = self.spectrogram.hit_frames(region.first, region.last, self.band.columns)
+        columns = np.append(self.band.bins, self.band.wide_columns)
+        hit = self.spectrogram.hit_frames(region.first, region.last, columns)
         packets = find_packets(
             self.samples,
             self.band.noise * 2 * self.cutoff,
@@ -95,6 +100,13 @@ class Channel:
             if min(each.start - begins, ends - each.end) > min(each.inner_gap + 1, margin)
         ]
 
+    def beside(self, found: Found) -> Neighbours:
+        if found.start not in self._beside:
+            self._beside[found.start] = find_neighbours(
+                self.spectrogram, found.region, self._lines, clipped=self.clipped
+            )
+        return self._beside[found.start]
+
     def is_cut(self, found: Found) -> bool:
         """Whether more of a packet may lie beyond the samples that there are."""
         slack = max(found.packet.inner_gap, 2) * self.step
@@ -102,12 +114,10 @@ class Channel:
 
     def _located(self, packet: Packet) -> Found:
         band, size, carrier, swing = self.band, self.band.size, self.band.center, 0.0
-        start, end = (
-            self.first + int(packet.start * self.step),
-            self.first + int(packet.end * self.step) + 1,
-        )
+        start = self.first + int(packet.start * self.step)
+        end = self.first + int(packet.end * self.step) + 1
         if packet.on_off:
-            rises, falls, half = packet.rises, packet.falls, len(packet.rises) // 2
+            (rises, falls, _), half = packet.pulses, len(packet.pulses.rises) // 2
             early = turn_within(self.samples, rises[:half], falls[:half], 1)
             late = turn_within(self.samples, rises[half:], falls[half:], 1)
             swing = abs(cmath.phase(late * early.conjugate())) / math.pi / self.step

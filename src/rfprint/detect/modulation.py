@@ -9,7 +9,6 @@ from rfprint.dsp.lines import strongest_line
 from rfprint.dsp.ranks import middle
 from rfprint.dsp.spectra import power_of, wrapped
 from rfprint.support.arrays import Array
-from rfprint.support.jit import kernel
 
 _KEYED = 0.3  # of the keyed power: just over half amplitude
 _LEAST_GAPS = 0.12  # of an on-off burst's length
@@ -35,33 +34,18 @@ def keyed_level(power: Array, noise: float, *, span: float, band: float) -> tupl
     for _ in range(3):
         earlier = level
         length = int(span * min(8 * (noise / level) ** 2 + 8 * noise / level, len(power))) | 1
-        # A reversal of phase dips as briefly as the band allows, where a gap lasts.
-        keyed, first, last, in_gaps = _keyed(
-            power, smoothed(power, length), noise + _KEYED * level, 1.2 / band
-        )
-        if not len(keyed):
+        on = np.flatnonzero(smoothed(power, length) > noise + _KEYED * level)
+        if not len(keyed := power[on]):
             return mean, True
         level = max(float(keyed.sum()) / len(keyed) - noise, mean)
         if level < 1.1 * earlier:
             break
-    if in_gaps < _LEAST_GAPS * (last - first):
-        return max(float(power[first:last].mean()) - noise, mean), True
+    # A reversal of phase dips as briefly as the band allows, where a gap lasts.
+    gaps, whole = on[1:] - on[:-1] - 1, power[on[0] : on[-1] + 1]
+    if gaps[gaps > 1.2 / band].sum() < _LEAST_GAPS * len(whole):
+        return max(float(whole.mean()) - noise, mean), True
     # A pulse's edges count as keyed but are weaker than its top.
     return max(level, middle(keyed) - noise), False
-
-
-@kernel
-def _keyed(power: Array, smooth: Array, least: float, dip: float) -> tuple[Array, int, int, int]:
-    """The power where ``smooth`` passes ``least``, its span, and that of gaps longer than a dip."""
-    keyed, count, first, last, in_gaps = np.empty(len(power)), 0, 0, 0, 0
-    for index in range(len(power)):
-        if smooth[index] > least:
-            if not count:
-                first = index
-            elif index - last > dip:
-                in_gaps += index - last
-            keyed[count], count, last = power[index], count + 1, index + 1
-    return keyed[:count], first, last, in_gaps
 
 
 def constant_envelope_keying(baseband: Array) -> tuple[str, float]:

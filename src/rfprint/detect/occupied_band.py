@@ -1,13 +1,13 @@
 """How far one sender's band reaches round a peak: its lobe, and the other tone of its FSK.
 
-``power`` is a region's (frames, bins), and ``frames`` their numbers. ``excess`` is each bin's mean
-over its floor, and ``beyond`` the same just before or after the region.
+The arrays are those of an :class:`~rfprint.detect.spectrogram.Excerpt`. The kernels are plain
+loops, since Numba takes seconds to compile each sort, mask or array expression.
 """
 
 import numpy as np
 
-from rfprint.detect.spectrogram import bins_apart
-from rfprint.dsp.ranks import median, ranked
+from rfprint.detect.spectrogram import Excerpt
+from rfprint.dsp.ranks import middle
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
@@ -17,48 +17,34 @@ _DEPTH = 0.01  # a band ends 20 dB below its peak
 _RELATED = 0.25  # the correlation of two bins' changes that shows one keying behind both
 _SURE_SIGMAS = 2.5
 _TELLING_FRAMES = 24
-_RISE_BINS = 16  # either side, over which the noise is seen to have risen
+_RISE_BINS = np.arange(-16, 16)  # round a peak, over which the noise is seen to have risen
 _NULL_BINS = 3
 _VALLEY = 4.0  # a dip of 6 dB parts two signals
 _TONE_BALANCE = 0.04  # the rarer tone of FSK has at least this share of the other's energy
 
 
-@kernel
-def band_around(
-    power: Array, frames: Array, excess: Array, beyond: Array, floor: Array, peak: int
-) -> tuple[int, int, int, float]:
-    """The lowest bin, the highest, the peak, and the noise in each."""
-    size, doubt = len(floor), 0.3 + 4 / np.sqrt(len(frames))
-    significant = np.empty(size)
+def band_around(excerpt: Excerpt, floor: Array, peak: int) -> tuple[int, int, int, float] | None:
+    """The lowest bin, the highest, the peak and the noise; or nothing on a stronger one's skirt."""
+    frames, power, excess, beyond = excerpt
+    size, doubt, own = len(floor), 0.3 + 4 / len(frames) ** 0.5, excess[peak]
+    # Noise that has come on since the floor was taken outlasts the span.
+    lasting = np.minimum(excess, 1.5 * beyond)
     for _ in range(3):  # a band may reach a higher peak, which is then its own
-        rise = _noise_rise(excess, beyond, peak)
-        for k in range(size):
-            significant[k] = floor[k] * doubt + rise * (1 + 2 * doubt)
+        around = lasting.take(peak + _RISE_BINS, mode="wrap")
+        rise = float(np.sort(around)[len(around) * 2 // 5])
+        rise *= bool(0 < rise < 0.3 * excess[peak])
+        significant = floor * doubt + rise * (1 + 2 * doubt)
         low, high = _own_bins(power, frames, excess, beyond, significant, peak)
         if high - low >= size:
             low, high = 1 - size // 2, size // 2
-        earlier = peak
-        for column in range(low, high + 1):
-            if excess[column & (size - 1)] > excess[peak]:
-                peak = column & (size - 1)
+        bins, earlier = np.arange(low, high + 1) % size, peak
+        peak = int(bins[excess[bins].argmax()])
+        if excess[peak] > _VALLEY * own:
+            return None
         if peak == earlier:
             break
-    floors, mean = np.empty(high + 1 - low), 0.0
-    for index in range(len(floors)):
-        floors[index] = floor[(low + index) & (size - 1)]
-        mean += floors[index] / len(floors)
-    return low, high, peak, min(mean, 2 * median(floors)) + rise
-
-
-@kernel
-def _noise_rise(excess: Array, beyond: Array, peak: int) -> float:
-    """The noise that has come on round a peak since the floor was taken, and outlasts its span."""
-    levels = np.empty(min(2 * _RISE_BINS, len(excess)))
-    for index in range(len(levels)):
-        column = (peak - len(levels) // 2 + index) & (len(excess) - 1)
-        levels[index] = min(excess[column], 1.5 * beyond[column])
-    rise = ranked(levels, len(levels) * 2 // 5)
-    return rise if 0 < rise < 0.3 * excess[peak] else 0.0
+    floors = floor[bins]
+    return low, high, peak, min(float(floors.sum()) / len(bins), 2 * middle(floors)) + rise
 
 
 @kernel
@@ -66,16 +52,22 @@ def _own_bins(
     power: Array, frames: Array, excess: Array, beyond: Array, significant: Array, peak: int
 ) -> tuple[int, int]:
     low, high = _lobe(power, excess, beyond, significant, peak)
-    least, tried, toned = _TONE_BALANCE * excess[peak], np.inf, False
+    size, least, tried, toned = len(excess), _TONE_BALANCE * excess[peak], np.inf, False
     while True:  # through the other peaks, from the strongest down
         column, level = peak, least
-        for k in range(len(excess)):
-            if max(level, significant[k]) < excess[k] < tried and k != peak and _is_peak(excess, k):
+        for k in range(size):
+            highest = k != peak and excess[k] >= max(excess[k - 1], excess[(k + 1) % size])
+            if highest and max(level, significant[k]) < excess[k] < tried:
                 column, level = k, excess[k]
         if column == peak:
             return low, high
-        tried, at = level, peak + bins_apart(column, peak, len(excess))
-        if _are_tones(power, frames, excess, beyond, peak, column):
+        tried, at = level, peak + (column - peak + size // 2) % size - size // 2
+        # FSK's tones take turns. Less proof will do if they are near, alike, and share a span.
+        alike, sigmas = _likeness(power, frames, peak, column)
+        twin = level > excess[peak] / _VALLEY and beyond[column] < 0.1 * level
+        twin = twin and _shares_span(power, excess, beyond, peak, column)
+        enough = 2 * _SURE_SIGMAS if abs(at - peak) > NEARBY_BINS else 0 if twin else _SURE_SIGMAS
+        if alike <= -_RELATED and sigmas > enough:
             # What is much weaker than the other tone may be its harmonics.
             least, toned = least if toned else max(least, level / _VALLEY), True
             if not low <= at <= high:
@@ -138,28 +130,6 @@ def _shares_span(power: Array, excess: Array, beyond: Array, peak: int, column: 
             late += power[row, column]
     outside = beyond[column] / excess[column] - beyond[peak] / excess[peak]
     return bool(outside < 0.25 and min(early, late) > 0.2 * max(early, late))
-
-
-@kernel
-def _are_tones(
-    power: Array, frames: Array, excess: Array, beyond: Array, peak: int, column: int
-) -> bool:
-    """Whether two peaks take turns. Less proof will do if they are alike, and share a span."""
-    alike, sigmas = _likeness(power, frames, peak, column)
-    if abs(bins_apart(column, peak, len(excess))) > NEARBY_BINS:
-        return alike <= -_RELATED and sigmas > 2 * _SURE_SIGMAS
-    if alike > -_RELATED or sigmas > _SURE_SIGMAS:
-        return alike <= -_RELATED
-    return (
-        excess[column] > excess[peak] / _VALLEY
-        and beyond[column] < 0.1 * excess[column]
-        and _shares_span(power, excess, beyond, peak, column)
-    )
-
-
-@kernel
-def _is_peak(levels: Array, column: int) -> bool:
-    return bool(levels[column] >= max(levels[column - 1], levels[(column + 1) % len(levels)]))
 
 
 @kernel

@@ -19,6 +19,14 @@ class Pulses(NamedTuple):
     falls: Array
     heights: Array
 
+    @property
+    def runs(self) -> tuple[Array, Array]:
+        """The length of each pulse, and of each gap between two."""
+        return self.falls - self.rises, self.rises[1:] - self.falls[:-1]
+
+    def part(self, first: int, last: int) -> "Pulses":
+        return Pulses(self.rises[first:last], self.falls[first:last], self.heights[first:last])
+
 
 def slice_pulses(
     amplitude: Array, top: float, *, hysteresis: float = HYSTERESIS, own_heights: bool = False
@@ -27,20 +35,20 @@ def slice_pulses(
 
     With ``own_heights``, one that a change of gain or a fade moved is timed by its own height.
     """
-    table = _sliced(amplitude, top, hysteresis, own_heights)
-    return Pulses(table[0], table[1], table[2])
+    table = np.empty((3, len(amplitude) // 2 + 1))
+    count = _slice(amplitude.astype(np.float32, copy=False), top, hysteresis, own_heights, table)
+    return Pulses(*table[:, :count].copy())
 
 
 @kernel
-def _sliced(amplitude: Array, top: float, hysteresis: float, own_heights: bool) -> Array:
+def _slice(amplitude: Array, top: float, hysteresis: float, own_heights: bool, table: Array) -> int:
     size, count, index = len(amplitude), 0, 0
-    table = np.empty((3, size // 2 + 1))
     upper, lower = np.float32(top * (0.5 + hysteresis)), np.float32(top * (0.5 - hysteresis))
     while True:
         while index < size and not amplitude[index] > upper:
             index += 1
         if index == size:
-            return table[:, :count].copy()
+            return count
         first = index
         while index < size and not amplitude[index] < lower:
             index += 1

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from rfprint.detect.neighbours import Neighbours, find_neighbours, gather
 from rfprint.detect.occupied_band import band_around
 from rfprint.detect.spectrogram import NO_RUN, WIDE_STEP, Spectrogram
 from rfprint.detect.spurs import is_spur
@@ -21,7 +20,7 @@ _SWING_BINS, _LEAP_BINS = 2, 4  # a carrier moves no further between pulses, and
 _LEAST_DUTY = 0.015  # of a weak run's frames are hits: half of what the sparsest line code gives
 _PURE = 0.7  # of the power round a carrier lies in its own three bins; of noise, under a half
 _SAME_LEVEL = 8.0  # times: what falling between two bins and short pulses do to a run's level
-_BAND_FRAMES, _NEIGHBOUR_FRAMES = 256, 96  # that are looked at, spread over a region
+_BAND_FRAMES = 256  # that are looked at, spread over a region
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,6 @@ class Band:
         wide = np.arange(self.low // WIDE_STEP - 1, self.high // WIDE_STEP + 1)[:count]
         return self.size + wide % count if self.is_wide else wide[:0]
 
-    @cached_property
-    def columns(self) -> Array:
-        """Those of the spectrogram's columns that a signal in this band may hit."""
-        return np.append(self.bins, self.wide_columns) if self.is_wide else self.bins
-
     def meets(self, other: Band) -> bool:
         """Whether either holds the other's peak."""
         return self._holds(other.peak) or other._holds(self.peak)
@@ -83,50 +77,9 @@ class Region:
     band: Band
     going_on: bool = False  # it has not ended, but has lasted long
 
-    @classmethod
-    def around(
-        cls, spectrogram: Spectrogram, first: int, last: int, low: int, high: int
-    ) -> Region | None:
-        """The band round the strongest of these bins, unless they are a stronger signal's skirt."""
-        floor, size = spectrogram.floor, spectrogram.size
-        # Noise may hold a run open long after its sender, and would drown what that shows.
-        loud = _loud_span(spectrogram.powers, first, last, low, high)
-        frames, power, excess, beyond = gather(
-            spectrogram.powers, floor, loud[0], loud[1], spectrogram.frames, _BAND_FRAMES
-        )
-        bins = np.arange(low, high + 1) % size
-        own = int(bins[excess[bins].argmax()])
-        lowest, highest, peak, noise = band_around(power, frames, excess, beyond, floor, own)
-        if excess[peak] > _SAME_LEVEL / 2 * excess[own]:
-            return None
-        return cls(first, last, Band(lowest, highest, peak, size, noise))
-
-    def widen(self, low: int, high: int) -> None:
-        """Take in the bins through which the carrier has swung."""
-        band = self.band
-        turns = round((band.low + band.high - low - high) / 2 / band.size) * band.size
-        low, high = min(band.low, low + turns - 1), max(band.high, high + turns + 1)
-        self.band = Band(low, min(high, low + band.size - 1), band.peak, band.size, band.noise)
-
     def is_spur(self, spectrogram: Spectrogram) -> bool:
-        band = self.band
-        return is_spur(
-            spectrogram.powers,
-            self.first,
-            self.last,
-            spectrogram.frames,
-            band.low,
-            band.high,
-        )
-
-    def neighbours(self, spectrogram: Spectrogram, *, clipped: bool) -> Neighbours:
-        floor, band = spectrogram.floor, self.band
-        _, power, excess, beyond = gather(
-            spectrogram.powers, floor, self.first, self.last, spectrogram.frames, _NEIGHBOUR_FRAMES
-        )
-        return Neighbours(
-            *find_neighbours(power, excess, beyond, floor, band.low, band.high, clipped)
-        )
+        low, high = self.band.low, self.band.high
+        return is_spur(spectrogram.powers, self.first, self.last, spectrogram.frames, low, high)
 
 
 class RegionSearch:
@@ -157,16 +110,30 @@ class RegionSearch:
             run = Region(first, last, Band(low - 1, high + 1, column, size, 0))
             if last - first < 2 or (column < size and run.is_spur(spectrogram)):
                 continue
-            region = Region.around(spectrogram, first, last, low, high)
-            if region is None:
+            if not (band := self._band(first, last, low, high, swung=column < size)):
                 continue
-            region.going_on = last > lately
-            if column < size:
-                region.widen(low, high)
-            elif region.is_spur(spectrogram):
+            region = Region(first, last, band, going_on=last > lately)
+            if column >= size and region.is_spur(spectrogram):
                 continue
             if self._absorbs_its_band(region, column, final):
                 yield column, region
+
+    def _band(self, first: int, last: int, low: int, high: int, *, swung: bool) -> Band | None:
+        """That round the strongest of these bins, and all of them if a carrier ``swung`` there."""
+        spectrogram, size = self._spectrogram, self._spectrogram.size
+        bins = np.arange(low, high + 1) % size
+        # Noise may hold a run open long after its sender, and would drown what that shows.
+        levels = spectrogram.rows(first, last).T[bins].sum(0, dtype=float)
+        loud = first + np.flatnonzero(_SAME_LEVEL * levels.sum() * levels >= levels @ levels)
+        excerpt = spectrogram.excerpt(int(loud[0]), int(loud[-1]) + 1, _BAND_FRAMES)
+        own = int(bins[excerpt.excess[bins].argmax()])
+        if not (found := band_around(excerpt, spectrogram.floor, own)):
+            return None
+        lowest, highest, peak, noise = found
+        if swung:
+            turns = round((lowest + highest - low - high) / 2 / size) * size
+            lowest, highest = min(lowest, low + turns - 1), max(highest, high + turns + 1)
+        return Band(lowest, min(highest, lowest + size - 1), peak, size, noise)
 
     def reopen(self, column: int, region: Region, first: int) -> None:
         """Let a region's run go on, from this frame."""
@@ -237,24 +204,6 @@ def _joined(
             return False, low, high
         at = before
     sparse = count[column] < _LEAST_DUTY * (last[column] - first[column])
-    if (sparse and level < _LEAST_ENERGY * floor[column]) or energy[column] < _LEAST_ENERGY * floor[
-        column
-    ]:
+    if (level if sparse else energy[column]) < _LEAST_ENERGY * floor[column]:
         first[column] = NO_RUN
     return first[column] != NO_RUN, low, high
-
-
-@kernel
-def _loud_span(powers: Array, first: int, last: int, low: int, high: int) -> tuple[int, int]:
-    """The frames from the first to the last in which these bins are near their keyed power."""
-    levels, total, squares = np.zeros(last - first), 1e-300, 0.0
-    for index in range(last - first):
-        for k in range(low, high + 1):
-            levels[index] += powers[(first + index) & (len(powers) - 1), k & (powers.shape[1] - 1)]
-        total, squares = total + levels[index], squares + levels[index] ** 2
-    begin, end = 0, last - first
-    while levels[begin] < squares / total / _SAME_LEVEL:
-        begin += 1
-    while levels[end - 1] < squares / total / _SAME_LEVEL:
-        end -= 1
-    return first + begin, first + end

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
-from rfprint.detect.envelope import describe_packet, find_pulses, has_collision
+from rfprint.detect.envelope import find_pulses, has_collision, is_noisy
 from rfprint.detect.pulses import Pulses
 from rfprint.dsp.spectra import power_of
 from rfprint.support.arrays import Array
@@ -41,8 +41,7 @@ class Packet(NamedTuple):
     tone: bool  # it is one such pulse
     touches: bool  # it runs into a stronger packet
     collided: bool  # another sender's signal lies on part of it
-    rises: Array
-    falls: Array
+    pulses: Pulses
 
 
 def find_packets(
@@ -72,24 +71,23 @@ def find_packets(
         limit = _longest_inner_gap(pulses, smoothing, tones=tones) if gap is None else gap
         firsts, lasts = _grouped(pulses, limit, found)
         starts, ends = pulses.rises[firsts], pulses.falls[lasts - 1]
-        evidence = (
-            level
-            / noise
-            * np.maximum.reduceat(pulses.heights, firsts) ** 2
-            * (ends - starts) ** 0.5
-        )
+        widths = pulses.falls - pulses.rises
+        levels = level * np.add.reduceat(widths * pulses.heights**2, firsts)
+        levels /= np.add.reduceat(widths, firsts) + 1e-30
+        evidence = levels / noise * (ends - starts) ** 0.5
         lows, highs = firsts, lasts
         if hits is not None:
             lows, highs = hits.searchsorted(starts - slack), hits.searchsorted(ends + slack)
         sound = (lows < highs) & ((ends - starts > spark[0]) | (evidence > spark[1]))
+        sound &= levels >= _SAME_LEVEL * level
         fresh, left = [], np.ones(0 if hits is None else len(hits), bool)
-        for first, last, low, high in np.array([firsts, lasts, lows, highs]).T[sound].tolist():
-            rises, falls = pulses.rises[first:last], pulses.falls[first:last]
-            packet = _described(samples, power, rises, falls, noise, smoothing, tones, found)
-            if packet.level >= _SAME_LEVEL * level:
-                fresh.append(packet)
-                power[max(int(packet.start) - 2, 0) : int(packet.end) + 3] = noise
-                left[low:high] = False
+        for at in np.flatnonzero(sound).tolist():
+            own = pulses.part(firsts[at], lasts[at])
+            fresh.append(
+                _described(samples, power, own, float(levels[at]), noise, smoothing, tones, found)
+            )
+            power[max(int(starts[at]) - 2, 0) : int(ends[at]) + 3] = noise
+            left[lows[at] : highs[at]] = False
         found, hits = sorted(found + fresh), None if hits is None else hits[left]
         # Nothing weaker can be told from what lies beneath noise.
         if all(each.noisy for each in fresh) or (hits is not None and not len(hits)):
@@ -100,29 +98,34 @@ def find_packets(
 def _described(
     samples: Array,
     power: Array,
-    rises: Array,
-    falls: Array,
+    pulses: Pulses,
+    level: float,
     noise: float,
     smoothing: int,
     tones: bool,
     stronger: list[Packet],
 ) -> Packet:
-    start, end = float(rises[0]), float(falls[-1])
-    total, keyed, pulse, inner, noisy = describe_packet(samples, power, rises, falls, smoothing)
-    level, near = max(total - noise, 1e-3 * noise), max(2 * inner, _DIP) + 2 * smoothing
+    start, end, (widths, gaps) = float(pulses.rises[0]), float(pulses.falls[-1]), pulses.runs
+    runs, keyed, inner = (
+        np.sort(np.append(widths, gaps)),
+        float(widths.sum()),
+        float(gaps.max(initial=0)),
+    )
+    short = runs[runs <= 1.5 * runs[len(runs) // 4]]
+    noisy = is_noisy(samples[int(start) : int(end) + 1], power[int(start) : int(end) + 1])
+    near = max(2 * inner, _DIP) + 2 * smoothing
     begun = bisect_left(stronger, (end + near,))
     # Phase keying dips too, but for less time than its shortest lobes last.
-    on_off = tones and not noisy and len(rises) >= _FEWEST_PULSES and keyed < 0.8 * (end - start)
+    on_off = tones and not noisy and len(widths) >= _FEWEST_PULSES and keyed < 0.8 * (end - start)
     on_off = on_off and inner > _DIP / 2 and end - start > _LONE_PULSE
     if on_off and keyed > 0.6 * (end - start):
-        on_off = inner > 0.9 * np.sort(falls - rises)[len(rises) // 4]
+        on_off = inner > 0.9 * np.sort(widths)[len(widths) // 4]
     return Packet(
-        *(start, end, level, keyed, pulse, inner, noisy, on_off),
-        tone=tones and len(rises) == 1 and keyed > 3 * _LEAST_TONE,
+        *(start, end, level, keyed, float(short.sum()) / len(short), inner, noisy, on_off),
+        tone=tones and len(widths) == 1 and keyed > 3 * _LEAST_TONE,
         touches=begun > 0 and stronger[begun - 1].end > start - near,
-        collided=not noisy and has_collision(power, rises, falls, noise / level, on_off),
-        rises=rises,
-        falls=falls,
+        collided=not noisy and has_collision(power, pulses, noise / level, on_off),
+        pulses=pulses,
     )
 
 
@@ -153,8 +156,7 @@ def _longest_inner_gap(pulses: Pulses, smoothing: int, *, tones: bool) -> float:
     dip = _DIP + 2 * smoothing
     if not tones or len(pulses.rises) < _FEWEST_PULSES // 2:
         return dip
-    widths = np.sort(pulses.falls - pulses.rises)
-    gaps = np.sort(pulses.rises[1:] - pulses.falls[:-1])
+    widths, gaps = map(np.sort, pulses.runs)
     usual, width = gaps[len(gaps) // 2], widths[len(widths) // 2]
     # Long pulses that are all alike and far apart carry no bits, so each stands alone.
     alike = gaps[-1] - gaps[0] < 0.2 * usual and widths[-1] - widths[0] < 0.3 * width + dip

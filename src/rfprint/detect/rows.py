@@ -17,7 +17,6 @@ from rfprint.detect.channelizer import (
     nearest_alias,
     turn_within,
 )
-from rfprint.detect.neighbours import Neighbours
 from rfprint.detect.regions import Band
 from rfprint.detect.synchronization import MAX_SNR, Measured, measure, near, spectrum_size
 from rfprint.dsp.channels import PASS
@@ -56,9 +55,7 @@ class Burst(NamedTuple):
     row: Array
 
 
-def cut_rows(
-    channel: Channel, kept: list[Found], others: list[Found]
-) -> Iterator[tuple[Burst, Neighbours]]:
+def cut_rows(channel: Channel, kept: list[Found], others: list[Found]) -> Iterator[Burst]:
     """Rows whose margins stop short of one another, and those of trains of any other packet."""
     widths: dict[int, float] = {}  # by carrier, as a train's repeats share theirs
     margin = MARGIN_FRAMES * channel.band.size
@@ -68,18 +65,18 @@ def cut_rows(
         first = max(first, among[at - 1].end + channel.step if at else channel.first)
         last = min(last, among[at + 1].start - channel.step) if at + 1 < len(among) else last
         span = min(first, found.start) - channel.first, max(last, found.end) - channel.first
-        beside = found.region.neighbours(channel.spectrogram, clipped=channel.clipped)
-        yield _burst(channel, found, span, beside, widths), beside
+        yield _burst(channel, found, span, widths)
 
 
 def _burst(
-    channel: Channel,
-    found: Found,
-    span: tuple[int, int],
-    beside: Neighbours,
-    widths: dict[int, float],
+    channel: Channel, found: Found, span: tuple[int, int], widths: dict[int, float]
 ) -> Burst:
-    band, packet, rate = found.region.band, found.packet, channel.rate
+    band, packet, rate, beside = (
+        found.region.band,
+        found.packet,
+        channel.rate,
+        channel.beside(found),
+    )
     cutoff = max(_EDGE_BAND_HZ / rate, band.width / PASS)
     if packet.on_off:
         cutoff = max(cutoff, _CYCLES_A_PULSE / (packet.pulse * channel.step))
@@ -99,7 +96,7 @@ def _burst(
         # Within a pulse the phase is coherent, so a longer lag is more exact.
         lag = int(min(packet.pulse * channel.step / 2, _LONGEST_LAG_S * rate) / step)
         if lag and found.swing * lag * step < 0.25:
-            rises, falls = packet.rises * finer - offset, packet.falls * finer - offset
+            rises, falls = (edges * finer - offset for edges in packet.pulses[:2])
             carrier = nearest_alias(turn_within(bare, rises, falls, lag), lag * step, carrier)
     else:
         rough = Measured(start, round(length / step), band.center * step)

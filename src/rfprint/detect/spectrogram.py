@@ -2,12 +2,12 @@
 
 A *hit* is a frame in which a bin is a spectral peak well above its floor. A *run* is one bin's
 hits, up to a long silence. After the bins come columns for wide signals, each of which is hit
-when most of its 32 bins rise. The kernels are plain loops, since Numba takes seconds to compile
-each sort, mask or array expression.
+when most of its 32 bins rise.
 """
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -20,6 +20,7 @@ from rfprint.support.jit import kernel
 BLOCK = 32  # frames: floors are updated, and runs are ended, once a block
 NO_RUN = -1
 WIDE_STEP = 16  # bins from one wide column to the next, which is half of each
+IDLE_FRAMES = 6  # looked at either side of a span
 
 _BIN_HZ = 8e3  # parts sensors 30 kHz apart, in frames short enough to follow their pulses
 _FEWEST_BINS, _MOST_BINS = 32, 1024
@@ -34,7 +35,17 @@ _PURITY_BINS = 6
 _BUSY = 2.0  # a block's mean this far over the floor is not noise
 _FLOOR_BLOCKS = 16
 _LINE = 10.0  # over the floor three bins away
-_IDLE_FRAMES, _FILLED = 3, 8.0
+_QUIETEST_FRAMES, _FILLED = 3, 8.0
+_RUNNING_FRAMES = 8  # looked at in a row, so that changes from frame to frame show
+
+
+class Excerpt(NamedTuple):
+    """Some of the frames of a span."""
+
+    frames: Array  # their numbers
+    power: Array  # (frames, bins)
+    excess: Array  # each bin's mean over its floor
+    beyond: Array  # the same just before or after the span, whichever is more
 
 
 class Spectrogram:
@@ -47,22 +58,17 @@ class Spectrogram:
         columns = size + size // WIDE_STEP
         self.first = np.full(columns, NO_RUN)  # the first and last hit of each open run
         self.last = np.full(columns, NO_RUN)
-        self.sums = np.zeros(
-            (4, columns)
-        )  # over those hits: 1, power, its square, and times purity
+        self.sums = np.zeros((4, columns))  # over its hits: 1, power, its square, times purity
         self.energy = self.sums[1]  # a wide column has no power, and counts instead
         self.powers = np.empty((_KEPT_SAMPLES // size, size), np.float32)
         self._hits = np.empty((_KEPT_SAMPLES // size, columns), np.bool_)
         self._slow = np.ones(size, np.float32)
         self._lowest = np.full(size, np.inf, np.float32)  # block mean, while a bin is busy
         self._busy_blocks = np.zeros(size, np.int64)
-        self._patience_blocks = (
-            MAX_BURST_SAMPLES // (BLOCK * size) + 4
-        )  # a longer level is the floor
-        slow_threshold = (
-            max(10 ** (threshold_db / 10), _LEAST_THRESHOLD) if threshold_db else _SLOW_THRESHOLD
-        )
-        self._thresholds = max(_THRESHOLD, slow_threshold), slow_threshold
+        self._taper = taper(size).repeat(2)
+        slow_threshold = 10 ** (threshold_db / 10) if threshold_db else _SLOW_THRESHOLD
+        slow_threshold = max(slow_threshold, _LEAST_THRESHOLD)
+        self._thresholds = np.float32(max(_THRESHOLD, slow_threshold)), np.float32(slow_threshold)
 
     def settle(self, samples: Array) -> None:
         """Take the receiver's DC and the first floors from the quietest of the opening samples."""
@@ -76,13 +82,13 @@ class Spectrogram:
         self.floor[:] = (means * quiet).sum(0) / quiet.sum(0)
         # A burst may fill all but a few frames, and then only those show the noise beneath it.
         levels = np.sort(power.mean(1))
-        idle = levels[levels > 0][:_IDLE_FRAMES]
+        idle = levels[levels > 0][:_QUIETEST_FRAMES]
         if len(idle) and self.floor.mean() > _FILLED * idle[-1]:
             self.floor = np.minimum(self.floor, _BUSY * np.median(self.floor))
 
     def _transform(self, samples: Array) -> Array:
         frames = samples.reshape(-1, self.size) - self.dc
-        frames *= taper(self.size)
+        frames.view(np.float32)[:] *= self._taper
         spectra: Array = scipy.fft.fft(frames, overwrite_x=True)
         return spectra
 
@@ -91,13 +97,13 @@ class Spectrogram:
 
         Those have had no hit for ``silence`` frames, or have reached their ``due`` length.
         """
-        spectra = self._transform(samples).view(np.float32)
+        spectra = self._transform(samples)
         while len(spectra):
             ending = np.zeros(len(self.first), np.bool_)
             taken = _search(
                 spectra, self.frames, self.powers, self._hits, self.floor, self._slow,
                 self._lowest, self._busy_blocks, self.first, self.last, self.sums,
-                due, ending, *self._thresholds, silence, self._patience_blocks,
+                due, ending, *self._thresholds, silence,
             )  # fmt: skip
             self.frames, spectra = self.frames + taken, spectra[taken:]
             if ending.any():
@@ -105,45 +111,47 @@ class Spectrogram:
 
     def take_as_floor(self, bins: Array) -> None:
         """Let the latest block's level be these bins' floor, as a carrier has come to stay."""
-        latest = self.powers.take(np.arange(self.frames - BLOCK, self.frames), axis=0, mode="wrap")
-        self.floor[bins] = latest[:, bins].mean(0)
+        self.floor[bins] = self.rows(self.frames - BLOCK, self.frames)[:, bins].mean(0)
 
-    def carriers(self, around: int, reach: int) -> list[float]:
-        """In cycles a sample, the steady lines within reach of a bin that can be told from it."""
-        size, lines = self.size, steady_lines(self.floor).tolist()
-        return [line / size for line in lines if 1 < abs(bins_apart(line, around, size)) <= reach]
+    def rows(self, first: int, last: int) -> Array:
+        """The power in a span of frames: (frames, bins)."""
+        return _of_ring(self.powers, max(first, 0), min(last, self.frames))
 
     def hit_frames(self, first: int, last: int, columns: Array) -> Array:
         """The frames from ``first`` up to ``last`` in which any of these columns was hit."""
-        return _hit_frames(self._hits, max(first, 0), min(last, self.frames), columns)
+        return first + np.flatnonzero(_of_ring(self._hits, first, last).T[columns].any(0))
+
+    def excerpt(self, first: int, last: int, most: int) -> Excerpt:
+        """Up to ``most`` frames, spread over a span."""
+        first = min(max(first, 0), self.frames - 1)
+        last = max(min(last, self.frames), first + 1)
+        leap, within = np.divmod(np.arange(min(last - first, most)), _RUNNING_FRAMES)
+        span = max(last - first, most) - _RUNNING_FRAMES
+        frames = first + leap * span // (most // _RUNNING_FRAMES - 1) + within
+        power = self.powers.take(frames % len(self.powers), axis=0)
+        # The frame next to either end may hold part of the span.
+        before = _mean(self.rows(first - 1 - IDLE_FRAMES, first - 1))
+        after = _mean(self.rows(last + 1, last + 1 + IDLE_FRAMES))
+        beyond = np.maximum(np.maximum(before, after) - self.floor, 0)
+        return Excerpt(frames, power, _mean(power) - self.floor, beyond)
+
+    def steady_lines(self) -> list[int]:
+        """The bins in whose floor a carrier or a spur peaks."""
+        floor = np.concatenate([self.floor[-3:], self.floor, self.floor[:3]])
+        beside, around = np.maximum(floor[2:-4], floor[4:-2]), np.maximum(floor[:-6], floor[6:])
+        return np.flatnonzero(self.floor > np.maximum(beside, _LINE * around)).tolist()
 
 
-@kernel
-def bins_apart(column: int, other: int, size: int) -> int:
-    """How far a bin lies above another, the short way round."""
-    return (column - other + size // 2) % size - size // 2
+def _of_ring(ring: Array, first: int, last: int) -> Array:
+    at, count = first % len(ring), max(last - first, 0)
+    rows = ring[at : at + count]
+    return rows if len(rows) == count else np.concatenate([rows, ring[: count - len(rows)]])
 
 
-@kernel
-def steady_lines(floor: Array) -> Array:
-    """The bins in whose floor a carrier or a spur peaks."""
-    size, lines, count = len(floor), np.empty(len(floor), np.int64), 0
-    for k in range(size):
-        beside = max(floor[k - 1], floor[(k + 1) % size])
-        lines[count] = k
-        count += floor[k] > max(beside, _LINE * max(floor[k - 3], floor[(k + 3) % size]))
-    return lines[:count]
-
-
-@kernel
-def _hit_frames(hits: Array, first: int, last: int, columns: Array) -> Array:
-    frames, count = np.empty(max(last - first, 0) + 1, np.int64), 0
-    for frame in range(first, last):
-        row, hit = hits[frame & (len(hits) - 1)], False
-        for column in columns:
-            hit |= row[column]
-        frames[count], count = frame, count + hit
-    return frames[:count]
+def _mean(rows: Array) -> Array:
+    """Of no rows it is zero."""
+    mean: Array = np.full(len(rows), 1 / max(len(rows), 1), np.float32) @ rows
+    return mean
 
 
 @kernel
@@ -161,46 +169,74 @@ def _search(
     sums: Array,
     due: Array,
     ending: Array,
-    threshold: float,
-    slow_threshold: float,
+    threshold: np.float32,
+    slow_threshold: np.float32,
     silence: int,
-    patience_blocks: int,
 ) -> int:
-    size = len(floor)
-    ratios, totals = np.empty(size + WIDE_STEP, np.float32), np.zeros(size, np.float32)
-    rises = np.empty(size // WIDE_STEP, np.float32)
+    """Hold each frame against the floors, until a block ends in which some run is ``ending``."""
+    size, wrap = len(floor), len(floor) - 1
+    ratios, rises = np.empty(size + WIDE_STEP, np.float32), np.ones(size, np.float32)
+    totals = np.zeros(size, np.float32)
     for taken in range(len(spectra)):
-        power, hit, values = powers[frame % len(powers)], hits[frame % len(hits)], spectra[taken]
-        total = np.float32(0)
+        row, total, count = np.uint64(frame & (len(powers) - 1)), np.float32(0), np.int32(0)
         for k in range(size):
-            power[k] = values[2 * k] * values[2 * k] + values[2 * k + 1] * values[2 * k + 1]
-            totals[k] += power[k]
-            total += power[k]
+            power = spectra[taken, k].real ** 2 + spectra[taken, k].imag ** 2
+            powers[row, k], totals[k], total = power, totals[k] + power, total + power
         least = np.float32(_DYNAMIC_RANGE) * total + np.float32(1e-37)
         for k in range(size):
-            ratios[k] = power[k] / max(floor[k], least)
+            ratios[k] = powers[row, k] / max(floor[k], least)
         for k in range(WIDE_STEP):
             ratios[size + k] = ratios[k]
-        if _mark_hits(ratios, rises, slow, hit, np.float32(threshold), np.float32(slow_threshold)):
-            for k in range(len(first)):
-                if hit[k]:
-                    if first[k] == NO_RUN:
-                        first[k] = frame
-                        sums[0, k] = sums[1, k] = sums[2, k] = sums[3, k] = 0
-                    last[k], level = frame, np.float64(power[k]) if k < size else 1.0
-                    sums[0, k] += 1
-                    sums[1, k] += level
-                    sums[2, k] += level * level
-                    sums[3, k] += level * _purity(power, k) if k < size else 0
+        # A click or a rise in the noise lifts most bins nearby, and a hit must stand above that.
+        for wide in range(size // WIDE_STEP):
+            rise = _rise(ratios, np.uint64(wide * WIDE_STEP))  # unsigned, so that it vectorises
+            hits[row, size + wide] = high = rise >= max(_WIDE_RISE, slow_threshold)
+            count += np.int32(high)
+            for k in range(wide * WIDE_STEP, (wide + 2) * WIDE_STEP if rise > 1 else 0):
+                rises[k & wrap] = max(rises[k & wrap], rise)
+        for k in range(size):
+            ratio, rises[k] = ratios[k] / rises[k], 1
+            # Limited, so that a strong pulse leaves no tail.
+            change = min(ratio, np.float32(2.5) * slow_threshold) - slow[k]
+            slow[k] = mean = slow[k] + change * np.float32(1 / _SLOW_FRAMES)
+            hits[row, k] = high = ratio > (slow_threshold if mean > slow_threshold else threshold)
+            count += np.int32(high)
+        for k in range(len(first) if count else 0):
+            if hits[row, k] and k < size:
+                beside = max(ratios[(k - 1) & wrap], ratios[(k + 1) & wrap])
+                skirt = max(ratios[(k - _SKIRT_BINS) & wrap], ratios[(k + _SKIRT_BINS) & wrap])
+                hits[row, k] = ratios[k] >= beside and ratios[k] > 2 * skirt
+            if hits[row, k]:
+                if first[k] == NO_RUN:
+                    first[k] = frame
+                    sums[0, k] = sums[1, k] = sums[2, k] = sums[3, k] = 0
+                last[k], level = frame, np.float64(powers[row, k]) if k < size else 1.0
+                sums[0, k] += 1
+                sums[1, k] += level
+                sums[2, k] += level * level
+                sums[3, k] += level * _purity(powers[row], k) if k < size else 0
         frame += 1
         if frame % BLOCK == 0:
-            _follow_floor(totals, floor, lowest, busy_blocks, patience_blocks)
+            _follow_floor(totals, floor, lowest, busy_blocks)
             for k in range(len(first)):
                 over = frame - last[k] > silence or frame - first[k] > due[k]
                 ending[k] = first[k] != NO_RUN and over
             if ending.any():
                 return taken + 1
     return len(spectra)
+
+
+@kernel
+def _rise(ratios: Array, first: np.uint64) -> np.float32:
+    """By what power of two most of a wide column's bins stand above their floors."""
+    rise = np.float32(1)
+    while True:
+        above = np.int32(0)
+        for k in range(2 * WIDE_STEP):
+            above += np.int32(ratios[first + np.uint64(k)] > np.float32(1.5) * rise)
+        if above <= WIDE_STEP:
+            return rise
+        rise *= np.float32(2)
 
 
 @kernel
@@ -213,54 +249,7 @@ def _purity(power: Array, peak: int) -> float:
 
 
 @kernel
-def _mark_hits(
-    ratios: Array,
-    rises: Array,
-    slow: Array,
-    hit: Array,
-    threshold: np.float32,
-    slow_threshold: np.float32,
-) -> bool:
-    """Mark one frame's hits, from each bin's ratio to its floor. Returns whether it has any."""
-    size, any_wide = len(slow), False
-    # A click or a swell of noise lifts most bins nearby, and a hit must stand above that too.
-    for wide in range(len(rises)):
-        rise, first = np.float32(1), np.uint64(wide * WIDE_STEP)
-        while True:
-            above = np.int32(0)
-            for k in range(2 * WIDE_STEP):
-                above += np.int32(ratios[first + np.uint64(k)] > np.float32(1.5) * rise)
-            if above <= WIDE_STEP:
-                break
-            rise *= np.float32(2)
-        rises[wide], hit[size + wide] = rise, rise >= _WIDE_RISE and rise >= slow_threshold
-        any_wide |= hit[size + wide]
-    high = np.int32(0)
-    for wide in range(len(rises)):
-        scale = np.float32(1) / max(rises[wide], rises[wide - 1])
-        for offset in range(WIDE_STEP):
-            at = np.uint64(wide * WIDE_STEP + offset)  # unsigned, so that the loop vectorises
-            # Limited, so that a strong pulse leaves no tail.
-            ratio = min(ratios[at] * scale, np.float32(2.5) * slow_threshold)
-            slow[at] += (ratio - slow[at]) * np.float32(1 / _SLOW_FRAMES)
-            limit = slow_threshold if slow[at] > slow_threshold else threshold
-            hit[at] = ratios[at] * scale > limit
-            high += np.int32(hit[at])
-    if not high:
-        return any_wide
-    wrap = size - 1
-    for k in range(size):
-        if hit[k]:
-            beside = max(ratios[(k - 1) & wrap], ratios[(k + 1) & wrap])
-            skirt = max(ratios[(k - _SKIRT_BINS) & wrap], ratios[(k + _SKIRT_BINS) & wrap])
-            hit[k] = ratios[k] >= beside and ratios[k] > 2 * skirt
-    return True
-
-
-@kernel
-def _follow_floor(
-    totals: Array, floor: Array, lowest: Array, busy_blocks: Array, patience_blocks: int
-) -> None:
+def _follow_floor(totals: Array, floor: Array, lowest: Array, busy_blocks: Array) -> None:
     """Move each floor toward a block's mean, unless the bin is busy. Clears ``totals``."""
     # Where most bins are up, the noise itself may be rising faster than the floors have followed.
     risen = 0
@@ -272,7 +261,7 @@ def _follow_floor(
         if mean > busy * floor[k]:
             lowest[k] = min(lowest[k], mean)
             busy_blocks[k] += 1
-            if busy_blocks[k] < patience_blocks:
+            if (busy_blocks[k] - 4) * BLOCK * len(floor) < MAX_BURST_SAMPLES:  # else it has stayed
                 continue
             floor[k] = lowest[k]
         elif mean > floor[k] / (2 * _BUSY):

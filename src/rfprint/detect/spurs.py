@@ -2,10 +2,9 @@
 
 import numpy as np
 
+from rfprint.detect.spectrogram import IDLE_FRAMES
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
-
-IDLE_FRAMES = 6  # looked at either side of a span
 
 _TESTED_FRAMES = 128
 _HARMONIC_DEPTH = 2.5  # clipping's strongest harmonic is 9.5 dB down; this leaves room for filters

@@ -14,7 +14,6 @@ from rfprint.dsp.ranks import middle
 from rfprint.dsp.spectra import density, frames_of, mean_power, occupied_band, power_of, wrapped
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
-from rfprint.support.jit import kernel
 
 MAX_SNR = 1e8  # keeps samples without noise finite
 _MIN_IDLE = 8
@@ -118,19 +117,19 @@ def measure(
     # Neighbouring samples share their noise, so it takes more of them to prove an edge.
     span = max(1.0, 1 / (width * step)) if known_noise >= 0 else 1.5
     body = slice(first // step, max(last // step, first // step + 2))
-    level, solid = keyed_level(power[body], noise, span=span, band=width * step)
+    level, constant = keyed_level(power[body], noise, span=span, band=width * step)
     if within < 1:  # what lies further out than a detector's error is a neighbour's
         slack = round(3 / within + 0.02 * (last - first))
         power[: max(first - slack, 0) // step] = power[(last + slack) // step + 1 :] = 0
     start, end = _edges(power, level, noise, span)
     keyed = baseband[math.ceil(start) : math.floor(end) + 1]
     if 4 <= len(keyed) < 0.9 * len(power[body]):
-        level, solid = keyed_level(power_of(keyed), noise, span=span, band=width * step)
+        level, constant = keyed_level(power_of(keyed), noise, span=span, band=width * step)
     start, end = start * step, len(row) if end == len(power) - 1 else end * step
     idle_end = len(row) - end > max(_MIN_IDLE, _IDLE_SHARE * len(row))
-    fixed = tabular and (len(row) < _LEAST_WHOLE or (solid and not idle_end))
+    fixed = tabular and (len(row) < _LEAST_WHOLE or (constant and not idle_end))
     if len(keyed) >= 4:
-        carrier += _carrier_offset(keyed, level, solid=solid, fixed=fixed) / step
+        carrier += _carrier_offset(keyed, level, constant=constant, fixed=fixed) / step
 
     noise_power = max(noise_density * width, level / MAX_SNR)
     return Measured(
@@ -210,11 +209,12 @@ def _edges(power: Array, level: float, noise: float, span: float) -> tuple[float
     return (start, end) if end > start else (0.0, len(power) - 1.0)
 
 
-def _carrier_offset(baseband: Array, level: float, *, solid: bool, fixed: bool) -> float:
+def _carrier_offset(baseband: Array, level: float, *, constant: bool, fixed: bool) -> float:
     """The carrier in cycles a baseband sample, by the best means that the modulation allows."""
-    if solid and not fixed:
+    if constant and not fixed:
         return constant_envelope_keying(baseband)[1]
-    keyed, pulse = _gated(baseband, 0.0 if solid else 0.4 * level)
+    on = power_of(baseband) > (0 if constant else 0.4 * level)
+    keyed, pulse = baseband * on, on.sum() / max(np.count_nonzero(np.diff(on)) / 2, 1)
     carrier = cmath.phase(np.vdot(keyed[:-1], keyed[1:])) / (2 * np.pi)
     # Within a pulse the phase is coherent, so a longer lag is more exact.
     lag = int(min(pulse / 3, len(keyed) // 2))
@@ -223,14 +223,3 @@ def _carrier_offset(baseband: Array, level: float, *, solid: bool, fixed: bool) 
         if abs(product) > 0.5 * (amplitude[:-lag] @ amplitude[lag:]):
             carrier += float(wrapped(cmath.phase(product) / (2 * np.pi) - lag * carrier)) / lag
     return carrier
-
-
-@kernel
-def _gated(baseband: Array, least_power: float) -> tuple[Array, float]:
-    """The samples with zeros for the weaker ones, and the mean length of the pulses left."""
-    gated, keyed, edges, was_on = np.empty_like(baseband), 0, 0, False
-    for index, sample in enumerate(baseband):
-        on = sample.real**2 + sample.imag**2 > least_power
-        gated[index] = sample if on else 0
-        keyed, edges, was_on = keyed + on, edges + (index > 0 and on != was_on), on
-    return gated, keyed / max(edges / 2, 1)

@@ -1,7 +1,7 @@
 """Fleets of same-model radios: transmitter flaws, channel and receiver."""
 
 from rfprint.hardware.flaws import Hardware
-from rfprint.signals.bpsk.sending import PAPER_DEVICES, PaperDevice
+from rfprint.signals.bpsk.modulator import PAPER_DEVICES, PaperDevice
 from rfprint.simulation.attacks import replay, resonator_copy, software_copy
 from rfprint.simulation.channel import Conditions
 from rfprint.simulation.fleet import Fleet

@@ -5,7 +5,7 @@ from typing import ClassVar
 from rfprint.signals import bpsk
 from rfprint.signals.base import Family
 from rfprint.signals.bpsk.estimator import BpskEstimator
-from rfprint.signals.bpsk.sending import BpskBurst
+from rfprint.signals.bpsk.modulator import BpskBurst
 
 
 class Bpsk(Family):
