@@ -52,15 +52,8 @@ class Gatherer:
         firsts, count = _firsts(held, settled / held.sample_rate[0])
         if not count:
             return bursts[:0]
-        self._held, given, left = held[count:], [], count
-        while left:
-            part = self._parts.pop(0)
-            if len(part) > left:
-                self._parts.insert(0, part[left:])
-                part = part[:left]
-            given.append(part)
-            left -= len(part)
-        whole = Bursts.concatenate(given)
+        whole = Bursts.concatenate(self._parts)
+        self._held, self._parts, whole = held[count:], [whole[count:]], whole[:count]
         return whole.replace(transmission=_numbers(whole, firsts[:count]))
 
 

@@ -6,16 +6,13 @@ import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp.baseband import smoothed
+from rfprint.signals.bpsk.consensus import shared_starts
 from rfprint.signals.bpsk.waveforms import band_widths, condition
 from rfprint.signals.generic.windows import shared_window
-from rfprint.support.arrays import Array
 
 MAX_WINDOW_SAMPLES = 2**14
 
-# In units of 1 / bandwidth, which is somewhat less than a symbol.
-_PULSE_TAIL = 3
-_MATCHED = 128
-_MAX_SLIP = 12
+_PULSE_TAIL = 3  # in units of 1 / bandwidth, which is somewhat less than a symbol
 
 
 def default_window(bursts: Bursts, *, rate: float) -> tuple[Window, str]:
@@ -27,9 +24,11 @@ def _shared_length(groups: list[Bursts], rate: float, longest: int) -> int:
     """BPSK is compared coherently, which holds at an SNR where steps of phase are lost."""
     chosen = Bursts.concatenate(groups)
     unit = 1 / float(np.median(band_widths(chosen, rate=rate)))
-    waveforms = condition(chosen, rate=rate, window=Window(0, longest))
+    waveforms = condition(
+        chosen.replace(start=shared_starts(chosen)), rate=rate, window=Window(0, longest)
+    )
     waveforms /= waveforms.real.std(1, keepdims=True) + 1e-30
-    symbols = _without_slips(waveforms.real, unit)
+    symbols = waveforms.real
 
     # Noise is as strong across the symbols' axis as along it.
     noise = min(float(waveforms.imag.var()), 0.8)
@@ -40,20 +39,3 @@ def _shared_length(groups: list[Bursts], rate: float, longest: int) -> int:
     identity = smoothed(np.minimum(means.max(0), -means.min(0)), span) > 0.4 * math.sqrt(1 - noise)
     differing = np.flatnonzero(payload | identity)
     return int(differing[0] - _PULSE_TAIL * unit) if len(differing) else longest
-
-
-def _without_slips(symbols: Array, unit: float) -> Array:
-    """Undo noise's wrong choices of first symbol, where a shift or a sign plainly fits better."""
-    head = symbols[:, : math.ceil(_MATCHED * unit)]
-    head = head / (np.linalg.norm(head, axis=1, keepdims=True) + 1e-30)
-    typical = head[((head @ head.T) ** 2).sum(1).argmax()]
-    size = 2 * head.shape[1]
-    reach = min(math.ceil(_MAX_SLIP * unit), head.shape[1] // 4)
-    lags = np.arange(-reach, reach + 1)
-    fits = np.fft.irfft(np.fft.rfft(head, size) * np.fft.rfft(typical, size).conj())[:, lags]
-    best = np.abs(fits).argmax(1)
-    fit = fits[np.arange(len(fits)), best]
-    mended = symbols.copy()
-    for row in np.flatnonzero(np.abs(fit) > np.maximum(fits[:, reach], 0.15) + 0.3):
-        mended[row] = np.sign(fit[row]) * np.roll(symbols[row], -lags[best[row]])
-    return mended

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,15 +20,23 @@ from rfprint.signals.bpsk.estimator import onto_real_axis
 from rfprint.signals.bpsk.waveforms import low_pass
 from rfprint.support.arrays import Array
 
+if TYPE_CHECKING:
+    from rfprint.io import Capture
+
+_USUAL = FrontEnd(signal="bpsk", detector="sliding")
 _HEAD = 8000  # baseband samples that are analysed: about 2,000 symbols
 _MIN_HEAD = 32
 _PHASE_SPAN = 96  # in units of 1 / bandwidth: the phase is followed over this long
 
 
+def calibrate(captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
+    """Fill the settings that ``front_end`` leaves open, for bursts that are keyed throughout."""
+    return generic.calibrate(captures, _USUAL.overridden_by(front_end), has_gaps=False)
+
+
 def detector(sample_rate: float, front_end: FrontEnd) -> Detector:
     """The double sliding window, with each burst then synchronised as BPSK."""
-    named = FrontEnd(signal="bpsk", detector="sliding").overridden_by(front_end)
-    return _Detector(generic.detector(sample_rate, named))
+    return _Detector(generic.detector(sample_rate, _USUAL.overridden_by(front_end)))
 
 
 @dataclasses.dataclass

@@ -12,13 +12,12 @@ import numpy as np
 from rfprint.bursts import Bursts
 from rfprint.detect.modulation import constant_envelope_keying, keyed_level
 from rfprint.detect.pulses import HYSTERESIS, SETTLED, Pulses, slice_pulses
-from rfprint.dsp.baseband import decimation, downconvert
+from rfprint.dsp.baseband import decimation, downconvert, lag_products, smoothed
 from rfprint.dsp.levels import MOST_CLIPPED, OVERLOADED_DB
 from rfprint.dsp.phasors import rotation
-from rfprint.dsp.ranks import ranked
-from rfprint.dsp.spectra import power_of
+from rfprint.dsp.ranks import middle
+from rfprint.dsp.spectra import frames_of, power_of, wrapped
 from rfprint.support.arrays import Array
-from rfprint.support.jit import kernel
 
 WEAK = 0.1  # noise over signal, above which pulses break up and a keying may be hidden
 LEAST_PULSES = 4
@@ -120,13 +119,14 @@ class Row:
             return None
         if self.snr * self.band_hz < _TRACKED_SNR * self.rate or self.length < 3 * block:
             return None
-        body = self.samples[int(self.start) : int(self.start) + self.length]
-        turns, at = _block_frequencies(
-            body, self.dc, self.power, self.carrier_hz / self.rate, block
-        )
-        if len(turns) < 3:
+        body = self.samples[int(self.start) : int(self.start) + self.length] - np.complex64(self.dc)
+        body *= power_of(body) > self.power / 2
+        blocks = frames_of(lag_products(body, 1), size=block, most=len(body))
+        if len(keyed := np.flatnonzero(np.count_nonzero(blocks, axis=1) > block / 20)) < 3:
             return None
-        return np.interp(np.arange(len(self.samples)), self.start + at, turns).cumsum()
+        turns = wrapped(np.angle(blocks.sum(1)[keyed]) / math.tau - self.carrier_hz / self.rate)
+        middles = self.start + block * (keyed + 0.5)
+        return np.interp(np.arange(len(self.samples)), middles, turns).cumsum()
 
 
 @dataclass(frozen=True)
@@ -151,6 +151,10 @@ class Baseband:
     @cached_property
     def body(self) -> Array:
         return self.samples[math.ceil(self.start) : math.floor(self.end) + 1]
+
+    @cached_property
+    def amplitude(self) -> Array:
+        return np.abs(self.samples)
 
     @cached_property
     def constant_envelope(self) -> bool:
@@ -179,30 +183,39 @@ class Baseband:
     @cached_property
     def pulses(self) -> Pulses:
         """The whole pulses within the burst."""
-        amplitude, top = _envelope(self.samples, self.smoothing // 2, 0.5)
-        rises, falls, heights = slice_pulses(amplitude, top, own_heights=self.noise < _QUIET)
-        if self.fills_band and 4 * np.count_nonzero(falls - rises < SETTLED) > len(rises):
+        # A carrier is coherent within a pulse, so averaging before the magnitude costs nothing.
+        length = self.smoothing
+        amplitude = np.abs(smoothed(self.samples, length)) if length > 1 else self.amplitude
+        some = amplitude[:: 1 + len(amplitude) // 1024]
+        keyed = np.sort(some[some > 0.6]) if some.max() > 0.6 else np.ones(1)
+        pulses = slice_pulses(amplitude, keyed[len(keyed) // 2], own_heights=self.noise < _QUIET)
+        if self.fills_band and 4 * np.count_nonzero(pulses.runs[0] < SETTLED) > len(pulses.rises):
             # Such short pulses and gaps go only part of the way, and their edges are too steep
             # for noise to cross them twice.
-            amplitude, top = _envelope(self.samples, self.smoothing // 2, 0.9)
-            rises, falls, heights = slice_pulses(amplitude, top, hysteresis=HYSTERESIS / 3)
+            pulses = slice_pulses(amplitude, keyed[len(keyed) * 9 // 10], hysteresis=HYSTERESIS / 3)
+        rises, falls, _ = pulses
         first = max(falls.searchsorted(self.start), rises.searchsorted(0, "right"))
         last = min(rises.searchsorted(self.end), falls.searchsorted(len(amplitude) - 1))
-        return Pulses(rises[first:last], falls[first:last], heights[first:last])
+        return pulses.part(int(first), int(last))
 
     @cached_property
-    def runs_s(self) -> tuple[Array, Array]:
-        """The length of each pulse but the last, and of the gap after it."""
-        rises, falls, _ = self.pulses
-        return (falls - rises)[:-1] / self.rate, (rises[1:] - falls[:-1]) / self.rate
+    def runs_s(self) -> Array:
+        """The length of each pulse but the last, and of the gap after it: (2, pulses - 1)."""
+        widths, gaps = self.pulses.runs
+        return np.array([widths[:-1], gaps]) / self.rate
 
     @cached_property
     def clean(self) -> bool:
         """Whether the pulses are even and whole, as neither interference nor fading leaves them."""
-        rises, falls, heights = self.pulses
-        return len(rises) >= LEAST_PULSES and _are_clean(
-            rises, falls, np.sort(falls - rises), heights
-        )
+        (widths, gaps), heights = self.pulses.runs, self.pulses.heights
+        if (count := len(widths)) < LEAST_PULSES:
+            return False
+        uneven = (np.abs(heights - 1) > _UNEVEN) & ((heights > 1) | (widths > SETTLED / 2))
+        widths, runs = np.sort(widths), np.sort(np.append(widths, gaps))
+        if np.count_nonzero(uneven) > count // 20 or runs[0] <= _SLIVER * runs[len(runs) // 4]:
+            return False
+        # About the relative scatter of pulses within their classes, whatever those are.
+        return count * math.log(middle(widths[1:] / widths[:-1])) <= _RAGGED
 
     @cached_property
     def gain_moved(self) -> bool:
@@ -226,81 +239,7 @@ class Baseband:
         return "gain" if not self.clean and self.gain_moved else ""
 
 
-@kernel
-def _block_frequencies(
-    samples: Array, dc: complex, power: float, carrier: float, block: int
-) -> tuple[Array, Array]:
-    """The frequency from ``carrier`` of each block that holds pulses, and its middle."""
-    count, values = 0, samples.view(np.float32)
-    turns, middles = np.empty(len(samples) // block), np.empty(len(samples) // block)
-    dc_i, dc_q, keyed = np.float32(dc.real), np.float32(dc.imag), np.float32(power / 2)
-    for first in range(0, len(samples) - block, block):
-        real = imag = on = np.float32(0)
-        part = values[2 * first : 2 * (first + block + 1)]
-        for index in range(block):
-            a, b = part[2 * index] - dc_i, part[2 * index + 1] - dc_q
-            c, d = part[2 * index + 2] - dc_i, part[2 * index + 3] - dc_q
-            gate = np.float32(min(a * a + b * b, c * c + d * d) > keyed)
-            real, imag, on = real + gate * (a * c + b * d), imag + gate * (a * d - b * c), on + gate
-        if on > block / 20:
-            turn = math.atan2(imag, real) / (2 * np.pi) - carrier
-            turns[count], middles[count] = turn - math.floor(turn + 0.5), first + block / 2
-            count += 1
-    return turns[:count], middles[:count]
-
-
-@kernel
-def _envelope(samples: Array, reach: int, quantile: float) -> tuple[Array, float]:
-    """The amplitude of a moving mean, and a quantile of it while keyed.
-
-    A carrier is coherent within a pulse, so averaging before the magnitude costs nothing.
-    """
-    size, total = len(samples), 0j
-    amplitude, keyed, count = np.empty(size, np.float32), np.empty(1024), 0
-    if reach:
-        for index in range(-reach, size):
-            total += samples[index + reach] if index + reach < size else 0
-            total -= samples[index - reach - 1] if index > reach else 0
-            amplitude[max(index, 0)] = (total.real**2 + total.imag**2) / (2 * reach + 1) ** 2
-    else:
-        for index in range(size):
-            amplitude[index] = samples[index].real ** 2 + samples[index].imag ** 2
-    for index in range(size):
-        amplitude[index] = math.sqrt(amplitude[index])
-    for index in range(0, size, 1 + size // len(keyed)):
-        keyed[count] = amplitude[index]
-        count += amplitude[index] > 0.6
-    return amplitude, ranked(keyed[:count], int(quantile * count)) if count else 1.0
-
-
-@kernel
-def _are_clean(rises: Array, falls: Array, widths: Array, heights: Array) -> bool:
-    count, uneven, shortest = len(rises), 0, np.inf
-    runs, steps = np.empty(2 * count - 1), np.empty(count - 1)
-    for index in range(count):
-        uneven += abs(heights[index] - 1) > _UNEVEN and (
-            heights[index] > 1 or falls[index] - rises[index] > SETTLED / 2
-        )
-        runs[2 * index] = widths[index]
-        if index:
-            runs[2 * index - 1] = rises[index] - falls[index - 1]
-            steps[index - 1] = widths[index] / widths[index - 1]
-    for run in runs:
-        shortest = min(shortest, run)
-    # About the relative scatter of pulses within their classes, whatever those are.
-    ragged = count * math.log(ranked(steps, len(steps) // 2)) > _RAGGED
-    whole = shortest >= _SLIVER * ranked(runs, len(runs) // 4)
-    return uneven <= count // 20 and whole and not ragged
-
-
-@kernel
 def _noise_of(idle: Array) -> float:
     """The power that the last sample does not predict, as it does a spur or a receiver's tail."""
-    link, energy, errors = 0j, 1e-30, np.empty(len(idle) - 1)
-    for index in range(len(errors)):
-        link += idle[index].conjugate() * idle[index + 1]
-        energy += idle[index].real ** 2 + idle[index].imag ** 2
-    for index in range(len(errors)):
-        error = idle[index + 1] - link * (1 / energy) * idle[index]
-        errors[index] = error.real**2 + error.imag**2
-    return ranked(errors, len(errors) // 2)
+    link = np.vdot(idle[:-1], idle[1:]) / (np.vdot(idle[:-1], idle[:-1]) + 1e-30)
+    return middle(power_of(idle[1:] - link * idle[:-1]))

@@ -15,7 +15,15 @@ from rfprint.bursts import FrontEnd
 from rfprint.detect.band_detector import BandDetector
 from rfprint.detect.repeats import find_packets
 from rfprint.detect.sliding_detector import MIN_WINDOW
-from rfprint.dsp.spectra import is_continuous, noise_ceiling, power_of
+from rfprint.dsp.channels import band_pass
+from rfprint.dsp.spectra import (
+    density,
+    frames_of,
+    is_continuous,
+    noise_ceiling,
+    occupied_band,
+    power_of,
+)
 from rfprint.signals.generic.detection import check_settings, named
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
@@ -28,12 +36,17 @@ _MAX_CAPTURES = 8
 _LOOK_SAMPLES = 2**21
 _SEGMENT_SAMPLES = 4096
 _MAX_THRESHOLD = 4.0
+_BINS = 256
+_LEAST_IDLE = 64  # samples
 
 
-def calibrate(captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
+def calibrate(
+    captures: Sequence[Capture], front_end: FrontEnd, *, has_gaps: bool = True
+) -> FrontEnd:
     """Fill what ``front_end`` leaves open, from the starts of up to 8 captures spread over all.
 
-    Where most hold a signal that never stops and no burst, it is cut into segments.
+    Where most hold a signal that never stops and no burst, it is cut into segments. Unless bursts
+    may have gaps, the dips at their reversals of phase do not pass for on-off keying.
     """
     settled, front_end = front_end.detector == "band", named(front_end)
     for capture in captures:
@@ -43,29 +56,12 @@ def calibrate(captures: Sequence[Capture], front_end: FrontEnd) -> FrontEnd:
     stated = front_end.threshold_db, front_end.window_s, front_end.gap_s, front_end.min_length_s
     if settled or front_end.segment_s is not None or None not in stated:
         return front_end
-    segments_s = [_segment_s(*look) for look in looks(captures)]
+    sliding = _looks(captures) if front_end.detector == "sliding" else ()
+    scales = [own for look in sliding if (own := _sliding_scale(*look, front_end.gap_s, has_gaps))]
+    segments_s = [_segment_s(*look) for look in _looks(captures)] if has_gaps or not scales else []
     if 2 * sum(map(math.isfinite, segments_s)) > len(segments_s):
         log.info("The signal shows no bursts, so it is cut into equal segments; see --segment-s.")
         return FrontEnd(segment_s=min(segments_s)).overridden_by(front_end)
-    if front_end.detector == "band":
-        return front_end
-    scales = [_sliding_scale(*look, front_end.gap_s) for look in looks(captures)]
-    return sliding_settings([scale for scale in scales if scale], captures, front_end)
-
-
-def looks(captures: Sequence[Capture]) -> Iterator[tuple[Array, float]]:
-    """The opening samples, and their rate."""
-    for capture in captures[:: math.ceil(len(captures) / _MAX_CAPTURES) or 1]:
-        if capture.sample_rate and capture.sample_count:
-            yield capture.read(0, min(_LOOK_SAMPLES, capture.sample_count)), capture.sample_rate
-
-
-def sliding_settings(
-    scales: list[tuple[float, float, float, float]],
-    captures: Sequence[Capture],
-    front_end: FrontEnd,
-) -> FrontEnd:
-    """From each look's window, gap and burst length in seconds, and its threshold as a ratio."""
     if not scales:
         return front_end
     window_s, gap_s, length_s, threshold = np.median(scales, axis=0).tolist()
@@ -80,6 +76,13 @@ def sliding_settings(
     ).overridden_by(front_end)
 
 
+def _looks(captures: Sequence[Capture]) -> Iterator[tuple[Array, float]]:
+    """The opening samples, and their rate."""
+    for capture in captures[:: math.ceil(len(captures) / _MAX_CAPTURES) or 1]:
+        if capture.sample_rate and capture.sample_count:
+            yield capture.read(0, min(_LOOK_SAMPLES, capture.sample_count)), capture.sample_rate
+
+
 def _segment_s(samples: Array, rate: float) -> float:
     """The segment for a look that holds a continuous signal and no burst, or else infinity."""
     if not is_continuous(samples):
@@ -91,54 +94,57 @@ def _segment_s(samples: Array, rate: float) -> float:
 
 
 def _sliding_scale(
-    samples: Array, rate: float, gap_s: float | None
+    samples: Array, rate: float, gap_s: float | None, has_gaps: bool
 ) -> tuple[float, float, float, float] | None:
-    """The scale of the strongest packets, as the power of the whole band shows them."""
+    """The strongest packets' window, gap and length in seconds, and their threshold as a ratio."""
     samples = samples - samples.mean()
-    power = coarse_power(samples)
-    if not power.any():
+    if not (power := power_of(samples)).any() or len(samples) < (
+        MIN_WINDOW if has_gaps else 4 * _BINS
+    ):
         return None
-    # A tenth of noise's powers over 8 samples lie below 0.58 of their mean.
-    noise = float(np.quantile(power, 0.1)) / 0.58
-    packets = find_packets(samples, noise, gap=gap_s and gap_s * rate)
-    if not packets:
+    if has_gaps:
+        # A tenth of noise's powers over 8 samples lie below 0.58 of their mean.
+        noise, step = float(np.quantile(_means(power, MIN_WINDOW), 0.1)) / 0.58, 1
+    else:  # such bursts may fill the time, and lie under the whole band's noise
+        spectrum = density(frames := frames_of(samples, size=_BINS, most=len(samples)))
+        noise = float(np.quantile(spectrum, 0.2))
+        center, width = occupied_band(spectrum, noise=noise, averages=len(frames), clipped=False)
+        step = int(1 / width)
+        samples = band_pass(samples, 0j, center=center, cutoff=0.5 / step, step=step)
+    if not (packets := find_packets(samples, noise / step, gap=gap_s and gap_s * rate / step)):
         return None
     usual = max(packets, key=lambda each: each.level * (each.end - each.start))
-    packets = [each for each in packets if not each.touches and 100 * each.level > usual.level]
-    starts, ends = np.array([each[:2] for each in packets or [usual]], int).T
-    length = usual.end - usual.start
+    least = usual.level / 100
+    packets = [
+        each for each in packets if each is usual or (each.level > least and not each.touches)
+    ]
+    starts, ends = (step * np.array([each[:2] for each in packets])).astype(int).T
+    if not has_gaps and (ends - starts).sum() > len(power) - _LEAST_IDLE:
+        return None
+    length = step * (usual.end - usual.start)
     between = np.quantile(starts[1:] - ends[:-1], 0.25) if len(packets) > 1 else math.inf
     # Noise's ceiling is about 1 + 6 / sqrt(window), which a burst should clear twice over.
-    clear = (12 * noise / usual.level) ** 2
-    window = max(min(length / 32, 0.75 * usual.pulse, between / 4), clear, MIN_WINDOW)
+    clear = min((12 * noise / usual.level) ** 2, length / 4)
+    wanted = max(min(length / 32, 0.75 * usual.pulse if has_gaps else math.inf), clear)
+    window = max(min(wanted, between / 4), MIN_WINDOW)
     # As long a gap as the repeats allow, so that a lost pulse seldom splits a packet.
-    inner = max(each.inner_gap for each in [usual, *packets])
+    inner = max(each.inner_gap for each in packets) * has_gaps
     gap = min(3 * inner, max(0.75 * between, 1.2 * inner))
-    threshold = idle_threshold(power, starts, ends, window=window, level=usual.level + noise)
+    threshold = _idle_threshold(power, starts, ends, round(window), usual.level + noise)
     return window / rate, gap / rate, length / rate, threshold
 
 
-def coarse_power(samples: Array) -> Array:
-    """The mean power of each whole piece of ``MIN_WINDOW`` samples."""
-    pieces = power_of(samples[: len(samples) // MIN_WINDOW * MIN_WINDOW]).reshape(-1, MIN_WINDOW)
-    power: Array = pieces @ np.full(MIN_WINDOW, 1 / MIN_WINDOW, "f4")
-    return power
+def _means(power: Array, size: int) -> Array:
+    means: Array = np.einsum("ij->i", frames_of(power, size=size, most=len(power))) / size
+    return means
 
 
-def idle_threshold(
-    power: Array, starts: Array, ends: Array, *, window: float, level: float
-) -> float:
-    """A ratio above the swings of the idle noise, yet well short of the bursts' ``level``.
-
-    ``power`` is from :func:`coarse_power`; the edges and the window count samples.
-    """
-    size = max(round(window / MIN_WINDOW), 1)
-    means = power[: len(power) // size * size].reshape(-1, size).mean(1)
-    idle = np.ones(len(means), bool)
-    for start, end in zip(starts // (size * MIN_WINDOW), ends // (size * MIN_WINDOW), strict=True):
-        idle[max(start - 2, 0) : end + 3] = False
-    floor = float(np.median(means[idle])) if idle.any() else 0.0
-    if floor <= 1e-9:
+def _idle_threshold(power: Array, starts: Array, ends: Array, window: int, level: float) -> float:
+    """A ratio above the swings of the idle noise, yet well short of the bursts' ``level``."""
+    means = _means(power, window)
+    for start, end in zip(starts // window, ends // window, strict=True):
+        means[max(start - 2, 0) : end + 3] = -1
+    idle = means[means >= 0]
+    if not len(idle) or (floor := float(np.median(idle))) <= 1e-9 * level:
         return _MAX_THRESHOLD
-    swing = float(means[idle].max()) / floor
-    return min(swing**1.5, math.sqrt(max(level / floor, 1.0)), _MAX_THRESHOLD)
+    return min((float(idle.max()) / floor) ** 1.5, max(level / floor, 1) ** 0.5, _MAX_THRESHOLD)

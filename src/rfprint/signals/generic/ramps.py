@@ -6,7 +6,6 @@ import numpy as np
 
 from rfprint.signals.generic.baseband import Baseband
 from rfprint.support.arrays import Array
-from rfprint.support.jit import kernel
 
 _LOW, _HIGH = 0.25, 0.75
 _MOST_STEPS, _MOST_EDGES = 100, 64
@@ -21,7 +20,7 @@ def read_ramps(
     """The time from a quarter to three quarters of full amplitude, over the mean of the edges.
 
     ``reach`` is how many samples either side of an edge are sure to hold no other. The time is
-    given as a seen at ``rate_hz`` would show it, since sampling blurs an edge. So does
+    given as a row at ``rate_hz`` would show it, since sampling blurs an edge. So does
     ``jitter_s``, the scatter of the pulses' widths, where they were timed after smoothing.
     """
     if reach < 2 or seen.rate * _MOST_BLURRED < rate_hz:
@@ -33,7 +32,10 @@ def read_ramps(
         edges = edges[(edges > 2) & (edges < len(seen.samples) - 3)][:_MOST_EDGES]
         if not len(edges):
             continue
-        power = _mean_power(seen.samples, edges, inward * offsets)
+        # Magnitudes are interpolated, as the phase turns fast.
+        whole = (instants := edges[:, None] + inward * offsets).astype(int)
+        before, after = (seen.amplitude.take(at, mode="clip") for at in (whole, whole + 1))
+        power = ((before + (instants - whole) * (after - before)) ** 2).sum(0) / len(edges)
         quarter = len(power) // 4
         idle, top = power[:quarter].sum() / quarter, power[-quarter:].sum() / quarter
         if top < 4 * idle or idle > _NOISIEST * len(edges) * top:
@@ -50,22 +52,6 @@ def read_ramps(
             variance += (math.hypot(span_us, 1e6 * jitter_s) - span_us) ** 2
         readings[name] = span_us, variance + ((span_us - seen_us) / 2) ** 2
     return readings
-
-
-@kernel
-def _mean_power(samples: Array, edges: Array, offsets: Array) -> Array:
-    """The power at each offset from an edge. Magnitudes are interpolated, as phase turns fast."""
-    power, held, before, after = np.zeros(len(offsets)), -1, 0.0, 0.0
-    for edge in edges:
-        for index in range(len(offsets)):
-            instant = min(max(edge + offsets[index], 0.0), len(samples) - 1.001)
-            whole = int(instant)
-            if whole != held:
-                first, second, held = samples[whole], samples[whole + 1], whole
-                before = math.sqrt(first.real**2 + first.imag**2)
-                after = math.sqrt(second.real**2 + second.imag**2)
-            power[index] += (before + (instant - whole) * (after - before)) ** 2 / len(edges)
-    return power
 
 
 def _outward_to(envelope: Array, level: float, offsets: Array) -> float:

@@ -74,7 +74,7 @@ class OnOff(Protocol):
     pull_share: float = 1.0  # of a pull at turn-on, which a pulse's early parts still show
 
     @property
-    def nominal(self) -> timing.Runs:
+    def nominal(self) -> timing.Nominal:
         return self.pulses_s, self.gaps_s
 
     @property
@@ -84,22 +84,16 @@ class OnOff(Protocol):
 
     @classmethod
     def _measuring_rate(cls, rows: Sequence[Row]) -> float:
-        sides = [
-            np.concatenate(side) for side in zip(*(row.rough.runs_s for row in rows), strict=True)
-        ]
-        return (
-            _EDGE_SAMPLES / min(middle(side[side <= middle(side)]) for side in sides)
-            if len(sides[0])
-            else 0
-        )
+        runs = np.hstack([row.rough.runs_s for row in rows])
+        shorter = [middle(side[side <= middle(side)]) for side in runs if len(side)]
+        return _EDGE_SAMPLES / min(shorter, default=math.inf)
 
     def _learned(self, seen: list[Baseband]) -> Self | None:
         seen = [each for each in seen if len(each.runs_s[0]) >= 3]
         if not (seen := [each for each in seen if each.clean] or seen):
             return None
         nominal = timing.learn_lengths([each.runs_s for each in seen])
-        pulses, gaps = map(np.concatenate, zip(*(each.runs_s for each in seen), strict=True))
-        code = timing.line_code((pulses, gaps), nominal)
+        code = timing.line_code(np.hstack([each.runs_s for each in seen]), nominal)
         packet = max(timing.line_code(each.runs_s, nominal).packet_pulses for each in seen)
         scatter, noise = np.array([phase_scatter(each, nominal) for each in seen]).T
         shown = scatter[noise < 0.2]
@@ -135,15 +129,13 @@ class OnOff(Protocol):
         return row.baseband(self.band_hz, self.rate_hz, tracked=True)
 
     def resembles(self, row: Row) -> bool:
-        explained = timing.roughly_explained(*row.rough.runs_s, *self.nominal)
-        return (
-            explained >= (1 - _MOST_OUTLIERS) / (1 if row.rough.clean else 2) or row.snr < 1 / WEAK
-        )
+        explained = timing.roughly_explained(row.rough.runs_s, self.nominal) / (1 - _MOST_OUTLIERS)
+        return explained >= 1 or (explained >= 0.5 and not row.rough.clean) or row.snr < 1 / WEAK
 
     def likeness(self, row: Row) -> float:
         if row.rough.constant_envelope:
             return super().likeness(row)
-        return 1 + timing.roughly_explained(*row.rough.runs_s, *self.nominal)
+        return 1 + timing.roughly_explained(row.rough.runs_s, self.nominal)
 
     def fit(self, row: Row) -> Fit:
         seen = self.baseband(row)
@@ -181,7 +173,7 @@ class OnOff(Protocol):
         """From 0 to 1: how well the line code and the packet's length are the protocol's."""
         if self.code == "level":
             # Any code on a multiple of the symbol keeps to the grid, but lacks some short runs.
-            runs = np.bincount(np.minimum(found.classes[found.sound].ravel(), 2), minlength=3)
+            runs = np.bincount(np.minimum(found.classes[:, found.sound].ravel(), 2), minlength=3)
             shares = runs / runs.sum()
             return 0 if shares[0] < _SINGLES else _PARTIAL if shares.min() < _SINGLES / 2 else 0.9
         if code.uniform and self.code not in ("", "square wave"):
@@ -214,10 +206,8 @@ class OnOff(Protocol):
         blur_s = (0.03 + seen.noise) * (seen.smoothing - 1) / seen.rate
         # A clipping receiver's half height lies lower on the edges, so that its pulses are wider.
         width = "clipped_width_us" if seen.clipped else "pulse_width_us"
-        stretch_variance, width_variance = (
-            found.stretch_variance,
-            jitter / len(errors_s) + blur_s**2,
-        )
+        stretch_variance = found.stretch_variance
+        width_variance = jitter / len(errors_s) + blur_s**2
         # Another type of message comes from another loop of the firmware.
         if self.code and not same_length(seen.length_s, self.length_s) and self._other_count(seen):
             stretch_variance += _OTHER_MESSAGE_CLOCK**2
@@ -249,7 +239,7 @@ class OnOff(Protocol):
         if seen.swing is not None:
             phasors = phasors * rotation(seen.swing[rises.astype(int)])
         times_s = (rises - seen.start) / seen.rate
-        return Message.of(self.name, fit.detail.classes.ravel(), times_s, phasors)
+        return Message.of(self.name, fit.detail.classes.T.ravel(), times_s, phasors)
 
     def oscillators(self, sample: Sample) -> Oscillators:
         return sensor_oscillators(sample, synthesised=self.synthesised)

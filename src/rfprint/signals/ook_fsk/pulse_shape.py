@@ -5,16 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rfprint.dsp.baseband import lag_products
 from rfprint.dsp.ranks import robust_mean
 from rfprint.signals.generic.baseband import Baseband
 from rfprint.signals.generic.protocol import Readings
-from rfprint.signals.ook_fsk.timing import Runs, nearest_class
+from rfprint.signals.ook_fsk.timing import Nominal, nearest
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
 # The parts of a pulse that are compared, in lengths of the shortest: early ones are brief, as an
 # oscillator settles quickly.
 _PARTS = np.array([0.03, 0.12, 0.3, 0.55, 0.85])
+_APART = (_PARTS[2:] - _PARTS[:-2]) / 2  # from each one's middle to the next
 # Time constants of a pull, in the same unit: from the first part's middle to the whole pulse.
 _SETTLING = np.geomspace(0.08, 1, 32)
 _USUAL_SETTLING = 0.2  # where no device pulls enough to show it: settled within the pulse
@@ -30,8 +32,11 @@ def read_tops(seen: Baseband, shortest_s: float, pull_share: float = 1.0) -> Rea
     if shortest < _LEAST_SAMPLES or len(rises) < 3:
         return {}
     bounds = _PARTS * shortest
-    late, pull, slide, droop = _tops(_means(seen.samples, rises, bounds), bounds, seen.rate)
-    (pull_hz, pull_variance), (slide_hz, slide_variance) = robust_mean(pull), robust_mean(slide)
+    means = _means(seen.samples, rises, bounds)
+    early, middle, last = (np.angle(lag_products(means, 1)) / (math.tau * shortest_s * _APART)).T
+    late = (middle + last) / 2
+    pull_hz, pull_variance = robust_mean(early - late)
+    slide_hz, slide_variance = robust_mean(last - middle)
     if seen.swing is not None:
         # What is left of a swing, such as a hand makes, moves the frequency within a pulse too.
         swing_hz = np.diff(seen.swing)[rises.astype(int)] * seen.rate
@@ -45,27 +50,11 @@ def read_tops(seen: Baseband, shortest_s: float, pull_share: float = 1.0) -> Rea
         readings["pull_hz"] = pull_hz / pull_share, pull_variance / pull_share**2
         readings["chirp_hz"] = slide_hz, slide_variance
     if not seen.clipped:
-        droop_db, variance = robust_mean(droop)
+        heights_db = 20 * np.log10(np.abs(means) + 1e-9)
+        droop_db, variance = robust_mean(heights_db[:, 1] - heights_db[:, 3])
         # Noise moves the edge from which the parts are counted.
         readings["droop_db"] = droop_db, variance + (6 * seen.noise) ** 2
     return readings
-
-
-@kernel
-def _tops(means: Array, bounds: Array, rate: float) -> Array:
-    """Each pulse's late frequency, pull and slide in hertz, and its droop in decibels."""
-    tops, hertz = np.empty((4, len(means))), np.empty(3)
-    for pulse in range(len(means)):
-        for part in range(3):
-            turn = means[pulse, part + 1] * means[pulse, part].conjugate()
-            apart_s = (bounds[part + 2] - bounds[part]) / 2 / rate
-            hertz[part] = math.atan2(turn.imag, turn.real) / (2 * np.pi * apart_s)
-        late = (hertz[1] + hertz[2]) / 2
-        tops[0, pulse], tops[1, pulse], tops[2, pulse] = late, hertz[0] - late, hertz[2] - hertz[1]
-        tops[3, pulse] = 20 * math.log10(
-            (abs(means[pulse, 1]) + 1e-9) / (abs(means[pulse, 3]) + 1e-9)
-        )
-    return tops
 
 
 def learn_pull_share(bursts: Sequence[Baseband], shortest_s: float) -> float:
@@ -73,7 +62,7 @@ def learn_pull_share(bursts: Sequence[Baseband], shortest_s: float) -> float:
     # The mean phase of each part under a pull of one, and the readings that follow from it.
     constants = _SETTLING[:, None]
     phases = constants**2 * np.diff(np.exp(-_PARTS / constants)) / np.diff(_PARTS)
-    early, middle, late = (np.diff(phases) / ((_PARTS[2:] - _PARTS[:-2]) / 2)).T
+    early, middle, late = (np.diff(phases) / _APART).T
     shares = early - (middle + late) / 2
     read = [own for seen in bursts if "pull_hz" in (own := read_tops(seen, shortest_s))]
     pull, variance = np.array([own["pull_hz"] for own in read]).reshape(-1, 2).T
@@ -88,36 +77,23 @@ def pulse_phasors(seen: Baseband, shortest_s: float) -> Array:
     return _means(seen.samples, seen.pulses.rises, _PARTS[2::2] * (shortest_s * seen.rate))[:, 0]
 
 
-def phase_scatter(seen: Baseband, nominal: Runs) -> tuple[float, float]:
+def phase_scatter(seen: Baseband, nominal: Nominal) -> tuple[float, float]:
     """How far phase is lost between pulses, beyond what noise explains; and that noise's share.
 
     Like pulses with like gaps step the phase alike if the oscillator runs on, whatever its
     frequency. The scatter is one less the mean cosine between successive such steps: 0 for a
     synthesiser or a software copy, and 1 for a resonator that starts anew at each turn-on.
     """
-    phasors = pulse_phasors(seen, nominal[0][0])
-    cosine, count = _mean_cosine(phasors, *seen.runs_s, *nominal)
-    if count < _LEAST_PHASE_STEPS:
+    classes = nearest(seen.runs_s, nominal)[0]
+    order = (pairs := classes[0] * len(nominal[1]) + classes[1]).argsort(kind="stable")
+    steps, pairs = lag_products(pulse_phasors(seen, nominal[0][0]), 1)[order], pairs[order]
+    if len(changes := lag_products(steps, 1)[pairs[1:] == pairs[:-1]]) < _LEAST_PHASE_STEPS:
         return math.nan, math.nan
     # Two steps involve three or four pulses, which gives about five times one's variance.
     averaged = seen.band * (_PARTS[4] - _PARTS[2]) * nominal[0][0] * seen.rate
     kept = math.exp(-5 / 2 * seen.noise / (2 * averaged))
+    cosine = float(np.cos(np.angle(changes)).sum()) / len(changes)
     return 1 - cosine / max(kept, 1e-3), 1 - kept
-
-
-@kernel
-def _mean_cosine(
-    phasors: Array, pulses: Array, gaps: Array, pulses_s: Array, gaps_s: Array
-) -> tuple[float, int]:
-    pulse_class, gap_class = nearest_class(pulses, pulses_s), nearest_class(gaps, gaps_s)
-    latest, total, count = np.zeros((len(pulses_s), len(gaps_s)), np.complex128), 0.0, 0
-    for index in range(len(pulses)):
-        step = phasors[index + 1] * phasors[index].conjugate()
-        change = step * latest[pulse_class[index], gap_class[index]].conjugate()
-        latest[pulse_class[index], gap_class[index]] = step
-        if change:
-            total, count = total + change.real / abs(change), count + 1
-    return total / max(count, 1), count
 
 
 @kernel
