@@ -35,7 +35,7 @@ class Gatherer:
     """Holds a stream's bursts until no repeat can follow, so that each batch is whole."""
 
     def __init__(self) -> None:
-        self._parts: list[Bursts] = []  # stay apart until they are given, to be copied once
+        self._parts: list[Bursts] = []  # stay apart until they are given, as joining copies them
         self._held = Bursts.concatenate([])  # their columns
 
     @property

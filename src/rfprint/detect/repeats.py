@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
-from rfprint.detect.envelope import find_pulses, has_collision, is_noisy
+from rfprint.detect.envelope import find_pulses, has_collision, is_noisy, keyed_power
 from rfprint.detect.pulses import Pulses
 from rfprint.dsp.spectra import power_of
 from rfprint.support.arrays import Array
@@ -71,10 +71,9 @@ def find_packets(
         limit = _longest_inner_gap(pulses, smoothing, tones=tones) if gap is None else gap
         firsts, lasts = _grouped(pulses, limit, found)
         starts, ends = pulses.rises[firsts], pulses.falls[lasts - 1]
-        widths = pulses.falls - pulses.rises
-        levels = level * np.add.reduceat(widths * pulses.heights**2, firsts)
-        levels /= np.add.reduceat(widths, firsts) + 1e-30
-        evidence = levels / noise * (ends - starts) ** 0.5
+        levels = np.maximum(keyed_power(power, pulses, firsts, smoothing) - noise, 1e-3 * noise)
+        tallest = np.maximum.reduceat(pulses.heights, firsts)
+        evidence = level / noise * tallest**2 * (ends - starts) ** 0.5
         lows, highs = firsts, lasts
         if hits is not None:
             lows, highs = hits.searchsorted(starts - slack), hits.searchsorted(ends + slack)

@@ -42,13 +42,15 @@ def shared_starts(bursts: Bursts) -> Array:
     spectra = scipy.fft.rfft(rows, size)
 
     few = spectra[:: math.ceil(len(spectra) / _MOST_AVERAGED)]
-    mean = max(few[:_LEAST_BURSTS], key=lambda one: np.abs(_match(few, one, size, lead)[1]).sum())
+    mean = max(
+        few[:_LEAST_BURSTS], key=lambda one: np.abs(best_match(few, one, size, lead)[1]).sum()
+    )
     for _ in range(3):
-        lags, fits = _match(few, mean, size, lead)
+        lags, fits = best_match(few, mean, size, lead)
         shifts = np.outer(lags - np.median(lags), scipy.fft.rfftfreq(size))
         mean = fits @ (few * np.exp(2j * np.pi * shifts))
         mean /= np.linalg.norm(scipy.fft.irfft(mean, size)) + 1e-30
-    lags, fits = _match(spectra, mean, size, lead)
+    lags, fits = best_match(spectra, mean, size, lead)
     # A burst also matches its own share of the mean.
     alike = np.abs(fits) > _LEAST_MATCH + 1 / math.sqrt(len(few))
     symbols = scipy.fft.irfft(mean, size)[: window.length]
@@ -59,7 +61,7 @@ def shared_starts(bursts: Bursts) -> Array:
     return starts
 
 
-def _match(spectra: Array, template: Array, size: int, reach: int) -> tuple[Array, Array]:
+def best_match(spectra: Array, template: Array, size: int, reach: int) -> tuple[Array, Array]:
     """How much later than the template each row lies, and its signed correlation there."""
     lags = np.arange(-reach, reach + 1)
     fits = scipy.fft.irfft(spectra * template.conj(), size)[:, lags]

@@ -122,15 +122,23 @@ def _sliding_scale(
     if not has_gaps and (ends - starts).sum() > len(power) - _LEAST_IDLE:
         return None
     length = step * (usual.end - usual.start)
+    level = usual.level
+    if not has_gaps:  # the window must serve the weakest whole burst, dips and all
+        whole = np.c_[starts, ends + 1][ends - starts >= length // 2]
+        level = max(min(float(power[slice(*span)].mean()) for span in whole) - noise, level / 8)
     between = np.quantile(starts[1:] - ends[:-1], 0.25) if len(packets) > 1 else math.inf
     # Noise's ceiling is about 1 + 6 / sqrt(window), which a burst should clear twice over.
-    clear = min((12 * noise / usual.level) ** 2, length / 4)
+    clear = min((12 * noise / level) ** 2, length / 4)
     wanted = max(min(length / 32, 0.75 * usual.pulse if has_gaps else math.inf), clear)
     window = max(min(wanted, between / 4), MIN_WINDOW)
     # As long a gap as the repeats allow, so that a lost pulse seldom splits a packet.
     inner = max(each.inner_gap for each in packets) * has_gaps
     gap = min(3 * inner, max(0.75 * between, 1.2 * inner))
-    threshold = _idle_threshold(power, starts, ends, round(window), usual.level + noise)
+    # Above the swings of the idle noise, yet well short of the bursts.
+    swing = _idle_swing(
+        _means(power, round(window)), starts // round(window), ends // round(window)
+    )
+    threshold = min(swing**1.5, (1 + level / (noise + 1e-30 * level)) ** 0.5, _MAX_THRESHOLD)
     return window / rate, gap / rate, length / rate, threshold
 
 
@@ -139,12 +147,9 @@ def _means(power: Array, size: int) -> Array:
     return means
 
 
-def _idle_threshold(power: Array, starts: Array, ends: Array, window: int, level: float) -> float:
-    """A ratio above the swings of the idle noise, yet well short of the bursts' ``level``."""
-    means = _means(power, window)
-    for start, end in zip(starts // window, ends // window, strict=True):
-        means[max(start - 2, 0) : end + 3] = -1
-    idle = means[means >= 0]
-    if not len(idle) or (floor := float(np.median(idle))) <= 1e-9 * level:
-        return _MAX_THRESHOLD
-    return min((float(idle.max()) / floor) ** 1.5, max(level / floor, 1) ** 0.5, _MAX_THRESHOLD)
+def _idle_swing(means: Array, starts: Array, ends: Array) -> float:
+    """The highest of the means between bursts, over their median."""
+    for start, end in zip(starts, ends, strict=True):
+        means[max(start - 2, 0) : end + 3] = 0
+    idle = means[means > 0]
+    return float(idle.max() / np.median(idle)) if len(idle) else math.inf
