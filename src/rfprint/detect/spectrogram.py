@@ -190,7 +190,7 @@ def _search(
         # A click or a rise in the noise lifts most bins nearby, and a hit must stand above that.
         for wide in range(size // WIDE_STEP):
             rise = _rise(ratios, np.uint64(wide * WIDE_STEP))  # unsigned, so that it vectorises
-            hits[row, size + wide] = high = rise >= max(_WIDE_RISE, slow_threshold)
+            hits[row, size + wide] = high = rise >= _WIDE_RISE and rise >= slow_threshold
             count += np.int32(high)
             for k in range(wide * WIDE_STEP, (wide + 2) * WIDE_STEP if rise > 1 else 0):
                 rises[k & wrap] = max(rises[k & wrap], rise)

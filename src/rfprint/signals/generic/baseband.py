@@ -154,7 +154,8 @@ class Baseband:
 
     @cached_property
     def amplitude(self) -> Array:
-        return np.abs(self.samples)
+        amplitude: Array = np.abs(self.samples)
+        return amplitude
 
     @cached_property
     def constant_envelope(self) -> bool:
