@@ -97,15 +97,16 @@ class Spectrogram:
 
         Those have had no hit for ``silence`` frames, or have reached their ``due`` length.
         """
-        spectra = self._transform(samples)
+        spectra, lost = self._transform(samples), samples[:: self.size] == 0
+        lost[lost] = ~samples.reshape(-1, self.size)[lost].any(1)
         while len(spectra):
             ending = np.zeros(len(self.first), np.bool_)
             taken = _search(
-                spectra, self.frames, self.powers, self._hits, self.floor, self._slow,
+                spectra, lost, self.frames, self.powers, self._hits, self.floor, self._slow,
                 self._lowest, self._busy_blocks, self.first, self.last, self.sums,
                 due, ending, *self._thresholds, silence,
             )  # fmt: skip
-            self.frames, spectra = self.frames + taken, spectra[taken:]
+            self.frames, spectra, lost = self.frames + taken, spectra[taken:], lost[taken:]
             if ending.any():
                 yield ending
 
@@ -157,6 +158,7 @@ def _mean(rows: Array) -> Array:
 @kernel
 def _search(
     spectra: Array,
+    lost: Array,
     frame: int,
     powers: Array,
     hits: Array,
@@ -182,6 +184,8 @@ def _search(
         for k in range(size):
             power = spectra[taken, k].real ** 2 + spectra[taken, k].imag ** 2
             powers[row, k], totals[k], total = power, totals[k] + power, total + power
+        for k in range(size if lost[taken] else 0):  # zeros are lost samples, not quiet air
+            totals[k] += floor[k] - powers[row, k]
         least = np.float32(_DYNAMIC_RANGE) * total + np.float32(1e-37)
         for k in range(size):
             ratios[k] = powers[row, k] / max(floor[k], least)
@@ -266,6 +270,6 @@ def _follow_floor(totals: Array, floor: Array, lowest: Array, busy_blocks: Array
             floor[k] = lowest[k]
         elif mean > floor[k] / (2 * _BUSY):
             floor[k] += (mean - floor[k]) / _FLOOR_BLOCKS
-        elif mean > 0:  # zeros are lost samples, not quiet air
+        else:
             floor[k] = mean
         lowest[k], busy_blocks[k] = np.inf, 0

@@ -203,7 +203,8 @@ class Baseband:
     def runs_s(self) -> Array:
         """The length of each pulse but the last, and of the gap after it: (2, pulses - 1)."""
         widths, gaps = self.pulses.runs
-        return np.array([widths[:-1], gaps]) / self.rate
+        runs_s: Array = np.array([widths[:-1], gaps]) / self.rate
+        return runs_s
 
     @cached_property
     def clean(self) -> bool:
