@@ -222,6 +222,8 @@ def test_smorffi(rng, tmp_path):
     for mark in ";\t":
         (tmp_path / "a.csv").write_text("Run 7\n" + text.replace(",", mark))
         np.testing.assert_array_equal(io.open_input(tmp_path / "a.csv").samples, table.samples)
+    (tmp_path / "a.csv").write_text(re.sub(r"(?m)^(\d),", r"\1.0,", text))
+    assert io.open_input(tmp_path / "a.csv").device.tolist() == ["1", "1", "2"]
     (tmp_path / "a.csv").write_text(re.sub(r"(?m)^(Device Number|\d),", "", text))
     assert io.open_input(tmp_path / "a.csv").device.tolist() == table.sender.tolist()
 

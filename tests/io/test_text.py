@@ -120,6 +120,12 @@ def test_quoted_settings(mark, tmp_path):
     assert capture.samples.tolist() == [2 + 1j, 4 + 3j]
 
 
+@pytest.mark.parametrize("setting", ["# Frequency: 868300000", "Frequency 868.3MHz"])
+def test_a_setting_of_two_words_is_no_heading_of_two_columns(setting, tmp_path):
+    capture = read(tmp_path, f"{setting}\n1 2\n3 -4\n")
+    assert (capture.center_frequency, capture.samples.tolist()) == (868.3e6, [1 + 2j, 3 - 4j])
+
+
 def test_thousands_are_noticed_in_a_burst_long_after_the_start(tmp_path):
     with pytest.raises(RfprintError, match="thousands"):
         read(tmp_path, "12;-7\n" * 5000 + "640;-1.234\n")

@@ -35,7 +35,7 @@ def _defaults(path: Path, parameters: list[Any]) -> dict[str, Any]:
         if not each.is_eager
     }
     defaults = {}
-    for key, value in tomllib.loads(content.decode()).items():
+    for key, value in tomllib.loads(content.decode("utf-8-sig")).items():
         if (parameter := by_key.get(key.replace("_", "-"))) is None:
             raise RfprintError(f"has the unknown key {key!r}; --help lists the options")
         is_flag = getattr(parameter, "is_flag", False)

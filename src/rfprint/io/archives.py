@@ -24,7 +24,7 @@ class Member(NamedTuple):
             return Extent(self.archive, self.offset, self.size)
         require_loadable(self.archive, self.size)
         with self.open() as file:
-            scratch = Scratch.copy_of(self.archive, file)
+            scratch = Scratch(self.archive, iter(partial(file.read, 2**20), b""))
         return Extent(scratch.path, 0, self.size, scratch)
 
 
@@ -33,7 +33,7 @@ Members: TypeAlias = dict[PurePosixPath, Member]
 
 def open_archive(path: Path) -> AbstractContextManager[Members]:
     """The archive's files by name, less those that macOS adds."""
-    return (_zip_members if path.suffix.lower() == ".zip" else _tar_members)(path)
+    return (_zip_members if path.suffix.lower() in (".zip", ".npz") else _tar_members)(path)
 
 
 @contextmanager

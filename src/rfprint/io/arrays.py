@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -40,14 +41,20 @@ _SHORTEST_LIKELY_BURST = 64  # samples: one Wi-Fi symbol, and less than any pack
 _PAIRS = (("i", "q"), ("re", "im"), ("real", "imag"), ("idata", "qdata"))
 
 
-class Stored(Protocol):
-    """An array that may still be on disk. It is indexed by one slice for each axis."""
+@dataclass(frozen=True)
+class Unread:
+    """An array that is read when it is indexed, by one slice for each axis."""
 
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def dtype(self) -> np.dtype: ...
-    def __getitem__(self, index: tuple[slice, ...], /) -> Array: ...
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[Index], Array]
+
+    def __getitem__(self, index: Index) -> Array:
+        return self.read(index)
+
+
+Index: TypeAlias = tuple[slice, ...]
+Stored: TypeAlias = Array | Unread
 
 
 def interpret(
@@ -98,14 +105,6 @@ def is_setting(name: str) -> bool:
     return any(_plain(name) in names for names in _SETTINGS.values())
 
 
-def to_complex(values: Array) -> Array:
-    """Complex values, records of two fields or real (..., 2) pairs, as complex64."""
-    if values.dtype.names:
-        values = np.stack([values[field] for field in values.dtype.names], -1)
-    with np.errstate(all="ignore"):
-        return values.astype(np.complex64) if values.dtype.kind == "c" else from_pairs(values)
-
-
 @dataclass(frozen=True)
 class _Complex:
     """A stored array seen as complex, without its axes of length one."""
@@ -131,26 +130,15 @@ class _Complex:
             index[self.channel[0]] = slice(self.channel[1], self.channel[1] + 1)
         values = np.asarray(self.stored[tuple(index)])
         if self.pair_axis is not None:
-            values = np.moveaxis(values, self.pair_axis, -1)
-        return to_complex(values).reshape(count, *self.shape[1:])
+            values = from_pairs(np.moveaxis(values, self.pair_axis, -1))
+        elif values.dtype.names:  # records of I and Q
+            values = from_pairs(np.stack([values[field] for field in values.dtype.names], -1))
+        return values.reshape(count, *self.shape[1:])
 
 
-@dataclass(frozen=True)
-class _Joined:
+def _joined(parts: tuple[Stored, Stored], index: Index) -> Array:
     """I and Q stored apart, seen with a last axis of two."""
-
-    parts: tuple[Stored, Stored]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (*self.parts[0].shape, 2)
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.parts[0].dtype
-
-    def __getitem__(self, index: tuple[slice, ...]) -> Array:
-        return np.stack([part[index[:-1]] for part in self.parts], -1)
+    return np.stack([part[index[:-1]] for part in parts], -1)
 
 
 def _as_complex(stored: Stored) -> _Complex | None:
@@ -178,7 +166,8 @@ def _choose(
         if other := by_plain_name.get((scope, dict(_PAIRS).get(plain, ""))):
             parts = variables[name], variables[other]
             if parts[0].shape == parts[1].shape and all(p.dtype.kind in "iuf" for p in parts):
-                found[name] = _Complex(_Joined(parts), len(parts[0].shape))
+                pairs = Unread((*parts[0].shape, 2), parts[0].dtype, partial(_joined, parts))
+                found[name] = _Complex(pairs, len(parts[0].shape))
     if wanted is not None and list(variables) != [""]:
         wanted = wanted.replace("/", ".").strip(".")
         within = [name for name in found if f".{wanted}." in f".{name}."]

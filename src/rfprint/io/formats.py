@@ -12,7 +12,7 @@ import numpy as np
 from rfprint.bursts import Bursts
 from rfprint.io import gnuradio, plausibility, raw, sigmf_names
 from rfprint.io.capture import Capture
-from rfprint.io.guards import parsing
+from rfprint.io.guards import first_bytes, parsing
 from rfprint.io.names import stated_in_name
 from rfprint.io.options import Options
 from rfprint.io.sample_types import component_type
@@ -134,7 +134,8 @@ def classify(path: PathLike) -> Kind:
     """What a file met in a folder is. A capture that cannot be read is still a capture."""
     path = Path(path)
     with parsing(path, "a readable file"):
-        if path.name.startswith((".", "~$")) or not (path.is_file() or _is_broken_link(path)):
+        broken_link = path.is_symlink() and not path.exists() and _suffix(path)
+        if path.name.startswith((".", "~$")) or not (path.is_file() or broken_link):
             return Kind.OTHER
         if _is_companion(path):
             return Kind.COMPANION
@@ -153,8 +154,7 @@ def may_hold_samples(path: Path) -> bool:
     media_type = mimetypes.guess_type(path.name)[0] or ""
     if not path.is_file() or _DOCUMENT_TYPE.match(media_type):
         return False
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
+    head = first_bytes(path, _HEAD_BYTES)
     numeric = sum(map(head.count, b"0123456789+-.,; \t\r\n")) > 0.75 * len(head)
     return (
         len(head) == _HEAD_BYTES
@@ -190,14 +190,9 @@ def _reader(path: Path) -> Any:
     return reader
 
 
-def _is_broken_link(path: Path) -> bool:
-    return path.is_symlink() and not path.exists() and bool(_suffix(path))
-
-
 def _is_binary(path: Path) -> bool:
     """Whether the start has control or stray bytes in a share that no text has."""
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES).decode(errors="replace")
+    head = first_bytes(path, _HEAD_BYTES).decode(errors="replace")
     return sum(c == "\ufffd" or not (c.isprintable() or c.isspace()) for c in head) > len(head) / 8
 
 
@@ -211,9 +206,8 @@ def _require_content(path: Path) -> None:
         )
     if not size:
         raise RfprintError(f"{path}: is empty; record or copy it again")
-    with path.open("rb") as file:
-        if file.read(32).startswith(b"version https://git-lfs"):
-            raise RfprintError(f"{path}: is a Git LFS pointer; fetch the file with 'git lfs pull'")
+    if first_bytes(path, 32).startswith(b"version https://git-lfs"):
+        raise RfprintError(f"{path}: is a Git LFS pointer; fetch the file with 'git lfs pull'")
 
 
 def _require_plausible(capture: Capture) -> None:

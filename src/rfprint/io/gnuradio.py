@@ -8,11 +8,12 @@ The second holds the stream's other tags, such as ``rx_freq``.
 import dataclasses
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rfprint.io.capture import Capture, Segment, one_rate
-from rfprint.io.guards import MAX_HEADER_BYTES
+from rfprint.io.guards import MAX_HEADER_BYTES, first_bytes
 from rfprint.io.options import Options
 from rfprint.io.sample_types import component_type, sample_size
 from rfprint.io.storage import Interleaved
@@ -31,10 +32,9 @@ _CLOCK_PRECISION_S = 1e-6
 def headers_of(path: Path) -> Path | None:
     """The file that holds the headers of the samples in ``path``, if they have any."""
     for candidate in (path, Path(f"{path}.hdr")):
-        if len(candidate.name.encode(errors="replace")) < 256 and candidate.is_file():
-            with candidate.open("rb") as file:
-                if _is_header(file.read(_FIXED_BYTES)):
-                    return candidate
+        with suppress(OSError):  # it is absent, or its name would be too long
+            if candidate.is_file() and _is_header(first_bytes(candidate, _FIXED_BYTES)):
+                return candidate
     return None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +21,11 @@ MAX_BURST_SAMPLES = 2**24  # one row of a table
 MAX_SAMPLE_VALUE = 1e15  # sums of squares must fit float32
 
 NONE_LOST = np.empty(0, np.int64)
+
+
+def first_bytes(path: Path, count: int = MAX_HEADER_BYTES) -> bytes:
+    with path.open("rb") as file:
+        return file.read(count)
 
 
 def require_within(path: PathLike, what: str, amount: int, limit: int, remedy: str) -> None:

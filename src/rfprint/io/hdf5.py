@@ -1,8 +1,6 @@
 """HDF5 files: rfprint's burst files, the LoRa_RFFI data set, and anyone's plain arrays."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ from rfprint.io import arrays, burst_files
 from rfprint.io.capture import Capture
 from rfprint.io.guards import MAX_ENTRIES, MAX_NESTING, require_loadable, require_within
 from rfprint.io.options import Options
+from rfprint.io.sample_types import from_pairs
 from rfprint.io.tables import make_table
 from rfprint.support.arrays import Array
 
@@ -21,22 +20,6 @@ DESCRIPTION = "an HDF5 file"
 
 _LORA_RFFI_RATE = 1e6
 _LORA_RFFI_ROW_VALUES = 16384
-
-
-@dataclass(frozen=True)
-class StoredArray:
-    """A data set that opens its file for each read, so that no handle stays open."""
-
-    path: Path
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    transposed: bool = False  # MATLAB stores columns first
-
-    def __getitem__(self, index: tuple[slice, ...]) -> Array:
-        with h5py.File(self.path, "r") as file:
-            stored = file[self.name]
-            return np.asarray(stored[index[::-1]].T if self.transposed else stored[index])
 
 
 def open_file(path: Path, options: Options) -> Capture | Bursts:
@@ -49,7 +32,7 @@ def open_file(path: Path, options: Options) -> Capture | Bursts:
             dotted = name.replace("/", ".")
             scope = dotted[: dotted.rfind(".") + 1]
             variables |= _attributes(stored.parent, scope) | _attributes(stored, f"{dotted}.")
-            variables[dotted] = StoredArray(path.absolute(), name, stored.shape, stored.dtype)
+            variables[dotted] = unread(path, stored)
         if options.variable is None and _is_lora_rffi(variables):
             return _lora_rffi(path, found["data"], found["label"])
     return arrays.interpret(path, "hdf5", variables, options)
@@ -76,6 +59,17 @@ def datasets(path: Path, file: Any, *, skipping: tuple[str, ...] = ()) -> dict[s
     return found
 
 
+def unread(path: Path, stored: Any, *, transposed: bool = False) -> arrays.Unread:
+    """A data set that opens its file for each read, so that no handle stays open."""
+    read = partial(_read, path.absolute(), stored.name, transposed)
+    return arrays.Unread(stored.shape[::-1] if transposed else stored.shape, stored.dtype, read)
+
+
+def _read(path: Path, name: str, transposed: bool, index: arrays.Index) -> Array:
+    with h5py.File(path, "r") as file:
+        return np.asarray(file[name][index[::-1]].T if transposed else file[name][index])
+
+
 def _attributes(node: Any, scope: str) -> dict[str, Array]:
     return {
         scope + key: np.asarray(node.attrs[key]) for key in node.attrs if arrays.is_setting(key)
@@ -99,5 +93,5 @@ def _lora_rffi(path: Path, data: Any, label: Any) -> Bursts:
     """Each row holds all of I, then all of Q."""
     require_loadable(path, 4 * data.size)
     halves = data.astype(np.float32)[()].reshape(len(data), 2, -1)
-    rows = arrays.to_complex(halves.swapaxes(1, 2))
+    rows = from_pairs(halves.swapaxes(1, 2))
     return make_table(path, rows, sample_rate=_LORA_RFFI_RATE, device=label[()])

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
+from scipy.io.matlab import loadmat, matfile_version
 
 from rfprint.bursts import Bursts
 from rfprint.io import arrays
 from rfprint.io.capture import Capture
 from rfprint.io.guards import MAX_ENTRIES, require_loadable, require_within
+from rfprint.io.hdf5 import datasets, unread
 from rfprint.io.matlab_layout import check_layout
 from rfprint.io.options import Options
 from rfprint.support.arrays import Array
@@ -19,8 +22,6 @@ DESCRIPTION = "a MATLAB file"
 
 
 def open_file(path: Path, options: Options) -> Capture | Bursts:
-    from scipy.io.matlab import matfile_version
-
     with path.open("rb") as file:
         major, _ = matfile_version(file)
     variables = _hdf5_variables(path) if major == 2 else _binary_variables(path, major)
@@ -44,8 +45,6 @@ def _binary_variables(path: Path, major: int) -> dict[str, Any]:
 
 
 def _load(path: Path, *, mat_dtype: bool) -> dict[str, Any]:
-    from scipy.io import loadmat
-
     variables: dict[str, Any] = {}
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         loaded = loadmat(file, mat_dtype=mat_dtype)
@@ -78,10 +77,6 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Array]]:
 
 
 def _hdf5_variables(path: Path) -> dict[str, Any]:
-    import h5py
-
-    from rfprint.io.hdf5 import StoredArray, datasets
-
     variables: dict[str, Any] = {}
     with h5py.File(path, "r") as file:
         for key, stored in datasets(path, file, skipping=("#",)).items():
@@ -93,8 +88,7 @@ def _hdf5_variables(path: Path) -> dict[str, Any]:
                 cells = (_strings(path, file[cell]) for cell in stored[()].ravel())
                 variables[name] = np.array([cell[0] for cell in cells])
             elif kind not in (b"char", b"logical") and "MATLAB_empty" not in stored.attrs:
-                shape = stored.shape[::-1]
-                variables[name] = StoredArray(path.absolute(), key, shape, stored.dtype, True)
+                variables[name] = unread(path, stored, transposed=True)  # columns come first
     return variables
 
 

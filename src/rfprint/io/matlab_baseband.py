@@ -8,6 +8,7 @@ import struct
 from pathlib import Path
 
 from rfprint.io.capture import Capture
+from rfprint.io.guards import first_bytes
 from rfprint.io.options import Options
 from rfprint.io.plausibility import CERTAIN, likelier_type
 from rfprint.io.sample_types import sample_size
@@ -21,8 +22,7 @@ _LONGEST_HEADER_BYTES = 2**16
 
 
 def open_file(path: Path, options: Options) -> Capture:
-    with path.open("rb") as file:
-        head = file.read(_LONGEST_HEADER_BYTES)
+    head = first_bytes(path, _LONGEST_HEADER_BYTES)
     magic, rate, frequency = _HEADER.unpack_from(head)
     if magic != b"BasebandVer":
         raise ValueError("it has no such header")

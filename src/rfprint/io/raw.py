@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from rfprint.io.capture import Capture
+from rfprint.io.guards import first_bytes
 from rfprint.io.options import Options
 from rfprint.io.sample_types import FORMATS, component_type, format_name
 from rfprint.io.storage import Extent, unbroken_capture
@@ -70,8 +71,7 @@ def _portapack_settings(path: Path) -> dict[str, float]:
     sidecar = next(filter(Path.is_file, sidecars), None)
     if sidecar is None or path.suffix not in _PORTAPACK_SUFFIXES:
         return {}
-    with sidecar.open(encoding="utf-8-sig", errors="replace") as file:
-        stated = dict(_PORTAPACK_LINE.findall(file.read(4096)))
+    stated = dict(_PORTAPACK_LINE.findall(first_bytes(sidecar).decode("utf-8-sig", "replace")))
     try:
         return {name: parse_hz(value) for name, value in stated.items() if value != "0"}
     except RfprintError as error:

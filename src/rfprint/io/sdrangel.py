@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 
 from rfprint.io.capture import Capture
+from rfprint.io.guards import first_bytes
 from rfprint.io.options import Options
 from rfprint.io.storage import Extent, unbroken_capture
 
@@ -18,8 +19,7 @@ _LATEST_TIME_S = 1e11  # older versions count seconds, and newer ones millisecon
 
 
 def open_file(path: Path, options: Options) -> Capture:
-    with path.open("rb") as file:
-        header = file.read(_HEADER.size)
+    header = first_bytes(path, _HEADER.size)
     rate, frequency, began, bits, checksum = _HEADER.unpack(header)
     if zlib.crc32(header[:-4]) != checksum or bits not in (16, 24):
         raise ValueError("its header fails its checksum, which SDRangel's rescuesdriq can mend")

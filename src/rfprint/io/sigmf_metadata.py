@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from rfprint.io.capture import Annotation, Segment, one_rate
 from rfprint.io.guards import (
     MAX_METADATA_BYTES,
     MAX_METADATA_OBJECTS,
     excerpt,
+    first_bytes,
     require_within,
 )
 from rfprint.support.errors import RfprintError
@@ -36,24 +37,9 @@ ANNOTATION_KEYS = {
 }
 
 
-def read_document(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file:
-        return load_document(path, file, path.stat().st_size)
-
-
-def load_document(path: Path, file: IO[bytes], size_bytes: int) -> dict[str, Any]:
-    """Parse a metadata file, within the limits on its size."""
-    text = file.read(min(size_bytes, MAX_METADATA_BYTES))
-    require_parsable(path, text, size_bytes)
-    document = json.loads(text)
-    if not isinstance(document, dict):
-        raise RfprintError(f"{path}: is not SigMF metadata, which is a JSON object; save it again")
-    return document
-
-
-def require_parsable(path: Path, text: bytes, size_bytes: int) -> None:
+def require_parsable(path: Path, text: bytes) -> None:
     remedy = "split the recording, or drop annotations"
-    require_within(path, "bytes of metadata", size_bytes, MAX_METADATA_BYTES, remedy)
+    require_within(path, "or more bytes of metadata", len(text), MAX_METADATA_BYTES, remedy)
     objects = text.count(b"{") + text.count(b"[")
     require_within(path, "objects and lists", objects, MAX_METADATA_OBJECTS, remedy)
 
@@ -61,11 +47,18 @@ def require_parsable(path: Path, text: bytes, size_bytes: int) -> None:
 class Metadata:
     """The fields of one recording, with numbers checked as they are asked for."""
 
-    def __init__(self, path: Path, document: dict[str, Any]) -> None:
-        self.path = path
+    def __init__(self, path: Path, text: bytes | None = None) -> None:
+        """Parse the file at ``path``, or a ``text`` that came out of it."""
+        text = first_bytes(path, MAX_METADATA_BYTES + 1) if text is None else text
+        require_parsable(path, text)
+        self.path, self.whole = path, json.loads(text)
+        if not isinstance(self.whole, dict):
+            raise RfprintError(
+                f"{path}: is not SigMF metadata, which is a JSON object; save it again"
+            )
         # ORACLE saved the sigmf package's object instead of its metadata.
-        nested = "global" not in document and isinstance(document.get("_metadata"), dict)
-        self.document: dict[str, Any] = document["_metadata"] if nested else document
+        nested = "global" not in self.whole and isinstance(self.whole.get("_metadata"), dict)
+        self.document: dict[str, Any] = self.whole["_metadata"] if nested else self.whole
         if not isinstance(self.document.get("global"), dict):
             raise RfprintError(f"{path}: has no 'global' object, so is not SigMF; save it again")
         self.fields: dict[str, Any] = self.document["global"]

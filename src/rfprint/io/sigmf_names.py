@@ -1,9 +1,10 @@
 """Which files make up a SigMF recording."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
-from rfprint.io.guards import MAX_HEADER_BYTES
+from rfprint.io.guards import first_bytes
 
 META = ".sigmf-meta"
 DATA = ".sigmf-data"
@@ -28,9 +29,8 @@ def metadata_of(path: Path) -> Path | None:
     if path.suffix.lower() == DATA:
         return next(filter(Path.is_file, pair(path)[:1]), None)
     for metadata in (path.with_suffix(META), path.with_name(path.name + META)):
-        if len(bytes(metadata)) - len(bytes(metadata.parent)) < 256 and metadata.is_file():
-            with metadata.open(encoding="utf-8", errors="replace") as file:
-                head = file.read(MAX_HEADER_BYTES)
+        with suppress(OSError):  # its name may be too long
+            head = first_bytes(metadata).decode(errors="replace") if metadata.is_file() else ""
             quoted = (json.dumps(path.name, ensure_ascii=escaped) for escaped in (True, False))
             if '"core:dataset"' in head and any(name in head for name in quoted):
                 return metadata

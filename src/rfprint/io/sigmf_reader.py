@@ -14,17 +14,17 @@ import numpy as np
 from rfprint.io import sigmf_names
 from rfprint.io.archives import open_archive
 from rfprint.io.capture import Capture, Segment
-from rfprint.io.guards import MAX_HEADER_BYTES, excerpt
+from rfprint.io.guards import MAX_METADATA_BYTES, excerpt, first_bytes
 from rfprint.io.options import Options
 from rfprint.io.sample_types import FORMATS, component_type, format_name
-from rfprint.io.sigmf_metadata import ORACLE_NAME, SIMULATED, Metadata, load_document, read_document
+from rfprint.io.sigmf_metadata import ORACLE_NAME, SIMULATED, Metadata
 from rfprint.io.storage import Extent, Interleaved, whole_samples
 from rfprint.support.errors import RfprintError
 from rfprint.support.progress import track
 
 DESCRIPTION = "a SigMF recording"
 
-_DATATYPE = re.compile(r"[cr](f32|f64|[iu](8|16|32))(_[lb]e)?")
+_DATATYPE = re.compile(r"c(f32|f64|[iu](8|16|32))(_[lb]e)?")
 _METADATA_ONLY = re.compile(rb'"core:metadata_only"\s*:\s*true')
 _HASH_BLOCK_BYTES = 2**20
 
@@ -33,8 +33,7 @@ def recognizes(path: Path) -> bool:
     """Metadata that says it comes without samples is no capture."""
     if path.suffix.lower() != sigmf_names.META or sigmf_names.pair(path)[1].exists():
         return True
-    with path.open("rb") as file:
-        return not _METADATA_ONLY.search(file.read(MAX_HEADER_BYTES))
+    return not _METADATA_ONLY.search(first_bytes(path))
 
 
 def open_file(path: Path, options: Options) -> Capture:
@@ -96,9 +95,9 @@ def _locate(path: Path, options: Options) -> tuple[Metadata, Extent]:
         return _unpack(path, options.variable)
     meta = sigmf_names.metadata_of(path) or sigmf_names.pair(path)[0]
     if meta.is_file():
-        metadata = Metadata(meta, read_document(meta))
+        metadata = Metadata(meta)
     elif options.format:
-        metadata = Metadata(path, {"global": {}})
+        metadata = Metadata(path, b'{"global": {}}')
     else:
         raise RfprintError(
             f"{path}: its metadata, {meta.name}, is missing; put it there, "
@@ -128,7 +127,7 @@ def _unpack(path: Path, wanted: str | None) -> tuple[Metadata, Extent]:
             )
         meta = chosen[0]
         with members[meta].open() as file:
-            metadata = Metadata(path, load_document(path, file, members[meta].size))
+            metadata = Metadata(path, file.read(MAX_METADATA_BYTES + 1))
         named = members.get(meta.parent / str(metadata.fields.get("core:dataset")))
         if not (data := named or members.get(meta.with_suffix(sigmf_names.DATA))):
             raise RfprintError(f"{path}: holds metadata but no samples; pack it again")
@@ -144,25 +143,20 @@ def first_index(metadata: Metadata, count: int) -> int:
 
 
 def _component(metadata: Metadata, options: Options) -> np.dtype:
-    from sigmf.sigmffile import dtype_info
-
-    if options.format:
-        return component_type(options.format)
     datatype = str(metadata.fields.get("core:datatype")).strip().lower()
     if metadata.is_oracle and datatype.startswith("cf32"):  # so it says, wrongly
-        return component_type("cf64")
-    if not _DATATYPE.fullmatch(datatype):
+        datatype = "cf64"
+    if options.format or _DATATYPE.fullmatch(datatype):
+        return component_type(options.format or datatype)
+    if datatype.startswith("r"):
         raise RfprintError(
-            f"{metadata.path}: core:datatype {excerpt(datatype)!r} is not a SigMF type; "
-            f"give --format {'|'.join(FORMATS)}"
+            f"{metadata.path}: holds real samples ({excerpt(datatype)}), not IQ; "
+            f"record complex samples"
         )
-    described = dtype_info(datatype)
-    if not described["is_complex"]:
-        raise RfprintError(
-            f"{metadata.path}: holds real samples ({datatype}), not IQ; record complex samples"
-        )
-    component: np.dtype = described["component_dtype"]
-    return component
+    raise RfprintError(
+        f"{metadata.path}: core:datatype {excerpt(datatype)!r} is not a SigMF type; "
+        f"give --format {'|'.join(FORMATS)}"
+    )
 
 
 def _segments(

@@ -10,20 +10,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from rfprint.io import sigmf_names
 from rfprint.io.capture import Annotation, Capture, Segment
 from rfprint.io.sample_types import component_type, encode
-from rfprint.io.sigmf_metadata import (
-    ANNOTATION_KEYS,
-    SIMULATED,
-    Metadata,
-    read_document,
-    require_parsable,
-)
+from rfprint.io.sigmf_metadata import ANNOTATION_KEYS, SIMULATED, Metadata, require_parsable
 from rfprint.io.sigmf_reader import first_index
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
@@ -94,7 +88,7 @@ def write_annotations(path: PathLike, capture: Capture, annotations: Iterable[An
     with track(f"Copying {capture.path.name}", None):
         if meta.exists() or data.exists():
             earlier = _written_here(meta)
-            checksum = _checksum(encode(block, format) for block in capture.blocks())
+            checksum = _checksum(capture.blocks(), format)
             if _COPY_OF not in earlier.fields or earlier.fields.get("core:sha512") != checksum:
                 raise _another_recording(meta)
             theirs += earlier.entries("annotations")  # which may have been added in a viewer
@@ -112,22 +106,21 @@ def write_annotations(path: PathLike, capture: Capture, annotations: Iterable[An
 
 
 def _add_in_place(meta: Path, capture: Capture, ours: list[dict[str, Any]]) -> Path:
-    document = read_document(meta)
-    metadata = Metadata(meta, document)
+    metadata = Metadata(meta)
     first = first_index(metadata, capture.sample_count)
     entries = [e for e in metadata.entries("annotations") if e.get("core:generator") != GENERATOR]
     entries += [e | {"core:sample_start": e["core:sample_start"] + first} for e in ours]
     entries.sort(key=lambda entry: metadata.count(entry, "core:sample_start"))
     metadata.document["annotations"] = entries
     with replacing(meta) as scratch:
-        scratch.write_bytes(_serialized(meta, document))
+        scratch.write_bytes(_serialized(meta, metadata.whole))
     return meta
 
 
 def _written_here(meta: Path) -> Metadata:
     """The metadata of a pair that rfprint wrote. Any other pair, or half of one, is refused."""
     with suppress(OSError, ValueError):
-        metadata = Metadata(meta, read_document(meta))
+        metadata = Metadata(meta)
         if metadata.fields.get("core:recorder") == GENERATOR:
             return metadata
     raise _another_recording(meta)
@@ -137,10 +130,13 @@ def _another_recording(meta: Path) -> RfprintError:
     return RfprintError(f"{meta}: is another recording, which is kept; choose another name")
 
 
-def _checksum(blocks: Iterable[Array]) -> str:
+def _checksum(blocks: Iterable[Array], format: str, file: IO[bytes] | None = None) -> str:
+    """The SHA-512 of the samples as they are stored, while they go to ``file`` if one is given."""
     digest = hashlib.sha512()
     for block in blocks:
-        digest.update(block.tobytes())
+        digest.update(stored := encode(block, format).tobytes())
+        if file:
+            file.write(stored)
     return digest.hexdigest()
 
 
@@ -155,18 +151,14 @@ def _write_pair(
     meta, data = sigmf_names.pair(path)
     component = component_type(format)
     order = {"<": "_le", ">": "_be", "|": ""}[component.str[0]]
-    digest = hashlib.sha512()
     with replacing(meta) as meta_scratch, replacing(data) as data_scratch:
         with data_scratch.open("wb") as file:
-            for block in blocks:
-                stored = encode(block, format).tobytes()
-                digest.update(stored)
-                file.write(stored)
+            checksum = _checksum(blocks, format, file)
         stated: dict[str, Any] = {
             "core:datatype": f"c{component.kind}{8 * component.itemsize}{order}",
             "core:version": _SIGMF_VERSION,
             "core:recorder": GENERATOR,
-            "core:sha512": digest.hexdigest(),
+            "core:sha512": checksum,
         }
         stated = _known(stated | dict(fields))
         stated["core:extensions"] = _extensions(stated, entries)
@@ -224,5 +216,5 @@ def _as_json(value: object, **layout: Any) -> str:
 
 def _serialized(meta: Path, document: Mapping[str, Any]) -> bytes:
     text = (_as_json(document, indent=2) + "\n").encode()
-    require_parsable(meta, text, len(text))  # or it could not be opened again
+    require_parsable(meta, text)  # or it could not be opened again
     return text

@@ -31,14 +31,15 @@ def read_table(path: Path, file: TextIO, skipped: int, delimiter: str, names: li
     table = csv.reader(islice(file, skipped, None), delimiter=delimiter, skipinitialspace=True)
     records = [dict(zip_longest(names, row, fillvalue="")) for row in table if any(row)]
     senders = [record["mac address"].strip().lower() for record in records]
+    # The published files are numbered, but those from its capture tool are not.
+    devices = [each["device number"] for each in records] if "device number" in names else senders
     return make_table(
         path,
         [_samples(path, row, record["preamble"].strip()) for row, record in enumerate(records, 1)],
         signal="wifi",
         sample_rate=_SAMPLE_RATE,
         center_frequency=_CENTER_FREQUENCY,
-        # The published files are numbered, but those from its capture tool are not.
-        device=[each["device number"] for each in records] if "device number" in names else senders,
+        device=[each.removesuffix(".0") for each in devices],  # as pandas may save a number
         sender=senders,
     )
 

@@ -65,13 +65,11 @@ def open_source(
     scheme = name.partition("://")[0] if "://" in name else None
     if gain_db is not None and scheme != "rtl_tcp":
         raise RfprintError(f"{name}: only rtl_tcp:// can be tuned from here; leave out --gain")
-    if realtime and (isinstance(source, Capture) or not is_stream(name)):
-        raise RfprintError(f"{name}: a file loses nothing by waiting; leave out --realtime")
-    if isinstance(source, Capture):
-        return _from_capture(source)
+    if isinstance(source, Capture) or not is_stream(name):
+        if realtime:
+            raise RfprintError(f"{name}: a file loses nothing by waiting; leave out --realtime")
+        return _from_capture(source if isinstance(source, Capture) else read(name, **options))
     rate, frequency, format = options.get("rate"), options.get("frequency"), options.get("format")
-    if not is_stream(name):
-        return _from_capture(read(name, **options))
     if options.get("channel") or options.get("variable"):
         raise RfprintError(f"{name}: a stream has one channel; leave out --channel and --variable")
 

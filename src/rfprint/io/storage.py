@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,10 +32,6 @@ class Scratch:
             raise RfprintError(
                 f"{origin}: cannot be unpacked ({error.strerror}); set TMPDIR to a folder with room"
             ) from error
-
-    @classmethod
-    def copy_of(cls, origin: Path, file: IO[bytes]) -> "Scratch":
-        return cls(origin, iter(lambda: file.read(2**20), b""))
 
 
 class Extent(NamedTuple):

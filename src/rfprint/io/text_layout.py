@@ -84,7 +84,8 @@ class Layout:
         above = [line for line in self.preamble if line.strip(" ,;|\t") and not self.is_row(line)]
         for line in (line.lstrip("#%/! ") for line in above[:-3:-1]):
             row = cells(line, self.dialect.delimiter or ("," if "," in line else None))
-            if len(row) < len(names) or any(row[len(names) :]):
+            is_setting = len(row) == 2 and _NAME.match(row[0]) and row[1][:1].isdigit()
+            if is_setting or len(row) < len(names) or any(row[len(names) :]):
                 break
             names = [f"{name} {unit}".strip() for name, unit in zip(row, names, strict=False)]
             if not all(map(_UNIT.fullmatch, row)):

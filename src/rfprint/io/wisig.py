@@ -46,12 +46,9 @@ def open_file(path: Path, options: Options) -> Bursts:
     groups = list(itertools.product(*map(range, sizes)))
     parts = [_bursts(content["data"][tx][rx][day][form]) for tx, rx, day in groups]
     require_loadable(path, sum(4 * part.size for part in parts))
-    counts = [len(part) if part.size else 0 for part in parts]
     filled = [from_pairs(part) for part in parts if part.size]
-    labels = {
-        column: np.repeat([values[group[axis]] for group in groups], counts)
-        for axis, (column, values) in enumerate(names.items())
-    }
+    owners = np.repeat(groups, [len(part) if part.size else 0 for part in parts], axis=0)
+    labels = {column: np.array(names[column])[owners[:, axis]] for axis, column in enumerate(names)}
     rows = np.concatenate(filled) if filled else np.empty((0, 0))
     return make_table(
         path,
