@@ -36,15 +36,17 @@ def clipping(bursts: Bursts) -> tuple[Array, Array]:
     """That share, and by how many decibels each burst's carrier exceeds the rails."""
     first = np.clip(np.round(bursts.start).astype(np.int64), 0, bursts.size)
     last = np.clip(first + bursts.length, first, bursts.size)
-    return _clipping(bursts.samples, bursts.offset + first, bursts.offset + last)
+    shares, overloads_db = np.empty((2, len(bursts)))
+    _clipping(bursts.samples, bursts.offset + first, bursts.offset + last, shares, overloads_db)
+    return shares, overloads_db
 
 
 @kernel
-def _clipping(samples: Array, firsts: Array, lasts: Array) -> tuple[Array, Array]:
-    shares, overloads_db = np.zeros(len(firsts)), np.zeros(len(firsts))
+def _clipping(
+    samples: Array, firsts: Array, lasts: Array, shares: Array, overloads_db: Array
+) -> None:
     for burst in range(len(firsts)):
         shares[burst], overloads_db[burst] = on_rails(samples[firsts[burst] : lasts[burst]])
-    return shares, overloads_db
 
 
 @kernel

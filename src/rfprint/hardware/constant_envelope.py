@@ -141,7 +141,8 @@ def _fit_bursts(
     for row in range(len(phase)):
         count = counts[row]
         if count < 2:
-            variances[row] = _SIZES**2
+            for term in range(_TERMS):
+                variances[row, term] = _SIZES[term] ** 2
             continue
         _fill_terms(
             phase[row, firsts[row] :], stride, paths[row], begins[row], step, removed[row],

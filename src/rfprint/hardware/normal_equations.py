@@ -1,5 +1,7 @@
 """Least squares for a burst's terms, with its channel and its blocks' gains projected out."""
 
+import math
+
 import numpy as np
 
 from rfprint.hardware.workspace import (
@@ -32,10 +34,8 @@ def projected_gram(space: Array, count: int, power: Array, lowest: int) -> tuple
     Also returns each block's products with the model, and leaves each bin's with the ideal at
     BY_BIN. Terms before ``lowest`` count as zero.
     """
-    by_block, whole = (
-        np.zeros((count, MODEL + 1), np.complex128),
-        np.zeros(MODEL + 1, np.complex128),
-    )
+    by_block = np.zeros((count, MODEL + 1), np.complex128)
+    whole = np.zeros(MODEL + 1, np.complex128)
     clear(space, BY_BIN, MODEL * SIZE)
     for block in range(count):
         ideal, model = place(IDEAL, block, count), place(MODEL, block, count)
@@ -48,11 +48,15 @@ def projected_gram(space: Array, count: int, power: Array, lowest: int) -> tuple
                 put(space, summed + k, get(space, summed + k) + shown)
         for term in range(lowest, MODEL + 1):
             whole[term] += by_block[block, term]
-    scales = np.where(power > 0, 1 / np.sqrt(power), np.float32(0))
+    scales = np.empty(SIZE, np.float32)
+    for k in range(SIZE):
+        scales[k] = 1 / math.sqrt(power[k]) if power[k] > 0 else 0
     for summed in range(BY_BIN + lowest * SIZE, BY_BIN + MODEL * SIZE, SIZE):
         for k in range(SIZE):
             put(space, summed + k, scaled(get(space, summed + k), scales[k]))
-    weights = 1 / (by_block[:, MODEL].real + 1e-30)
+    weights = np.empty(count)
+    for block in range(count):
+        weights[block] = 1 / (by_block[block, MODEL].real + 1e-30)
     gram = np.zeros((MODEL, MODEL), np.complex128)
     for row in range(lowest, MODEL):
         for column in range(row, MODEL):
@@ -74,17 +78,26 @@ def add_ripple(space: Array, gram: Array, freedom: int, power: Array, smooth: Ar
     A flaw on symbols that never change, such as pilots, looks like ripple from bin to bin.
     It counts as far as the ripple that is seen is no more than noise.
     """
-    scale = np.where((smooth[0] != 0) & (power > 0), 1 / np.sqrt(power), np.float32(0))
     gains = np.empty((MODEL, SIZE), np.complex64)
-    for term in range(MODEL):
-        for k in range(SIZE):
-            removed = get(space, CHANNEL + k) if term == RESIDUAL and scale[k] else np.complex64(0)
-            gains[term, k] = get(space, BY_BIN + term * SIZE + k) * scale[k] + removed
-    modes = gains @ smooth.conj().T
-    ripple = gains.conj() @ gains.T - modes.conj() @ modes.T
-    bins = np.count_nonzero(scale)
+    conjugates = np.empty((MODEL, SIZE), np.complex64)
+    bins, spread = 0, 0.0
+    for k in range(SIZE):
+        used = smooth[0, k] != 0 and power[k] > 0
+        scale = np.float32(1 / math.sqrt(power[k]) if used else 0)
+        bins, spread = bins + used, spread + scale * scale
+        for term in range(MODEL):
+            gains[term, k] = scaled(get(space, BY_BIN + term * SIZE + k), scale)
+            if used and term == RESIDUAL:
+                gains[term, k] += get(space, CHANNEL + k)
+            conjugates[term, k] = gains[term, k].conjugate()
+    modes = np.dot(conjugates, smooth.T, np.empty((MODEL, len(smooth)), np.complex64))
+    ripple = np.dot(conjugates, gains.T, np.empty((MODEL, MODEL), np.complex64))
+    for row in range(MODEL):
+        for column in range(MODEL):
+            for mode in range(len(smooth)):
+                ripple[row, column] -= modes[row, mode] * modes[column, mode].conjugate()
     noise, more = gram[RESIDUAL, RESIDUAL].real / freedom, bins - len(smooth)
-    variance = max(ripple[RESIDUAL, RESIDUAL].real / more, noise * (scale**2).sum() / bins)
+    variance = max(ripple[RESIDUAL, RESIDUAL].real / more, noise * spread / bins)
     for row in range(MODEL):
         for column in range(MODEL):
             gram[row, column] += ripple[row, column] * (noise / variance)

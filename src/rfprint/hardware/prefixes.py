@@ -49,31 +49,43 @@ def add_prefixes(
     space: Array, prefixes: Array, tones: Array, advances: Array, turns: Array
 ) -> None:
     """Make the residual the mean misfit over block and prefix."""
-    count = len(prefixes)
-    held = [
-        block
-        for block in range(count)
-        if prefixes[block, 0] != 0 and get(space, place(IDEAL, block, count) + 1) != 0
-    ]
+    count, places = prefixes.shape
     parts, noise = np.zeros((count, 2 * SIZE), np.float32), 0.0
-    for block in held:
-        fill_rotors(space, advances[block], turns[block])
-        model = place(MODEL, block, count)
-        for k in range(SIZE):
-            value = get(space, model + k) * get(space, ROTORS + k).conjugate()
-            parts[block, k], parts[block, SIZE + k] = value.real, value.imag
-        noise += energy(space, place(RESIDUAL, block, count))
-    misfits, power = prefixes.copy().view(np.float32) - parts @ tones.T, np.zeros(len(tones) // 2)
-    for block in held:
-        for row in range(len(tones)):
-            power[row // 2] += misfits[block, row] ** 2
-    weights = np.minimum(noise / power, 1) / SIZE
-    share = np.float32(1 / (1 + weights.sum()))
-    parts = (misfits * weights.repeat(2).astype(np.float32)) @ tones
-    for block in held:
-        fill_rotors(space, advances[block], turns[block])
-        residual = place(RESIDUAL, block, count)
-        for k in range(SIZE):
-            added = np.complex64(complex(parts[block, k], parts[block, SIZE + k]))
-            mean = get(space, residual + k) + added * get(space, ROTORS + k)
-            put(space, residual + k, scaled(mean, share))
+    for block in range(count):
+        if _is_held(space, prefixes, block):
+            fill_rotors(space, advances[block], turns[block])
+            model = place(MODEL, block, count)
+            for k in range(SIZE):
+                value = get(space, model + k) * get(space, ROTORS + k).conjugate()
+                parts[block, k], parts[block, SIZE + k] = value.real, value.imag
+            noise += energy(space, place(RESIDUAL, block, count))
+    misfits, total = np.dot(parts, tones.T, np.empty((count, 2 * places), np.float32)), 1.0
+    for at in range(places):
+        power = 0.0
+        for block in range(count):
+            real = prefixes[block, at].real - misfits[block, 2 * at]
+            imag = prefixes[block, at].imag - misfits[block, 2 * at + 1]
+            misfits[block, 2 * at], misfits[block, 2 * at + 1] = real, imag
+            power += (real * real + imag * imag) * _is_held(space, prefixes, block)
+        weight = min(noise / power, 1.0) / SIZE
+        total += weight
+        for block in range(count):
+            misfits[block, 2 * at] *= weight
+            misfits[block, 2 * at + 1] *= weight
+    np.dot(misfits, tones, parts)
+    share = np.float32(1 / total)
+    for block in range(count):
+        if _is_held(space, prefixes, block):
+            fill_rotors(space, advances[block], turns[block])
+            residual = place(RESIDUAL, block, count)
+            for k in range(SIZE):
+                added = np.complex64(complex(parts[block, k], parts[block, SIZE + k]))
+                mean = get(space, residual + k) + added * get(space, ROTORS + k)
+                put(space, residual + k, scaled(mean, share))
+
+
+@kernel
+def _is_held(space: Array, prefixes: Array, block: int) -> bool:
+    """Whether a block has a prefix, and was not dropped."""
+    ideal = place(IDEAL, block, len(prefixes))
+    return bool((prefixes[block, 0] != 0) & (get(space, ideal + 1) != 0))

@@ -12,6 +12,7 @@ Where two chains send the burst, the channel is the sum of theirs, and each one'
 pass through its own. Their leakages share one bin, and cannot be parted.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -154,6 +155,7 @@ def fit_reference(
         np.zeros((len(blocks.counts), 2, SIZE), "c8") if blocks.chains is None else blocks.chains
     )
     _fit_bursts(
+        workspace(blocks.counts.max(initial=0)),
         blocks.received, blocks.ideal, _cubic(blocks.ideal) if cubic is None else cubic,
         steady, mirror, *blocks.prefixes, blocks.smooth, chains,
         blocks.instants - float(blocks.steady_from), blocks.counts, float(np.mean(taper**4)),
@@ -190,6 +192,7 @@ def _cube(samples: Array) -> None:
 
 @kernel
 def _fit_bursts(
+    space: Array,
     received: Array,
     ideal: Array,
     cubic: Array,
@@ -205,7 +208,7 @@ def _fit_bursts(
     values: Array,
     coupling: Array,
 ) -> None:
-    first, space = 0, workspace(counts.max())
+    first = 0
     for burst in range(len(counts)):
         own = slice(first, first + counts[burst])
         first += counts[burst]
@@ -234,23 +237,33 @@ def _fit_burst(
     values: Array,
     coupling: Array,
 ) -> None:
-    count, times = len(ideal), instants - instants.mean()
+    count, middle, first = len(ideal), 0.0, 0
+    for instant in instants:
+        middle, first = middle + instant / count, first + (instant < 0)
+    times, advances = np.empty(count), np.empty(count)
     turns, clock = load(space, received, ideal), 0.0
     lowest = SECOND_IMAGE if chains[1, 1] != 0 else IMAGE
     for _ in range(5):
-        power = fit_channel(space, received, times * clock, turns)
+        for block in range(count):
+            times[block] = instants[block] - middle
+            advances[block] = times[block] * clock
+        power = fit_channel(space, received, advances, turns)
         spoiled, misfit = drop_spoiled(space, count)
         wobbles = misfit < _WOBBLE_SHOWS_BELOW
         weak = not wobbles and len(prefixes) > 0 and prefixes[-1, 0] != 0
         if weak:
-            add_prefixes(space, prefixes, tones, times * clock, turns)
+            add_prefixes(space, prefixes, tones, advances, turns)
         fill_terms(space, cubic, steady, mirror, times, turns)
         if lowest < IMAGE:
             part_chains(space, count, chains)
         if wobbles:
             remove_wobble(space, count, lowest)
         gram, by_block = projected_gram(space, count, power, lowest)
-        used, bins = np.count_nonzero(by_block[:, MODEL]), np.count_nonzero(power)
+        used = bins = 0
+        for block in range(count):
+            used += by_block[block, MODEL] != 0
+        for k in range(SIZE):
+            bins += power[k] != 0
         if used < _LEAST_BLOCKS:
             return
         freedom = int((used - 1) * (bins - 1 - 2 * wobbles) - (TERMS - lowest))
@@ -260,7 +273,7 @@ def _fit_burst(
         step = coefficients[CLOCK].real
         clock += step
         turned_rad = abs(step) * times[-1] * np.pi
-        if not spoiled and not turned_rad > max(_LINEAR_RAD, np.sqrt(misfit / 2)):
+        if not spoiled and not turned_rad > max(_LINEAR_RAD, math.sqrt(misfit / 2)):
             break
 
     for term, at in _PLACES:
@@ -268,14 +281,15 @@ def _fit_burst(
             values[at, 0], values[at + 1, 0] = coefficients[term].real, coefficients[term].imag
             values[at, 1] = values[at + 1, 1] = noise * inverse[term, term].real / 2
     values[_AT_CLOCK, 0], values[_AT_CLOCK, 1] = clock, noise * inverse[CLOCK, CLOCK].real / 2
-    errors = noise / (2 * by_block[:, MODEL].real)  # infinite for a block that was dropped
-    phases = -np.angle(turns)
+    phases, errors = np.empty(count), np.empty(count)
     for block in range(count):
+        model = by_block[block, MODEL].real
+        errors[block] = noise / (2 * model)  # infinite for a block that was dropped
         left = by_block[block, RESIDUAL]
         for term in range(TERMS):
             left -= by_block[block, term] * coefficients[term]
-        phases[block] += left.imag / (by_block[block, MODEL].real + 1e-30)
-    first = np.count_nonzero(instants < 0)
+        turned = math.atan2(turns[block].imag, turns[block].real)
+        phases[block] = left.imag / (model + 1e-30) - turned
     fit_oscillator(phases[first:], errors[first:], times[first:], values)
     for chain, term in enumerate((IMAGE, SECOND_IMAGE)):
         coupling[chain] = inverse[term, RECEIVER] / inverse[RECEIVER, RECEIVER].real

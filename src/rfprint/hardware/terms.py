@@ -135,18 +135,19 @@ def drop_spoiled(space: Array, count: int) -> tuple[bool, float]:
 
     Returns whether any was, and the misfit of the rest as a share of their power.
     """
-    misfits, powers = np.empty(count), np.empty(count)
+    misfits, powers, least, power = np.empty(count), np.empty(count), np.inf, 0.0
     for block in range(count):
         misfits[block] = energy(space, place(RESIDUAL, block, count))
         powers[block] = energy(space, place(MODEL, block, count))
-    found, limit, misfit = False, _MISFIT_OVER_USUAL * misfits.min(), 0.0
+        least, power = min(least, misfits[block]), power + powers[block]
+    found, limit, misfit = False, _MISFIT_OVER_USUAL * least, 0.0
     for block in range(count):
         if powers[block]:
             misfit += misfits[block]
             if misfits[block] > limit + _MISFIT_OVER_SIGNAL * powers[block]:
                 clear(space, place(IDEAL, block, count))
                 found = True
-    return found, misfit / powers.sum()
+    return found, misfit / power
 
 
 @kernel

@@ -22,10 +22,9 @@ CHANNEL, LEAKED, SHARE, ROTORS, ABOVE, BELOW, BY_BIN = range(0, 7 * SIZE, SIZE)
 _BLOCKS = BY_BIN + MODEL * SIZE
 
 
-@kernel
 def workspace(count: int) -> Array:
     """For bursts of up to so many blocks. One spare block lets a loop read a bin past the last."""
-    return np.zeros((2, place(IDEAL + 1, 1, count)), np.float32)
+    return np.zeros((2, _BLOCKS + ((IDEAL + 1) * count + 1) * SIZE), np.float32)
 
 
 @kernel

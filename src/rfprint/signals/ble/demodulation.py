@@ -85,19 +85,21 @@ def demodulate(baseband: Baseband) -> Packets:
 @kernel
 def _known_part(phase: Array, amplitude: Array, firsts: Array, ideal: Array) -> Array:
     """Each row's level, phase and misfit over the known bits, and its samples until silence."""
-    found, count = np.empty((len(phase), 4)), ideal.shape[2]
+    found, count = np.empty((4, len(phase))), ideal.shape[2]
+    errors = np.empty(count, np.float32)
     for row, first in enumerate(firsts):
-        errors = phase[row, first : first + count] - ideal[row, 0]
         level, real, imag, misfit = 1e-30, 0.0, 0.0, 0.0
         for at in range(count):
+            errors[at] = phase[row, first + at] - ideal[row, 0, at]
             weight = amplitude[row, first + at] / count
             level += weight
             real, imag = real + weight * np.cos(errors[at]), imag + weight * np.sin(errors[at])
         start_phase = math.atan2(imag, real)
         for at in range(count):
             misfit += wrapped(errors[at] - start_phase) ** 2 / count
-        found[row] = level, start_phase, misfit, float(samples_on(amplitude[row, first:], level))
-    return found.T.copy()
+        found[0, row], found[1, row], found[2, row] = level, start_phase, misfit
+        found[3, row] = samples_on(amplitude[row, first:], level)
+    return found
 
 
 @kernel
@@ -166,7 +168,9 @@ def _viterbi(
             following[state, 1] = survivors[branch >> 1, 1] + moved
             following[state, 2] = turn
         survivors, following = following, survivors
-    best = survivors[:, 0].argmin()
+    best = 0
+    for state in range(1, _STATES):
+        best = state if survivors[state, 0] < survivors[best, 0] else best
     for stage in range(len(bits), 0, -1):
         best = np.int64(choices[stage, best]) >> 1
         bits[stage - 1] = best & 1

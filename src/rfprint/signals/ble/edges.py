@@ -25,7 +25,9 @@ def time_edges(read: Packets, snr_db: Array, clipped: Array) -> tuple[Array, Arr
     _, amplitude, per_symbol, origin, symbols, level = read.polar
     noise = np.sqrt(per_symbol * 10 ** (-snr_db / 10))
     faint = np.maximum(_PEDESTAL, _OVER_NOISE * noise)
-    edges = _edges(amplitude, origin, per_symbol, level, symbols, faint)
+    edges = np.full((len(amplitude), 2, 3), np.nan)
+    _fill_edges(amplitude, origin, per_symbol, level, symbols, faint, edges)
+    edges /= per_symbol
     times, ramps, pedestals = np.moveaxis(edges, 2, 0)
 
     shift = np.interp(np.nan_to_num(clipped), *_CLIPPED_SHIFTS)
@@ -46,21 +48,21 @@ def time_edges(read: Packets, snr_db: Array, clipped: Array) -> tuple[Array, Arr
 
 
 @kernel
-def _edges(
-    amplitude: Array, origin: Array, per_symbol: float, level: Array, symbols: Array, faint: Array
-) -> Array:
-    """What :func:`_edge` finds at either end, in symbols from the bits: (packets, 2, 3)."""
-    edges = np.full((len(amplitude), 2, 3), np.nan)
-    quiet = math.ceil(_QUIET * per_symbol)
+def _fill_edges(
+    amplitude: Array, origin: Array, per_symbol: float, level: Array, symbols: Array, faint: Array,
+    edges: Array,
+) -> None:  # fmt: skip
+    """What :func:`_edge` finds at either end, in samples from the bits: (packets, 2, 3)."""
+    quiet, shares = math.ceil(_QUIET * per_symbol), np.empty(amplitude.shape[1], np.float32)
     for row in range(len(amplitude)):
-        if symbols[row] > 2 * _INSIDE:
-            shares = amplitude[row] / level[row]
-            end = origin[row] + symbols[row] * per_symbol
-            first, last = int(origin[row] + _INSIDE * per_symbol), int(end - _INSIDE * per_symbol)
-            edges[row, 0] = _edge(shares[first::-1].copy(), first - origin[row], faint[row], quiet)
-            edges[row, 1] = _edge(shares[last:], end - last, faint[row], quiet)
-    edges /= per_symbol
-    return edges
+        for side in range(2 if symbols[row] > 2 * _INSIDE else 0):
+            end, outward = origin[row] + side * symbols[row] * per_symbol, 2 * side - 1
+            start = min(int(end - outward * _INSIDE * per_symbol), len(shares) - 1)
+            count = len(shares) - start if side else start + 1
+            for at in range(count):
+                shares[at] = amplitude[row, start + outward * at] / level[row]
+            found = _edge(shares[:count], outward * (end - start), faint[row], quiet)
+            edges[row, side, 0], edges[row, side, 1], edges[row, side, 2] = found
 
 
 @kernel
@@ -75,8 +77,9 @@ def _edge(shares: Array, inside: float, faint: float, quiet: int) -> tuple[float
         shoulder -= 1
     if not shoulder or foot + quiet > len(shares) or not shares[foot + quiet - 1]:
         return np.nan, np.nan, np.nan
-    if shares[:shoulder].min() < _FOOT:  # samples were lost on the way, and time with them
-        return np.nan, np.nan, np.nan
+    for at in range(shoulder):
+        if shares[at] < _FOOT:  # samples were lost on the way, and time with them
+            return np.nan, np.nan, np.nan
     ramp = _crossing(shares, foot, _FOOT) - _crossing(shares, shoulder, _SHOULDER)
     pedestal = max(samples_on(shares, 2 * faint) - foot - 1.0, 0.0)
     return _crossing(shares, below, 0.5) - inside, ramp, pedestal

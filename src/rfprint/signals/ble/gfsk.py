@@ -48,11 +48,14 @@ def phase_paths(
     Instants are in symbols from the first bit's start. Around the bits is plain carrier.
     """
     paths = np.empty((len(bits), 3, count), np.float32)
+    symbols = np.empty(bits.shape[1] + 4 * _REACH, np.float32)
+    settled = np.empty(len(symbols))
     for row in range(len(bits)):
-        symbols = np.zeros(held[row] + 4 * _REACH, np.float32)
-        for at in range(held[row]):
-            symbols[2 * _REACH + at] = (2.0 * bits[row, at] - 1) * np.pi * index
-        settled = np.cumsum(symbols.astype(np.float64)) - symbols
+        turned = 0.0
+        for at in range(held[row] + 4 * _REACH):
+            bit = at - 2 * _REACH
+            symbols[at] = (2.0 * bits[row, bit] - 1) * np.pi * index if 0 <= bit < held[row] else 0
+            settled[at], turned = turned, turned + symbols[at]
         for sample in range(count):
             time = firsts[row] + sample * step + _REACH + 0.5
             time = min(max(time, 0.0), held[row] + 2.0 * _REACH)

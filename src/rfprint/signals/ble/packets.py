@@ -72,7 +72,6 @@ def packet(sender: str, data: bytes, *, channel: int, pdu_type: str = "ADV_IND")
     return np.append(SYNC, checked ^ sequence[: len(checked)])
 
 
-@kernel
 def check(bits: Array, held: Array) -> tuple[Array, Array]:
     """Try each channel's whitening on packets' (packets, MAX_SYMBOLS) bits, ``held`` of each.
 
@@ -81,16 +80,23 @@ def check(bits: Array, held: Array) -> tuple[Array, Array]:
     """
     channels = np.full(len(bits), -1)
     stated = np.full((len(bits), len(WHITENING)), FRAMING_SYMBOLS)
+    _check(bits, held, channels, stated)
+    return channels, stated
+
+
+@kernel
+def _check(bits: Array, held: Array, channels: Array, stated: Array) -> None:
+    plain = np.empty(WHITENING.shape[1], np.uint8)
     for row in range(len(bits)):
         for channel in range(len(WHITENING)):
-            plain = bits[row, SYNC_SYMBOLS:] ^ WHITENING[channel]
+            for at in range(len(plain)):
+                plain[at] = bits[row, SYNC_SYMBOLS + at] ^ WHITENING[channel, at]
             # Before version 5 the length had six bits, and the other two could be anything.
             for place in range(6):
                 stated[row, channel] += 8 * np.int64(plain[8 + place]) << place
             length = stated[row, channel]
             if length <= held[row] and not crc(plain[: length - SYNC_SYMBOLS]):
                 channels[row] = channel
-    return channels, stated
 
 
 def _opening(bits: Array, channels: Array) -> Array:

@@ -46,14 +46,18 @@ def _references(form: AnyFormat, per_symbol: float, count: int) -> Array:
     return np.asarray(delayed.conj() / np.linalg.norm(delayed, axis=1, keepdims=True), "c8")
 
 
-@kernel
 def _summits(spectra: Array) -> Array:
     """The fractional delay and bin of the peak of each (delays, bins) spectrum, and its power."""
-    summits = np.empty((len(spectra), 3))
-    delays, size = spectra.shape[1:]
-    for row in range(len(spectra)):
-        power = spectra[row].real ** 2 + spectra[row].imag ** 2
-        delay, at = divmod(power.argmax(), size)
+    powers = power_of(spectra)
+    return _refined(powers, powers.reshape(len(powers), -1).argmax(1))
+
+
+@kernel
+def _refined(powers: Array, highest: Array) -> Array:
+    summits = np.empty((len(powers), 3))
+    delays, size = powers.shape[1:]
+    for row in range(len(powers)):
+        power, (delay, at) = powers[row], divmod(highest[row], size)
         delay = min(max(delay, 1), delays - 2)
         top = power[delay, at]
         summits[row, 0] = delay + _vertex(power[delay - 1, at], top, power[delay + 1, at])

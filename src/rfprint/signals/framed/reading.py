@@ -68,12 +68,15 @@ def measured(form: AnyFormat, bursts: Bursts, frames: Frames) -> Bursts:
 @kernel
 def _steady_means(samples: Array, firsts: Array, lasts: Array) -> Array:
     """Each stretch's mean, drawn toward zero as far as its scatter could explain it."""
-    means = np.zeros(len(firsts), np.complex64)
+    means = np.empty(len(firsts), np.complex64)
     for row in range(len(firsts)):
         idle = samples[firsts[row] : lasts[row]]
-        if len(idle) > 3:
-            mean, step, power = idle.mean(), max(len(idle) // _DC_STRETCHES, 1), 1e-36
-            for at in range(0, len(idle), step):
-                power += abs(idle[at : at + step].mean()) ** 2 * step / len(idle)
-            means[row] = mean * min(max(_DC_STRETCHES / 2 * abs(mean) ** 2 / power - 1, 0.0), 1.0)
+        step, mean, power = max(len(idle) // _DC_STRETCHES, 1), 0j, 1e-36
+        for at in range(0, len(idle) if len(idle) > 3 else 0, step):
+            stretch, total = idle[at : at + step], 0j
+            for sample in stretch:
+                total += sample
+            mean += total / len(idle)
+            power += abs(total / len(stretch)) ** 2 * step / len(idle)
+        means[row] = mean * min(max(_DC_STRETCHES / 2 * abs(mean) ** 2 / power - 1, 0.0), 1.0)
     return means

@@ -80,7 +80,7 @@ class DifferentialSearch:
         def work(part: slice) -> Array:
             spectra = scipy.fft.fft(windows[part], norm="forward")
             bands = scipy.fft.ifft(_split(spectra, self._bins, self._gains), overwrite_x=True)
-            peaks = _peaks(bands, self._pattern, self._axis, least)
+            peaks = _peaks(bands, self._pattern, self._axis, least).copy()  # less its spare room
             peaks[:, 0] += part.start
             return peaks
 
@@ -123,21 +123,23 @@ def _peaks(bands: Array, pattern: Array, axis: float, least: float) -> Array:
     count = size - span - 2
     real, imag = np.empty(size, np.float32), np.empty(size, np.float32)
     power = np.empty(count, np.float32)
-    found = []
+    # A peak tops two neighbours on each side.
+    peaks, found = np.empty((bands.shape[0] * bands.shape[1] * (count // 3 + 1), 4)), 0
     for window in range(bands.shape[0]):
         for band in range(bands.shape[1]):
             samples = bands[window, band]
             _unit_turns(samples, real, imag)
             _correlate(real, imag, pattern, power)
             for at in range(2, count - 2):
-                if power[at] > least**2 and power[at] == power[at - 2 : at + 3].max():
-                    carrier = _carrier(samples[at:], real[at:], imag[at:], pattern, axis)
-                    found.append((float(window), float(band), float(at), carrier))
-    peaks = np.empty((len(found), 4))
-    for row in range(len(found)):
-        for column in range(4):
-            peaks[row, column] = found[row][column]
-    return peaks
+                if (
+                    power[at] > least**2
+                    and power[at] > max(power[at - 2], power[at - 1])
+                    and power[at] >= max(power[at + 1], power[at + 2])
+                ):
+                    peaks[found, 0], peaks[found, 1], peaks[found, 2] = window, band, at
+                    peaks[found, 3] = _carrier(samples[at:], real[at:], imag[at:], pattern, axis)
+                    found += 1
+    return peaks[:found]
 
 
 @kernel
@@ -152,9 +154,9 @@ def _unit_turns(samples: Array, real: Array, imag: Array) -> None:
 
 @kernel
 def _correlate(real: Array, imag: Array, pattern: Array, power: Array) -> None:
-    power[:] = 0
+    sums, power[:] = np.empty(len(power), np.float32), 0
     for part in (real, imag):
-        sums = np.zeros(len(power), np.float32)
+        sums[:] = 0
         # Four symbols at a time, along the samples, is the order that vectorises.
         for symbol in range(0, len(pattern), 4):
             a, b, c, d = pattern[symbol : symbol + 4]
@@ -174,6 +176,7 @@ def _carrier(samples: Array, real: Array, imag: Array, pattern: Array, axis: flo
     for symbol in range(len(pattern)):
         correlation += pattern[symbol] * complex(real[2 * symbol], imag[2 * symbol])
     for at in range(2 * len(pattern)):
-        halves += samples[at + 1] * np.conj(samples[at])
-    fine, rough = (np.angle(correlation) - axis) / (2 * np.pi), np.angle(halves) / np.pi
+        halves += samples[at + 1] * samples[at].conjugate()
+    fine = (math.atan2(correlation.imag, correlation.real) - axis) / (2 * np.pi)
+    rough = math.atan2(halves.imag, halves.real) / np.pi
     return float(fine + np.rint(rough - fine))

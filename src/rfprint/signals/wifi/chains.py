@@ -93,25 +93,30 @@ def count_chains(bursts: Bursts) -> Chains:
         within = preambles @ model.basis
         length, shapes = model.basis.shape
         noise = np.fmax((length - power_of(within).sum(1)) / (length - shapes), _LEAST_NOISE)
-        numbers, gains = _likeliest(
-            within @ model.axes, noise, model.numbers, model.priors, *model[-3:]
-        )
+        numbers, gains = _likeliest(within @ model.axes, noise, model)
         first, rest = power_of(gains[..., SUBCARRIERS]).sum(2).T
         chains.number[own], chains.gains[own] = np.where(rest > _UNHEARD * first, numbers, 1), gains
     return chains
 
 
-@kernel
-def _likeliest(
-    along: Array, noise: Array, numbers: Array, priors: Array, ends: Array, variances: Array,
-    responses: Array,
-) -> tuple[Array, Array]:  # fmt: skip
+def _likeliest(along: Array, noise: Array, model: _Hypotheses) -> tuple[Array, Array]:
     """Each frame's number of chains, and where that is not one, the posterior mean gains."""
-    found, gains = (
-        np.empty(len(along), np.int64),
-        np.zeros((len(along), 2 * FFT_SIZE), np.complex64),
-    )
-    fits, evidence = np.empty(len(ends)), np.empty(numbers.max() + 1)
+    fits = model.priors + _log_likelihoods(along, noise, model.ends, model.variances)
+    belongs = model.numbers[:, None] == np.arange(1, model.numbers.max() + 1)
+    found = 1 + (np.exp(fits - fits.max(1, keepdims=True)) @ belongs).argmax(1)
+    best = np.where(model.numbers == found[:, None], fits, -np.inf).argmax(1)
+    gains = np.zeros((len(along), 2 * FFT_SIZE), np.complex64)
+    for index in np.unique(best[found > 1]):
+        rows, axes = best == index, slice(model.ends[index - 1], model.ends[index])
+        weights = along[rows, axes] / (noise[rows, None] + model.variances[axes])
+        gains[rows] = weights @ model.responses[axes]
+    return found, gains.reshape(len(along), 2, FFT_SIZE)
+
+
+@kernel
+def _log_likelihoods(along: Array, noise: Array, ends: Array, variances: Array) -> Array:
+    """Of each frame under each hypothesis, from its parts ``along`` their axes."""
+    fits = np.empty((len(along), len(ends)))
     for row in range(len(along)):
         own, first = along[row], 0
         for index, end in enumerate(ends):
@@ -120,18 +125,8 @@ def _likeliest(
                 unexplained = np.float64(noise[row] / (noise[row] + variances[axis]))
                 explained += (own[axis].real ** 2 + own[axis].imag ** 2) * (1 - unexplained)
                 volume *= unexplained
-            fits[index], first = priors[index] + explained / noise[row] + math.log(volume), end
-        evidence[:], top = 0, fits.max()
-        for index in range(len(ends)):
-            evidence[numbers[index]] += math.exp(fits[index] - top)
-        found[row] = 1 + evidence[1:].argmax()
-        if found[row] > 1:
-            best = np.where(numbers == found[row], fits, -np.inf).argmax()
-            for axis in range(ends[best - 1], ends[best]):
-                weight = own[axis] / (noise[row] + variances[axis])
-                for k in range(2 * FFT_SIZE):
-                    gains[row, k] += weight * responses[axis, k]
-    return found, gains.reshape(len(along), 2, FFT_SIZE)
+            fits[row, index], first = explained / noise[row] + math.log(volume), end
+    return fits
 
 
 @cache

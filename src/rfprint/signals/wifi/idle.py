@@ -82,8 +82,9 @@ def _accumulate(
 
 @kernel
 def _choose(sums: Array, epochs: Array, noise_power: Array, final: bool) -> tuple[Array, Array]:
-    dc, settled = np.zeros(len(epochs), np.complex64), np.zeros(len(epochs), np.bool_)
+    dc, settled = np.empty(len(epochs), np.complex64), np.empty(len(epochs), np.bool_)
     for burst in range(len(epochs)):
+        dc[burst], settled[burst] = 0, False
         last = epochs[burst] + _LONGEST_WAIT
         for epoch in range(min(max(epochs[burst], 0), len(sums) - 1), min(last + 1, len(sums))):
             row = sums[epoch]
