@@ -58,10 +58,12 @@ def test_contract(name, any_signal, tmp_path):
         enrolled = model.roster.log_likelihoods(model.estimates(bursts), bursts.time_s)
         named = model.roster.devices[enrolled.argmax(1)]
     assert named.tolist() == [each.best for each in model.identify(bursts)]
-    np.testing.assert_allclose(method.decision_function(bursts[5]), scores[5:6], atol=5e-2)
+    np.testing.assert_allclose(method.decision_function(bursts[5]), scores[5:6], atol=1e-2)
 
     louder = bursts.with_samples(8 * bursts.samples)
-    louder = louder.replace(measured=bursts.measured)  # which the level cannot change
+    # The detector fits whole frames, of which a row keeps only the start. New samples void that
+    # fit, so it is put back: its figures are shares of the signal, whatever the level.
+    louder = louder.replace(measured=bursts.measured)
     louder = louder.replace(dc=8 * bursts.dc, noise_power=64 * bursts.noise_power)
     np.testing.assert_allclose(method.decision_function(louder), scores, atol=1e-2)
 

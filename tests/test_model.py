@@ -45,7 +45,7 @@ def test_devices_are_named_in_a_new_session_and_a_stranger_is_not(model, later):
     for device in model.devices:
         verdicts = model.identify(of(later, device), pool=5)
         assert {(each.best, each.verdict) for each in verdicts} == {(device, "known")}
-    assert "known" not in words(model.identify(of(later, "radio03"), pool=5))
+    assert words(model.identify(of(later, "radio03"), pool=5)) == {"unknown"}
     assert words(model.identify(of(later, "clone-of-radio00"), pool=5)) == {"unknown"}
 
 
@@ -115,8 +115,9 @@ def test_a_retuned_capture_is_compared_by_its_true_carrier(model, later):
         center_frequency=genuine.center_frequency + shift_hz,
         carrier_hz=genuine.carrier_hz - shift_hz,
     )
-    carriers = [model.estimates(each).values[:, 8] for each in (genuine, retuned)]
-    np.testing.assert_allclose(*carriers, atol=300)
+    column = model.describe()["features"].index("carrier_hz")
+    carriers = [model.estimates(each).values[:, column] for each in (genuine, retuned)]
+    np.testing.assert_allclose(*carriers, atol=300, equal_nan=False)
 
 
 def test_twins_are_listed_as_too_alike():
@@ -130,9 +131,11 @@ def test_a_papers_method_rejects_strangers_and_says_when_it_needs_retraining():
     bursts = FLEET.bursts(count=60, devices=range(4))
     known, first = bursts.device != "radio03", np.arange(len(bursts)) % 60 < 40
     model = rfprint.train(bursts[known & first], "dwtws")
-    rejected = [each.verdict == "unknown" for each in model.identify(bursts[~first])]
-    assert np.mean(rejected, where=known[~first]) < 0.1
-    assert np.mean(rejected, where=~known[~first]) > 0.9
+    genuine = [each.verdict for each in model.identify(bursts[known & ~first])]
+    assert set(genuine) <= {"known", "unproven"}
+    assert genuine.count("known") > 0.8 * len(genuine)  # one burst may fit another radio as well
+    assert words(model.identify(bursts[known & ~first], pool=5)) == {"known"}
+    assert words(model.identify(bursts[~known & ~first])) == {"unknown"}
     drowned = degrade(bursts[:9], snr_db=4, rng=np.random.default_rng(0))
     assert words(model.identify(family("wifi").synchronize(drowned))) == {"poor"}
     with pytest.raises(RfprintError, match="needs retraining"):
@@ -199,10 +202,16 @@ def test_a_real_access_point_matches_in_other_files_and_its_client_does_not(real
     own = np.array([f"_{enrolled}mbps" in file for file in air.file])
     access_point = air.sender == "e8:de:27:90:6e:42"
     model = rfprint.train(air[own & access_point].replace(device="access point"))
-    assert words(model.verify(air[~own & access_point])) <= {"match", "unproven"}
+    genuine = [each.verdict for each in model.verify(air[~own & access_point])]
+    assert set(genuine) <= {"match", "unproven"}
+    assert genuine.count("match") > 0.9 * len(genuine)  # a short frame may prove too little
     assert model.weigh(air[~own & access_point]) == {"access point": "match"}
-    client = model.verify(air[air.carrier_hz > -25e3], claim="access point")
-    assert "match" not in words(client)
+    # The client sends from several chains, whose mixed flaws refuse nobody. That leaves its
+    # carrier, under two of the enrolment's deviations off: too little to refuse most single frames.
+    client = air[air.carrier_hz > -25e3]
+    assert "match" not in words(model.verify(client, claim="access point"))
+    together = model.weigh(client, claim="access point")["access point"]
+    assert together in (("mismatch", "unproven") if enrolled == "65" else ("mismatch",))
 
 
 def test_training_leaves_the_callers_estimator_alone(enrolment, tmp_path):

@@ -63,12 +63,16 @@ def measured(sent):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_flaw_is_measured_through_a_channel(name, size, sent):
-    assert measured(sent)[name] == pytest.approx(size, rel=0.1)
+    # The fit's amplifier is one cubic term, which stands for Saleh's curve only roughly.
+    within = 0.1 if name == "compression_percent" else 0.04
+    assert measured(sent)[name] == pytest.approx(size, rel=within)
 
 
 def test_stated_variances_are_the_scatter_under_noise(rng):
     estimates = measure_wifi(received(IDEAL, count=400, noise=0.1, rng=rng))
-    values, variances = estimates.values[:, :9], estimates.variances[:, :9]
+    shown = ~np.isnan(estimates.values).all(0)  # the rest need a whole frame
+    assert shown.sum() == 9
+    values, variances = estimates.values[:, shown], estimates.variances[:, shown]
     np.testing.assert_allclose(values.var(0), variances.mean(0), rtol=0.25)
 
 
@@ -76,4 +80,8 @@ def test_a_cyclic_shift_or_a_late_start_is_not_taken_for_a_flaw():
     # A second antenna's 200 ns cyclic shift looks like a delay, but for where the fields meet.
     shifted = np.concatenate([np.zeros(16), np.roll(IDEAL.reshape(2, -1), -16, axis=1).ravel()])
     for sent in shifted, IDEAL * (np.arange(len(IDEAL)) > 160):
-        assert np.abs(measure_preambles(received(sent))[0][0, 2:8]).max() < 0.3
+        assert np.abs(measure_preambles(received(sent))[0][0, :8]).max() < 0.3
+    # The estimator keeps a lone chain's columns for frames that have one.
+    assert np.isnan([measured(shifted)[name] for name in NAMES[:7]]).all()
+    late = measured(IDEAL * (np.arange(len(IDEAL)) > 160))
+    assert np.abs([late[name] for name in NAMES[:8]]).max() < 0.15

@@ -9,13 +9,32 @@ import rfprint
 
 MODELS = sorted(Path(__file__).parent.glob("*/*.model"))
 NOT_YET_RELEASED = {"resnet"}  # keep.py writes its first model
-# Names and rejections are pinned. What only fitted then may lack proof now.
-ALLOWED = {
-    "known": {"known", "unproven"},
-    "match": {"match", "unproven"},
-    "unproven": {"known", "match", "unproven"},
-    **{word: {word} for word in ("unknown", "mismatch", "poor")},
-}
+PROOFS = {"known", "match"}
+# The only proofs that may have become `unproven`: the release, the signal or model, and how the
+# verdict's reason begins. Each is an upgrade step in the changelog.
+LOST_PROOFS = [
+    # Since 0.2.0, a fit that other radios would pass too is no proof.
+    ("0.1.0", "bpsk", "other radios would fit as well"),
+    ("0.1.0", "bpsk", "radio02 fits as well"),  # its own burst, under radio00's name
+    ("0.1.0", "bpsk-dwtws", "other radios would fit as well"),
+    ("0.1.0", "wifi-wisig-cnn", "other radios would fit as well"),
+    # Since then, a sensor must also beat a cheap copy, and these have little frequency pull.
+    *(
+        (release, name, "a cheap copy would fit as well")
+        for release in ("0.1.0", "0.2.0")
+        for name in ("fsk", "fsk-physical", "fsk-physical-window")
+    ),
+]
+
+
+def assert_stands(then, verdict, path):
+    """A proof or a rejection stands. What was `unproven` may have gained its proof."""
+    release = path.relative_to(Path(__file__).parent).parts[0]
+    excuses = tuple(reason for *file, reason in LOST_PROOFS if file == [release, path.stem])
+    if then in PROOFS and verdict.verdict == "unproven":
+        assert verdict.reason.startswith(excuses)
+    else:
+        assert verdict.verdict in (PROOFS | {then} if then == "unproven" else {then})
 
 
 def test_every_method_has_a_kept_model():
@@ -32,7 +51,7 @@ def test_a_kept_model_judges_kept_bursts_as_it_did(path):
     verdicts = rfprint.Model.load(path).identify(bursts)
     for verdict, (best, word, _) in zip(verdicts, expected, strict=True):
         assert verdict.best == best
-        assert verdict.verdict in ALLOWED[word]
+        assert_stands(word, verdict, path)
 
 
 CAPTURES = sorted(Path(__file__).parent.glob("*/captures/*.sigmf-meta"))
@@ -45,10 +64,14 @@ def test_a_kept_capture_gives_its_names_and_rejections(path):
     heard = model.identify(path), model.verify(path, claim="radio00")
     for then, named, checked in zip(expected, *heard, strict=True):
         assert named.start == pytest.approx(then["start"], abs=4)
-        assert named.verdict in ALLOWED[then["identify"]]
-        assert checked.verdict in ALLOWED[then["verify"]]
+        assert_stands(then["identify"], named, path)
+        assert_stands(then["verify"], checked, path)
         if then["sender"] in model.devices:
             assert named.best == then["best"]
+        elif then["identify"] == "unproven":  # a stranger or a clone gains no proof
+            assert named.verdict not in PROOFS
+        if then["sender"] != "radio00" and then["verify"] == "unproven":
+            assert checked.verdict not in PROOFS
 
 
 def test_a_first_format_model_still_measures_the_width_of_clipped_pulses():
