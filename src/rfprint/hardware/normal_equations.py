@@ -80,7 +80,7 @@ def add_ripple(space: Array, gram: Array, freedom: int, power: Array, smooth: Ar
     """
     gains = np.empty((MODEL, SIZE), np.complex64)
     conjugates = np.empty((MODEL, SIZE), np.complex64)
-    bins, spread = 0, 0.0
+    bins, spread = 0, np.float32(0)
     for k in range(SIZE):
         used = smooth[0, k] != 0 and power[k] > 0
         scale = np.float32(1 / math.sqrt(power[k]) if used else 0)

@@ -23,7 +23,7 @@ _HEADER_BYTES = 128
 def check_layout(path: Path) -> bool:
     """Refuse a file with impossible tags or past a limit. Returns whether it stores integers."""
     content = memoryview(path.read_bytes())  # as SciPy is about to load it whole
-    order = "<" if content[_HEADER_BYTES - 2 : _HEADER_BYTES] == b"IM" else ">"
+    order = "<" if bytes(content[:_HEADER_BYTES][-2:]) == b"IM" else ">"
     rest, unpacked, has_integers = content[_HEADER_BYTES:], 0, False
     while rest:
         kind, size = struct.unpack_from(order + "II", rest)

@@ -83,7 +83,8 @@ def stated_settings(layout: Layout) -> tuple[float | None, float | None]:
     found: list[float | None] = [None, None]
     mark = layout.dialect.delimiter
     # Commas stay, since one may lie within a number that is not quoted.
-    lines = [("," if mark == "," else " ").join(cells(line, mark)) for line in layout.preamble]
+    rows = (cells(line.lstrip("#%/! "), mark) for line in layout.preamble)
+    lines = [("," if mark == "," else " ").join(row) for row in rows]
     for index, pattern in enumerate((_RATE, _FREQUENCY)):
         if match := next(filter(None, map(pattern.search, lines)), None):
             number = match[2].rstrip(",.")

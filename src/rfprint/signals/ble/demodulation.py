@@ -172,5 +172,5 @@ def _viterbi(
     for state in range(1, _STATES):
         best = state if survivors[state, 0] < survivors[best, 0] else best
     for stage in range(len(bits), 0, -1):
-        best = np.int64(choices[stage, best]) >> 1
+        best = int(np.int64(choices[stage, best]) >> 1)
         bits[stage - 1] = best & 1
