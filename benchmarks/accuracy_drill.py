@@ -21,6 +21,7 @@ from rfprint.simulation.household import Household
 PART = os.environ.get("RFPRINT_DRILL_PART", "test")  # "train" while a design is being settled
 SEEDS = range(100, 120) if PART == "test" else range(6)
 _OVERLOAD = 7  # times, or 17 dB
+TARGETS = {"synthesiser's copy": 90, "resonator's copy": 70, "replay of a resonator": 85}
 
 
 def run():
@@ -39,52 +40,39 @@ def real_houses(rtl433):
             found = alarms(events(house.model, spaced(recordings, rng), rtl433=rtl433))
             false.append([each.message for each in found])
         for victim in house.later:
-            for attack, captures in attacks(house, victim):
+            for rows, captures in attacks(house, victim):
                 air = [*house.day(victim, rng), *(padded(each.samples) for each in captures)]
-                told[attack][victim] = _told(
-                    events(house.model, spaced(air, rng), rtl433=rtl433), victim
-                )
+                word = _told(events(house.model, spaced(air, rng), rtl433=rtl433), victim)
+                for row in rows:
+                    told[row][victim] = word
     for what, found in (("as recorded", false[::2]), ("under overload", false[1::2])):
-        messages = [message for each in found for message in each]
-        yield Row(
-            f"alarms with no attacker, {what}, {how}",
-            len(messages),
-            "",
-            0,
-            "; ".join(messages),
-            at_most=True,
-        )
-    for attack, target in (
-        ("synthesiser's copy", 90),
-        ("resonator's copy", 70),
-        ("replay", 85),
-        ("replay of FSK or a synthesiser", None),
-    ):
-        own = told[attack]
+        said = [message for each in found for message in each]
+        what = f"alarms with no attacker, {what}, {how}"
+        yield Row(what, len(said), "", 0, "; ".join(said), at_most=True)
+    for attack, own in sorted(told.items()):
         rest = ", ".join(f"{victim} ({word})" for victim, word in own.items() if word != "alarm")
         caught = 100 * np.mean([word == "alarm" for word in own.values()])
-        yield Row(
-            f"{attack}: an alarm names the victim, {how}",
-            caught,
-            "%",
-            target,
-            f"of {len(own)}; not {rest}",
-        )
+        what = f"{attack}: an alarm names the victim, {how}"
+        yield Row(what, caught, "%", TARGETS.get(attack), f"of {len(own)}; not {rest}")
 
 
 def attacks(house, victim):
+    """Each attack's captures, and the rows that it counts in."""
     taken = [house.transmission(victim, index) for index in range(3)]
     if not (taken := [each for each in taken if each]):
         return
     kinds = [*house.model.assess(taken[0]).estimates.kind]
     kind = next((each for each in house.model.method.estimator_.kinds if each.name in kinds), None)
     keyed = not any(name.startswith("FSK") for name in kinds)
-    yield "synthesiser's copy", [simulation.software_copy(taken[0])]
+    oscillator = "resonator" if keyed and not (kind and kind.synthesised) else "synthesiser"
+    copy = simulation.software_copy(taken[0])
+    yield ["synthesiser's copy", f"synthesiser's copy of a {oscillator}"], [copy]
     if keyed:
         copies = [simulation.resonator_copy(taken[n % len(taken)], seed=n) for n in range(3)]
-        yield "resonator's copy", copies
-    resonator = keyed and not (kind and kind.synthesised)
-    yield "replay" if resonator else "replay of FSK or a synthesiser", [simulation.replay(taken[0])]
+        shown = {each["name"]: each["protection"] for each in house.model.describe()["devices"]}
+        provable = "is never" if shown[victim]["unprovable"] else "can be"
+        yield ["resonator's copy", f"resonator's copy of a victim that {provable} proven"], copies
+    yield [f"replay of a {oscillator}"], [simulation.replay(taken[0])]
 
 
 def padded(samples):

@@ -43,7 +43,7 @@ def month(house, rng, grown):
 
 
 def run():
-    house, sizes = Household(seed=101), []
+    house, sizes = Household(seed=102), []
     model = rfprint.train(house.bursts(sessions=3, count=12))
     with tempfile.TemporaryDirectory() as folder:
         state = Path(folder, "state")

@@ -120,7 +120,7 @@ class Reference:
         share = self._at_once + elapsed_s / DAY_S + levels**2 + moved * ~self._analogue
         shared = np.minimum(share, 1) * ageing(np.array(elapsed_s)) * self._daily
         # The reference's own middle errs too, by less as it grows.
-        shared += (shared + noise) * np.minimum(_MEDIAN / np.maximum(counts, 1), 1)
+        shared += noise * np.minimum(_MEDIAN / np.maximum(counts, 1), 1)
         offsets = np.where(counts >= self._needed, offsets, np.nan)
         far = (offsets**2 > _ODD**2 * (noise + shared)).any()
         return _Odd(heard, offsets, noise, shared) if far else None
