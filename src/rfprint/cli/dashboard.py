@@ -79,7 +79,7 @@ def _view(watch: Watch, events: Sequence[Event], *, rows: int | None) -> Rendera
         ago = f"{format_duration(max(quiet_s, 0))} ago"
         return [name, ago, f"{seen.bursts:,}", number(seen.snr_db), verdict, note]
 
-    own = {name or "(no device's)": seen for name, seen in census.devices.items()}
+    own = {name or "(not enrolled)": seen for name, seen in census.devices.items()}
     if not census.learning:  # else the notices name them, as the page does
         own |= {name: seen for name, seen in census.strangers.items() if name not in census.ignored}
     # Alarms come first, so that a short terminal never hides one.

@@ -31,7 +31,7 @@ def history(
     heed: Annotated[str | None, typer.Option(metavar="SENDER", help="Undo --ignore.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Show a watch's events, devices and alarms, and acknowledge alarms."""
+    """Show a watch's events and devices, and answer its alarms."""
     from rfprint.cli.dashboard import event_line
     from rfprint.live.state import database as state
     from rfprint.live.state.overview import Overview
