@@ -25,7 +25,7 @@ _SILENCE_S = 0.025  # ends a run: longer than the gaps within any sensor's packe
 _SETTLING_S = 0.06  # of the stream's start, which give the first floors
 _LONG_SETTLING = 2**20  # samples, where a signal fills that time
 _REVIEW_S = 2.0  # a run that goes on this long gives up the packets that it has so far
-_ROUND_SAMPLES = 2**15  # transformed at once, which stays in the processor's cache
+_ROUND_SAMPLES = 2**16  # transformed at once, which stays in the processor's cache
 _TAKEN_REGION, _TAKEN_PACKET, _TAKEN_WIDE = 0.9, 0.5, 0.4  # shares that leave nothing to find
 
 # A real band holds more sparks and rises in the noise than bursts.

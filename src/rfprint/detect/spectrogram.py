@@ -75,7 +75,8 @@ class Spectrogram:
         frames = samples[: len(samples) // self.size * self.size].reshape(-1, self.size)
         levels = power_of(frames).mean(1)
         self.dc = frames[levels <= 2 * np.quantile(levels, 0.05)].mean()
-        power = power_of(self._transform(frames.ravel()))
+        self._dc_bins = self._transform(np.full(self.size, self.dc))[0]
+        power = power_of(self._transform(frames.ravel()) - self._dc_bins)
         count = min(BLOCK, max(len(power) // 8, 1))
         means = power[: len(power) // count * count].reshape(-1, count, self.size).mean(1)
         quiet = means <= _BUSY * (BLOCK / count) * means.min(0)
@@ -87,9 +88,8 @@ class Spectrogram:
             self.floor = np.minimum(self.floor, _BUSY * np.median(self.floor))
 
     def _transform(self, samples: Array) -> Array:
-        frames = samples.reshape(-1, self.size) - self.dc
-        frames.view(np.float32)[:] *= self._taper
-        spectra: Array = scipy.fft.fft(frames, overwrite_x=True)
+        frames = samples.view(np.float32).reshape(-1, 2 * self.size) * self._taper
+        spectra: Array = scipy.fft.fft(frames.view(np.complex64), overwrite_x=True)
         return spectra
 
     def search(self, samples: Array, *, silence: int, due: Array) -> Iterator[Array]:
@@ -97,16 +97,15 @@ class Spectrogram:
 
         Those have had no hit for ``silence`` frames, or have reached their ``due`` length.
         """
-        spectra, lost = self._transform(samples), samples[:: self.size] == 0
-        lost[lost] = ~samples.reshape(-1, self.size)[lost].any(1)
+        spectra = self._transform(samples)
         while len(spectra):
             ending = np.zeros(len(self.first), np.bool_)
             taken = _search(
-                spectra, lost, self.frames, self.powers, self._hits, self.floor, self._slow,
+                spectra, self._dc_bins, self.frames, self.powers, self._hits, self.floor, self._slow,
                 self._lowest, self._busy_blocks, self.first, self.last, self.sums,
                 due, ending, *self._thresholds, silence,
             )  # fmt: skip
-            self.frames, spectra, lost = self.frames + taken, spectra[taken:], lost[taken:]
+            self.frames, spectra = self.frames + taken, spectra[taken:]
             if ending.any():
                 yield ending
 
@@ -158,7 +157,7 @@ def _mean(rows: Array) -> Array:
 @kernel
 def _search(
     spectra: Array,
-    lost: Array,
+    dc: Array,
     frame: int,
     powers: Array,
     hits: Array,
@@ -182,9 +181,11 @@ def _search(
     for taken in range(len(spectra)):
         row, total, count = np.uint64(frame & (len(powers) - 1)), np.float32(0), np.int32(0)
         for k in range(size):
-            power = spectra[taken, k].real ** 2 + spectra[taken, k].imag ** 2
+            value = spectra[taken, k] - dc[k]
+            power = value.real**2 + value.imag**2
             powers[row, k], totals[k], total = power, totals[k] + power, total + power
-        for k in range(size if lost[taken] else 0):  # zeros are lost samples, not quiet air
+        lost = spectra[taken, 0] == 0 and spectra[taken, 1] == 0  # zeros are not quiet air
+        for k in range(size if lost else 0):
             totals[k] += floor[k] - powers[row, k]
         least = np.float32(_DYNAMIC_RANGE) * total + np.float32(1e-37)
         for k in range(size):
