@@ -123,7 +123,7 @@ class RegionSearch:
         spectrogram, size = self._spectrogram, self._spectrogram.size
         bins = np.arange(low, high + 1) % size
         # Noise may hold a run open long after its sender, and would drown what that shows.
-        levels = spectrogram.rows(first, last).T[bins].sum(0, dtype=float)
+        levels = np.einsum("ij->i", spectrogram.rows(first, last).take(bins, 1)).astype(float)
         loud = first + np.flatnonzero(_SAME_LEVEL * levels.sum() * levels >= levels @ levels)
         excerpt = spectrogram.excerpt(int(loud[0]), int(loud[-1]) + 1, _BAND_FRAMES)
         own = int(bins[excerpt.excess[bins].argmax()])

@@ -176,7 +176,7 @@ def _search(
 ) -> int:
     """Hold each frame against the floors, until a block ends in which some run is ``ending``."""
     size, wrap = len(floor), len(floor) - 1
-    ratios, rises = np.empty(size + WIDE_STEP, np.float32), np.ones(size, np.float32)
+    ratios, scales = np.empty(size + WIDE_STEP, np.float32), np.ones(size, np.float32)
     totals = np.zeros(size, np.float32)
     for taken in range(len(spectra)):
         row, total, count = np.uint64(frame & (len(powers) - 1)), np.float32(0), np.int32(0)
@@ -198,9 +198,9 @@ def _search(
             hits[row, size + wide] = high = rise >= _WIDE_RISE and rise >= slow_threshold
             count += np.int32(high)
             for k in range(wide * WIDE_STEP, (wide + 2) * WIDE_STEP if rise > 1 else 0):
-                rises[k & wrap] = max(rises[k & wrap], rise)
+                scales[k & wrap] = min(scales[k & wrap], np.float32(1) / rise)
         for k in range(size):
-            ratio, rises[k] = ratios[k] / rises[k], 1
+            ratio, scales[k] = ratios[k] * scales[k], 1
             # Limited, so that a strong pulse leaves no tail.
             change = min(ratio, np.float32(2.5) * slow_threshold) - slow[k]
             slow[k] = mean = slow[k] + change * np.float32(1 / _SLOW_FRAMES)
