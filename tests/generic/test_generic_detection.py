@@ -136,6 +136,7 @@ def test_noise_alone_gives_no_burst(bench, kind):
     samples = IDLE[kind](bench).astype(np.complex64)
     assert not len(bench.detect(samples))
     assert not len(bench.detect(samples, FrontEnd()))
+    assert not len(bench.detect(samples, FrontEnd(detector="sliding")))
 
 
 def test_the_floor_follows_the_noise(bench):
@@ -146,19 +147,22 @@ def test_the_floor_follows_the_noise(bench):
 
 
 @pytest.mark.parametrize(("kind", "carrier_hz"), [("fsk", 31e3), ("width", 31e3), ("width", 0)])
-def test_a_capture_may_begin_inside_a_burst_and_be_mostly_signal(bench, kind, carrier_hz):
+@pytest.mark.parametrize("detector", ["band", "sliding"])
+def test_a_capture_may_begin_inside_a_burst_and_be_mostly_signal(bench, detector, kind, carrier_hz):
     gap = 100 if kind == "fsk" else 500
     samples, starts = bench.stream(some(bench, kind), gap=gap, lead=0, carrier_hz=carrier_hz)
     margin = 0 if kind == "fsk" else 20
-    found = bench.detect(samples[30:])
+    found = bench.detect(samples[30:], bench.calibrate(samples[30:], detector=detector))
     assert found.position == pytest.approx(np.maximum(starts + margin - 30, 0), abs=4)
 
 
-def test_a_weak_burst_follows_a_strong_one(bench):
+@pytest.mark.parametrize("detector", ["band", "sliding"])
+def test_a_weak_burst_follows_a_strong_one(bench, detector):
     levels = [1, 0.05, 1, 0.05, 0.05, 1]
     packets = [level * PACKETS["width"](bench) for level in levels]
     samples, starts = bench.stream(packets, gap=1500, noise=1e-5)
-    assert bench.detect(samples).position == pytest.approx(starts + 20, abs=4)
+    found = bench.detect(samples, bench.calibrate(samples, detector=detector))
+    assert found.position == pytest.approx(starts + 20, abs=4)
 
 
 def test_long_bursts_are_found_below_the_wideband_noise(bench):

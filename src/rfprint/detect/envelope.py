@@ -40,17 +40,6 @@ def find_pulses(power: Array, noise: float, smoothing: int) -> tuple[Pulses, flo
     return None
 
 
-def keyed_power(power: Array, pulses: Pulses, firsts: Array, smoothing: int) -> Array:
-    """The mean power within the pulses, less their edges, from each of ``firsts`` to the next."""
-    first, last = np.ceil(pulses.rises).astype(int), pulses.falls.astype(int) + 1
-    edge = np.minimum(1 + smoothing // 2, (last - first - 1) // 2)
-    sums = np.add.reduceat(np.append(power, 0), np.array([first + edge, last - edge]).T.ravel())[
-        ::2
-    ]
-    means: Array = np.add.reduceat(sums, firsts) / np.add.reduceat(last - first - 2 * edge, firsts)
-    return means
-
-
 def is_noisy(samples: Array, power: Array) -> bool:
     """Whether the envelope varies as noise's does, with no carrier in it as on-off keying has."""
     total = float(power.sum())

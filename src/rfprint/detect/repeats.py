@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
-from rfprint.detect.envelope import find_pulses, has_collision, is_noisy, keyed_power
-from rfprint.detect.pulses import Pulses
+from rfprint.detect.envelope import find_pulses, has_collision, is_noisy
+from rfprint.detect.pulses import Pulses, sums_within
 from rfprint.dsp.spectra import power_of
 from rfprint.support.arrays import Array
 
@@ -71,7 +71,8 @@ def find_packets(
         limit = _longest_inner_gap(pulses, smoothing, tones=tones) if gap is None else gap
         firsts, lasts = _grouped(pulses, limit, found)
         starts, ends = pulses.rises[firsts], pulses.falls[lasts - 1]
-        levels = np.maximum(keyed_power(power, pulses, firsts, smoothing) - noise, 1e-3 * noise)
+        sums, counts = sums_within(power, pulses.rises, pulses.falls, 1 + smoothing // 2)
+        levels = np.add.reduceat(sums, firsts) / np.add.reduceat(counts, firsts) - noise
         tallest = np.maximum.reduceat(pulses.heights, firsts)
         evidence = level / noise * tallest**2 * (ends - starts) ** 0.5
         lows, highs = firsts, lasts

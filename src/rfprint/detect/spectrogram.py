@@ -101,8 +101,8 @@ class Spectrogram:
         while len(spectra):
             ending = np.zeros(len(self.first), np.bool_)
             taken = _search(
-                spectra, self._dc_bins, self.frames, self.powers, self._hits, self.floor, self._slow,
-                self._lowest, self._busy_blocks, self.first, self.last, self.sums,
+                spectra, self._dc_bins, self.frames, self.powers, self._hits, self.floor,
+                self._slow, self._lowest, self._busy_blocks, self.first, self.last, self.sums,
                 due, ending, *self._thresholds, silence,
             )  # fmt: skip
             self.frames, spectra = self.frames + taken, spectra[taken:]
