@@ -32,6 +32,7 @@ _VERDICT_STYLES = {
     "alarm": "bold red",
 }
 _UNWRAPPED_WIDTH = 1000
+_STRICT_JSON = json.JSONEncoder(allow_nan=False)
 
 
 def plain(value: object) -> str:
@@ -69,7 +70,7 @@ def print_json(value: Any) -> None:
 
 def print_json_lines(values: Iterable[Any]) -> None:
     for value in values:
-        sys.stdout.write(json.dumps(json_value(value), allow_nan=False) + "\n")
+        sys.stdout.write(_STRICT_JSON.encode(json_value(value)) + "\n")
     sys.stdout.flush()
 
 

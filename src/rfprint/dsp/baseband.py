@@ -1,7 +1,10 @@
 """A burst brought down to its own band, and the edges and frequencies seen there."""
 
+import math
+
 import numpy as np
 
+from rfprint.dsp.phasors import cis
 from rfprint.support.arrays import Array
 from rfprint.support.jit import kernel
 
@@ -26,7 +29,7 @@ def downconvert(samples: Array, dc: complex, carrier: float, step: int, scale: f
     # The carrier within a step goes into the weights, which leaves one rotation per output.
     taps = np.empty((4, 2 * step), np.float32)
     for index in range(step):
-        tap = np.exp(-2j * np.pi * carrier * index) / step
+        tap = cis(-math.tau * carrier * index) * (1 / step)
         for row in range(2):
             weighted = tap * (index / step if row else 1 - index / step)
             taps[2 * row, 2 * index], taps[2 * row, 2 * index + 1] = weighted.real, -weighted.imag
@@ -37,7 +40,7 @@ def downconvert(samples: Array, dc: complex, carrier: float, step: int, scale: f
         dc_falling += dc * complex(taps[0, 2 * index], taps[1, 2 * index])
         dc_rising += dc * complex(taps[2, 2 * index], taps[3, 2 * index])
     values = samples.view(np.float32)
-    rotor, advance = complex(scale, 0.0), np.exp(-2j * np.pi * carrier * step)
+    rotor, advance = complex(scale, 0.0), cis(-math.tau * carrier * step)
     for output in range(count):
         part = values[2 * step * output : 2 * step * (output + 1)]
         a = b = c = d = np.float32(0)

@@ -55,21 +55,21 @@ def on_rails(samples: Array) -> tuple[float, float]:
 
     A carrier of amplitude A keeps I or Q within rails of one for (2/π) asin(1/A) of the time.
     """
-    values = samples.view(np.float32)
     low, high = np.float32(0), np.float32(0)
-    for value in values:
-        low, high = min(low, value), max(high, value)
+    for index in range(len(samples)):
+        real, imag = samples[index].real, samples[index].imag
+        low, high = min(low, min(real, imag)), max(high, max(real, imag))
     on_rail = 0
-    for index in range(0, len(values), 2):
-        real, imag = values[index], values[index + 1]
+    for index in range(len(samples)):
+        real, imag = samples[index].real, samples[index].imag
         on_rail += (real == low) | (real == high) | (imag == low) | (imag == high)
     # Any burst touches its own extremes a few times.
     if on_rail <= 4 or high == low:
         return 0.0, 0.0
     # The receiver's filter follows its converter, and leaves a ripple on the rails.
     keyed, within, near = 0, 0, np.float32(0.95) * max(high, -low)
-    for index in range(0, len(values), 2):
-        real, imag = abs(values[index]), abs(values[index + 1])
+    for index in range(len(samples)):
+        real, imag = abs(samples[index].real), abs(samples[index].imag)
         keyed, within = keyed + (max(real, imag) > near), within + ((real > near) ^ (imag > near))
     share = math.sin(math.pi / 4 * within / keyed)
     overload_db = -20 * math.log10(share + 1e-9) if on_rail > MOST_CLIPPED * len(samples) else 0

@@ -1,8 +1,17 @@
 """Turning samples quickly."""
 
+import math
+
 import numpy as np
 
 from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
+
+
+@kernel
+def cis(angle_rad: float) -> complex:
+    """``exp(j angle)`` for kernels, in which it compiles sooner than the complex exponential."""
+    return complex(math.cos(angle_rad), math.sin(angle_rad))
 
 
 def phasor(phase_rad: Array) -> Array:

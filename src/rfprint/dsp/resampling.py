@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from rfprint.bursts import Bursts, Window
+from rfprint.dsp.phasors import cis
 from rfprint.support.arrays import Array
 from rfprint.support.errors import RfprintError
 from rfprint.support.jit import kernel
@@ -93,9 +94,10 @@ def _interpolate(
         origin = start[burst] + first_output * step
         first = math.floor(origin) + 1 - width // 2
         low, high = min(max(-first, 0), span), min(max(size[burst] - first, 0), span)
-        real[:], imag[:] = 0, 0
-        rotor = np.exp(-2j * np.pi * carrier[burst] * (first + low - start[burst]))
-        advance = np.exp(-2j * np.pi * carrier[burst])
+        for index in range(span):
+            real[index] = imag[index] = 0
+        rotor = cis(-math.tau * carrier[burst] * (first + low - start[burst]))
+        advance = cis(-math.tau * carrier[burst])
         for index in range(low, high):
             value = (samples[offset[burst] + first + index] - dc[burst]) * rotor
             real[index], imag[index] = value.real, value.imag
@@ -104,10 +106,9 @@ def _interpolate(
         for output in range(aligned.shape[1]):
             instant = fraction + output * step
             whole = int(instant)
-            weights = taps[int((instant - whole) * phases + 0.5)]
-            real_part, imag_part = real[whole : whole + width], imag[whole : whole + width]
+            phase = np.uint64((instant - whole) * phases + 0.5)
             real_sum, imag_sum = np.float32(0), np.float32(0)
             for tap in range(width):
-                real_sum += weights[tap] * real_part[tap]
-                imag_sum += weights[tap] * imag_part[tap]
+                real_sum += taps[phase, tap] * real[np.uint64(whole + tap)]
+                imag_sum += taps[phase, tap] * imag[np.uint64(whole + tap)]
             aligned[burst, output] = complex(real_sum, imag_sum)

@@ -137,7 +137,7 @@ def _fit_bursts(
     """Improve the first ``terms`` of each row's ``coefficients``."""
     settled, shortest, memory = spans
     design = np.zeros((paths.shape[2], _WIDTH), np.float32)
-    novel, sums = np.empty_like(design), np.empty((_WIDTH, _WIDTH), np.float32)
+    novel, sums = np.empty(design.shape, np.float32), np.empty((_WIDTH, _WIDTH), np.float32)
     for row in range(len(phase)):
         count = counts[row]
         if count < 2:
@@ -217,7 +217,7 @@ def _high_pass(
 def _solve(sums: Array, spare: int, coefficients: Array, variances: Array) -> None:
     """Least squares with _SIZES as a prior, from the products of terms and residual."""
     terms, energy = len(coefficients), float(sums[_TERMS, _TERMS])
-    inverse, steps = np.zeros((_WIDTH, _WIDTH)), np.zeros(terms)
+    inverse, steps = np.zeros((_WIDTH, _WIDTH)), np.empty(terms)
     used = noise = energy / spare + 1e-9
     # The sizes weigh against the noise, which is known only once the receiver's terms are out.
     for _ in range(1 + (terms == _TERMS)):

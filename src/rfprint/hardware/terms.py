@@ -1,10 +1,10 @@
 """One burst's blocks as signals for least squares: the model, the residual and each flaw."""
 
-import cmath
 import math
 
 import numpy as np
 
+from rfprint.dsp.phasors import cis
 from rfprint.hardware.workspace import (
     ABOVE,
     BELOW,
@@ -82,7 +82,7 @@ def fill_rotors(space: Array, advance: float, turn: complex) -> None:
         for k in range(SIZE):
             put(space, ROTORS + k, turn)
         return
-    step, up, down = cmath.rect(1.0, -2 * np.pi * advance / SIZE), turn, turn
+    step, up, down = cis(-math.tau * advance / SIZE), turn, turn
     for k in range(SIZE // 2):
         down *= step.conjugate()
         put(space, ROTORS + k, up)

@@ -39,7 +39,8 @@ def decode(buffer: bytes | bytearray | memoryview, format: str) -> Array:
     size = memoryview(buffer).nbytes
     if size % sample_size(format):
         raise RfprintError(f"{size} bytes are not a whole number of {format} samples")
-    return from_pairs(np.frombuffer(buffer, component_type(format)).reshape(-1, 2).copy())
+    pairs = np.frombuffer(buffer, component_type(format)).reshape(-1, 2)
+    return from_pairs(pairs.copy() if pairs.dtype.kind == "f" else pairs)  # floats would be shared
 
 
 def encode(samples: Array, format: str) -> Array:

@@ -54,5 +54,6 @@ class Verdict:
     def to_dict(self) -> dict[str, Any]:
         """The line that ``--json`` prints. Unknown numbers are None."""
         hidden = _HIDDEN if self.verified else _HIDDEN | {"claimed"}
-        shown = {name: json_value(each) for name, each in vars(self).items() if name not in hidden}
-        return shown | {"time": self.time}
+        shown = {name: each for name, each in vars(self).items() if name not in hidden}
+        line: dict[str, Any] = json_value(shown | {"time": self.time})
+        return line

@@ -14,7 +14,10 @@ def json_value(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, dict):
-        return {name: json_value(each) for name, each in value.items()}
+        # Most of a verdict's fields are plain, and a busy watch prints thousands a second.
+        return {
+            name: each if type(each) in _PLAIN else json_value(each) for name, each in value.items()
+        }
     if isinstance(value, list | tuple):
         return [json_value(each) for each in value]
     if isinstance(value, os.PathLike):

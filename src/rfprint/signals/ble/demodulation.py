@@ -51,9 +51,11 @@ def demodulate(baseband: Baseband) -> Packets:
     readable = np.minimum(heard + _LONGEST_TAIL, MAX_SYMBOLS)
 
     def attempt(rows: Array, gains: tuple[float, float]) -> tuple[Array, Array, Array]:
-        bits = _decoded(
-            rows, readable, phase, amplitude, origin, per_symbol, level, start_phase, gains, table
-        )
+        bits = np.zeros((len(rows), MAX_SYMBOLS), np.uint8)
+        _decode(
+            rows, readable, phase, amplitude, origin, per_symbol, level, start_phase, gains, table,
+            bits,
+        )  # fmt: skip
         return bits, *packets.check(bits, readable[rows])
 
     bits, channels, stated = attempt(np.arange(len(samples)), _TRACKING[0])
@@ -114,18 +116,16 @@ def samples_on(amplitude: Array, level: float) -> int:
 
 
 @kernel
-def _decoded(
+def _decode(
     rows: Array, readable: Array, phase: Array, amplitude: Array, origin: Array, per_symbol: float,
-    level: Array, start_phase: Array, gains: tuple[float, float], table: Array,
-) -> Array:  # fmt: skip
+    level: Array, start_phase: Array, gains: tuple[float, float], table: Array, bits: Array,
+) -> None:  # fmt: skip
     """In one call, since each return waits for the interpreter lock while another thread judges."""
-    bits = np.zeros((len(rows), MAX_SYMBOLS), np.uint8)
     for index, row in enumerate(rows):
         _viterbi(
             phase[row], amplitude[row], origin[row], per_symbol, level[row], start_phase[row],
             gains, table, bits[index, : readable[row]],
         )  # fmt: skip
-    return bits
 
 
 @kernel
@@ -140,13 +140,15 @@ def _viterbi(
     """
     swing = np.pi * gfsk.NOMINAL_INDEX
     # For each state: its cost, its phase before the two bits, and its carrier's turn a symbol.
-    survivors, following = np.zeros((_STATES, 3)), np.zeros((_STATES, 3))
-    survivors[:, 1] = start_phase
-    choices = np.zeros((len(bits) + 1, _STATES), np.uint8)
+    survivors, following = np.empty((_STATES, 3)), np.empty((_STATES, 3))
+    for state in range(_STATES):
+        survivors[state, 0], survivors[state, 1], survivors[state, 2] = 0, start_phase, 0
+    choices = np.empty((len(bits) + 1, _STATES), np.uint8)
     costs, pulls = np.empty(2 * _STATES), np.empty(2 * _STATES)
     sample, step = math.ceil(origin), 1 / per_symbol
     for stage in range(len(bits) + 1):
-        costs[:], pulls[:] = 0, 0
+        for branch in range(2 * _STATES):
+            costs[branch] = pulls[branch] = 0
         earlier = swing if stage else 0.0
         while sample < len(phase) and (sample - origin) * step < stage + 0.5:
             place = min(int(((sample - origin) * step + 0.5 - stage) * len(table)), len(table) - 1)

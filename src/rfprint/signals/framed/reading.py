@@ -72,11 +72,12 @@ def _steady_means(samples: Array, firsts: Array, lasts: Array) -> Array:
     for row in range(len(firsts)):
         idle = samples[firsts[row] : lasts[row]]
         step, mean, power = max(len(idle) // _DC_STRETCHES, 1), 0j, 1e-36
-        for at in range(0, len(idle) if len(idle) > 3 else 0, step):
-            stretch, total = idle[at : at + step], 0j
-            for sample in stretch:
-                total += sample
-            mean += total / len(idle)
-            power += abs(total / len(stretch)) ** 2 * step / len(idle)
-        means[row] = mean * min(max(_DC_STRETCHES / 2 * abs(mean) ** 2 / power - 1, 0.0), 1.0)
+        for first in range(0, len(idle) if len(idle) > 3 else 0, step):
+            count, total = min(step, len(idle) - first), 0j
+            for at in range(count):
+                total += idle[np.uint64(first + at)]
+            mean += total * (1 / len(idle))
+            power += (total.real**2 + total.imag**2) * step / (count * count * len(idle))
+        steadiness = _DC_STRETCHES / 2 * (mean.real**2 + mean.imag**2) / power
+        means[row] = mean * min(max(steadiness - 1, 0.0), 1.0)
     return means

@@ -154,19 +154,21 @@ def _unit_turns(samples: Array, real: Array, imag: Array) -> None:
 
 @kernel
 def _correlate(real: Array, imag: Array, pattern: Array, power: Array) -> None:
-    sums, power[:] = np.empty(len(power), np.float32), 0
+    sums = np.empty(len(power), np.float32)
+    for at in range(len(power)):
+        power[at] = sums[at] = 0
     for part in (real, imag):
-        sums[:] = 0
         # Four symbols at a time, along the samples, is the order that vectorises.
         for symbol in range(0, len(pattern), 4):
-            a, b, c, d = pattern[symbol : symbol + 4]
+            a, b = pattern[symbol], pattern[symbol + 1]
+            c, d = pattern[symbol + 2], pattern[symbol + 3]
             turns = part[2 * symbol :]
             for at in range(len(sums)):
                 sums[at] += (
                     a * turns[at] + b * turns[at + 2] + c * turns[at + 4] + d * turns[at + 6]
                 )
         for at in range(len(sums)):
-            power[at] += sums[at] * sums[at]
+            power[at], sums[at] = power[at] + sums[at] * sums[at], 0
 
 
 @kernel
@@ -176,7 +178,7 @@ def _carrier(samples: Array, real: Array, imag: Array, pattern: Array, axis: flo
     for symbol in range(len(pattern)):
         correlation += pattern[symbol] * complex(real[2 * symbol], imag[2 * symbol])
     for at in range(2 * len(pattern)):
-        halves += samples[at + 1] * samples[at].conjugate()
+        halves += complex(samples[at + 1]) * samples[at].conjugate()
     fine = (math.atan2(correlation.imag, correlation.real) - axis) / (2 * np.pi)
     rough = math.atan2(halves.imag, halves.real) / np.pi
     return float(fine + np.rint(rough - fine))

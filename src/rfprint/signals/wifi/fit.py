@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rfprint.dsp.phasors import cis
 from rfprint.hardware.channel import ChannelFit
 from rfprint.signals.wifi.preamble import (
     LENGTH,
@@ -119,9 +120,9 @@ def _turn_back(segment: Array, first: int, last: int, turns: float, received: Ar
     mean = 0j
     for index in range(low, high):
         mean += segment[index]
-    mean /= max(high - low, 1)
+    mean *= 1 / max(high - low, 1)
     # Rotors within a chunk and from chunk to chunk, so that no sample waits for the one before.
-    rotor, advance = 1 + 0j, complex(math.cos(2 * np.pi * turns), -math.sin(2 * np.pi * turns))
+    rotor, advance = 1 + 0j, cis(-2 * np.pi * turns)
     within = np.empty(_TURNED_AT_ONCE, np.complex64)
     for index in range(_TURNED_AT_ONCE):
         within[index] = rotor
@@ -134,7 +135,10 @@ def _turn_back(segment: Array, first: int, last: int, turns: float, received: Ar
             value = (segment[at] - level) * within[index] * back
             received[0, at], received[1, at] = value.real, value.imag
         rotor *= advance
-    received[:, :first], received[:, last:] = 0, 0
+    for index in range(first):
+        received[0, index] = received[1, index] = 0
+    for index in range(last, SEGMENT):
+        received[0, index] = received[1, index] = 0
 
 
 @kernel
@@ -164,7 +168,7 @@ def _rough_turns(received: Array, shift: int, ideal: Array, chunks: Array) -> fl
     for step in range(-8, 9):
         turns = step / (4 * LENGTH)
         angle = 2 * np.pi * turns * SHORT_PERIOD
-        advance, total = complex(math.cos(angle), math.sin(angle)), 0j
+        advance, total = cis(angle), 0j
         for value in chunks:
             total = total * advance + value
         if total.real**2 + total.imag**2 > best:
@@ -218,7 +222,7 @@ def _repetition_noise(segment: Array, low: int, high: int) -> float:
             sum_a, sum_b, cross = sum_a + a, sum_b + b, cross + a * b.conjugate()
             energy += a.real**2 + a.imag**2 + b.real**2 + b.imag**2
         energy -= (sum_a.real**2 + sum_a.imag**2 + sum_b.real**2 + sum_b.imag**2) / SHORT_PERIOD
-        total += energy - 2 * abs(cross - sum_a * sum_b.conjugate() / SHORT_PERIOD)
+        total += energy - 2 * abs(cross - sum_a * sum_b.conjugate() * (1 / SHORT_PERIOD))
         pairs += 1
     return total / (2 * (SHORT_PERIOD - 1.5) * max(pairs, 1))
 

@@ -1,6 +1,5 @@
 """Between samples and bits: spectra, the channel, pilot tracking, demapping, and the way back."""
 
-import cmath
 import math
 from functools import cache
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts, Window
 from rfprint.dsp import align
+from rfprint.dsp.phasors import cis
 from rfprint.hardware.channel import ChannelFit
 from rfprint.signals.wifi import coding
 from rfprint.signals.wifi.coding import FFT_SIZE, GUARD, Mode
@@ -186,14 +186,14 @@ def _gather(
         if frame[symbol] != current:
             current = frame[symbol]
             angle = -2 * np.pi * turns[current]
-            rotor, advance = 1 + 0j, complex(math.cos(angle), math.sin(angle))
+            rotor, advance = 1 + 0j, cis(angle)
             for index in range(length):
                 rotors[index] = rotor
                 rotor *= advance
         held = min(max(size[current] - start[symbol], 0), length) if start[symbol] >= 0 else 0
         first = offset[current] + start[symbol]
         level = np.complex64(0 if np.isnan(dc[current]) else dc[current])
-        back = np.complex64(cmath.rect(1.0, -2 * np.pi * turns[current] * instant[symbol]))
+        back = np.complex64(cis(-2 * np.pi * turns[current] * instant[symbol]))
         for index in range(held):
             sample = samples[np.uint64(first + index)] - level
             symbols[symbol, index] = sample * rotors[index] * back
@@ -276,7 +276,7 @@ def _demodulate(
         depth, width, data_bits, ht = shapes[mode]
         per_axis, used = max(depth // 2, 1), subcarriers[mode]
         # Points then lie at odd multiples of their subcarrier's level.
-        spacing = math.sqrt(2 * (4**per_axis - 1) / 3) if depth > 1 else 1.0
+        spacing = math.sqrt(2 * ((1 << 2 * per_axis) - 1) / 3) if depth > 1 else 1.0
         power = 1e-60
         for index in range(FFT_SIZE):
             power += abs(np.complex128(gains[frame, index])) ** 2 / (width + 4)
@@ -296,7 +296,7 @@ def _demodulate(
         for symbol in range(counts[frame]):
             spectrum = symbols[row]
             # The rotors undo the slope; half of them mirror the rest.
-            rotor, advance = 1 + 0j, complex(math.cos(slope[0]), -math.sin(slope[0]))
+            rotor, advance = 1 + 0j, cis(-slope[0])
             for index in range(FFT_SIZE // 2):
                 rotors[index], rotors[-index] = rotor, rotor.conjugate()
                 rotor *= advance
@@ -306,11 +306,11 @@ def _demodulate(
                 seen *= pilot_values[(index + symbol * ht) % 4]
                 total, tilt = total + seen, tilt + seen * (pilot - moment / weight)
             sign = polarity[(first_pilot[frame] + symbol) % len(polarity)]
-            error = sign * total * complex(math.cos(phase[0]), -math.sin(phase[0]))
+            error = sign * total * cis(-phase[0])
             phase = _follow(
                 phase, math.atan2(error.imag, error.real), noise / weight, _PHASE_PRIOR[2]
             )
-            turn = complex(math.cos(phase[0] - phase[1]), -math.sin(phase[0] - phase[1]))
+            turn = cis(phase[1] - phase[0])
             tilted = (sign * tilt * turn).imag / inertia
             slope = _follow(slope, min(max(tilted, -0.1), 0.1), noise / inertia, _SLOPE_PRIOR[2])
 
