@@ -60,6 +60,10 @@ class _ReportingCompiler(Compiler):  # type: ignore[misc]
             if collecting:
                 gc.enable()
 
+    # CPython keeps frames in chunks of 16 kB, and maps and unmaps one whenever a call crosses its
+    # end, as the compiler's deep calls do all the time. A large frame gets a roomy chunk.
+    compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=2**15)
+
 
 @cache
 def _explain_wait() -> None:
