@@ -4,9 +4,10 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 import rfprint
 from benchmarks.harness import Row, race
@@ -27,11 +28,12 @@ def against_import(what, module, *arguments):
 
 def first_run(signal, *arguments):
     with tempfile.TemporaryDirectory() as cache:
-        began, empty = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
+        began, empty = os.times(), os.environ | {"NUMBA_CACHE_DIR": cache}
         subprocess.run([RFPRINT, *arguments], check=True, capture_output=True, env=empty)
-        return Row(
-            f"first `identify` on {signal}, which compiles", time.perf_counter() - began, "s"
-        )
+        *_, user_s, system_s, wall_s = np.subtract(os.times(), began).tolist()
+    what = f"first `identify` on {signal}, which compiles"
+    detail = f"{user_s + system_s:.1f} s of processor time"
+    return Row(what, wall_s, "s", detail=detail)
 
 
 def run():

@@ -132,7 +132,7 @@ def _peaks(bands: Array, pattern: Array, axis: float, least: float) -> Array:
             _correlate(real, imag, pattern, power)
             for at in range(2, count - 2):
                 if (
-                    power[at] > least**2
+                    power[at] > least * least
                     and power[at] > max(power[at - 2], power[at - 1])
                     and power[at] >= max(power[at + 1], power[at + 2])
                 ):
@@ -178,7 +178,7 @@ def _carrier(samples: Array, real: Array, imag: Array, pattern: Array, axis: flo
     for symbol in range(len(pattern)):
         correlation += pattern[symbol] * complex(real[2 * symbol], imag[2 * symbol])
     for at in range(2 * len(pattern)):
-        halves += complex(samples[at + 1]) * samples[at].conjugate()
+        halves += complex(np.complex128(samples[at + 1])) * samples[at].conjugate()
     fine = (math.atan2(correlation.imag, correlation.real) - axis) / (2 * np.pi)
     rough = math.atan2(halves.imag, halves.real) / np.pi
     return float(fine + np.rint(rough - fine))

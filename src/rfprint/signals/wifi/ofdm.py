@@ -281,7 +281,7 @@ def _demodulate(
         for index in range(FFT_SIZE):
             power += abs(np.complex128(gains[frame, index])) ** 2 / (width + 4)
         for index in range(FFT_SIZE):
-            matched[index] = gains[frame, index].conjugate() / power
+            matched[index] = gains[frame, index].conjugate() * (1 / power)
         for index in range(width):
             levels[index] = _SOFT_UNIT * (matched[used[index]] * gains[frame, used[index]]).real
         weight = moment = inertia = 1e-9
