@@ -1,9 +1,9 @@
-"""Time and peak memory of every command and method: on one burst, a usual input and ten times it.
+"""Time and peak memory of every command on every signal, and of every method.
 
 The inputs are simulated, with rates, lengths, tile sizes and device counts that nothing was tuned
-to. Where a fleet is needed, "one burst" is one of each device. A row's figure is the command's time
-on the largest input, from its start to its exit. Python calls follow one another in a process that
-has already made the first, so they leave out imports, and their peak is the highest so far.
+to. The small one is one burst, of each device where a fleet is needed, and the large one is 500. A
+row's figure is the command's time on the large one, from its start to its exit. Python calls follow
+one another in a process that has already made the first, so they leave out imports.
 `evaluate` and `demo` run once, imports included; their peaks do not add up worker processes.
 """
 
@@ -14,20 +14,23 @@ import time
 from pathlib import Path
 
 import rfprint
-from benchmarks.harness import Row, measure_python, own_peak_mb
+from benchmarks.harness import Row, measure_python
 from rfprint.live.state import database as state
 from rfprint.live.state.overview import Overview
-from rfprint.methods import METHODS
 
 DEVICES = 5
-SIZES = {"one": 1, "usual": 10, "tenfold": 100}  # bursts a device
+SIZES = {"small": 1, "large": 100}  # bursts a device
 FLEETS = {
-    "wifi": {"signal": "wifi", "sample_rate": 25e6},
-    "bpsk": {"signal": "bpsk", "payload_symbols": 45},
+    "wifi": {"sample_rate": 25e6},
+    "ble": {"sample_rate": 5e6},
+    "modes": {"sample_rate": 3.2e6},
+    "lora": {"sample_rate": 800e3},
+    "ook": {"sample_rate": 300e3},
+    "fsk": {"sample_rate": 900e3},
+    "bpsk": {"payload_symbols": 45},
 }
-# Each method's fleet and parameters. The commands use the default method on Wi-Fi.
+# Each method's signal and parameters. The commands use the default method.
 CASES = {
-    "physical": ("bpsk", {}),
     "gabor": ("wifi", {"window": [100, 150], "tile_size": 54, "ensemble": 2, "epochs": 1}),
     "dwtws": ("bpsk", {"window": [0, 900]}),
     "dtcwt": ("wifi", {"window": [10, 250]}),
@@ -35,6 +38,7 @@ CASES = {
     "cwt-cnn": ("wifi", {"window": [10, 250], "epochs": 1}),
     "iq-cnn": ("wifi", {"window": [10, 250], "epochs": 1}),
     "wisig-cnn": ("wifi", {"window": [10, 250], "epochs": 1}),
+    "resnet": ("wifi", {"window": [10, 250], "epochs": 1}),
 }
 COMMANDS = (
     *("simulate", "inspect", "extract", "train", "identify"),
@@ -43,67 +47,67 @@ COMMANDS = (
 ONCE = ("evaluate", "demo")
 
 
-def run(names=(*COMMANDS, *METHODS, *ONCE)):
-    with tempfile.TemporaryDirectory() as folder:
-        _prepare(Path(folder))
-        for name in names:
-            yield _row(Path(folder), name)
+def run():
+    for signal in FLEETS:
+        methods = [name for name, case in CASES.items() if case[0] == signal]
+        with tempfile.TemporaryDirectory() as folder:
+            _prepare(Path(folder), signal)
+            for names in (COMMANDS, *([name] for name in methods)):
+                yield from _rows(Path(folder), signal, names, SIZES)
+            for name in ONCE if signal == "wifi" else ():
+                yield from _rows(Path(folder), signal, [name], ["large"])
 
 
-def _prepare(folder):
-    """Write each size's fleets, and one capture in which a Wi-Fi radio sends as many in all."""
+def _prepare(folder, signal):
+    """Write each size's fleet, and one capture in which a radio sends as many in all."""
+    settings = {"signal": signal, "sessions": 1, **FLEETS[signal]}
     for size, count in SIZES.items():
-        for name, settings in FLEETS.items():
-            fleet = folder / f"{name}-{size}"
-            rfprint.simulate(fleet, devices=DEVICES, sessions=1, bursts=count, **settings)
+        rfprint.simulate(folder / f"fleet-{size}", devices=DEVICES, bursts=count, **settings)
         alone = 1 if count == 1 else DEVICES * count
-        rfprint.simulate(folder / size, devices=1, sessions=1, bursts=alone, **FLEETS["wifi"])
-        rfprint.train(rfprint.load(folder / f"wifi-{size}")).save(folder / f"{size}.model")
+        rfprint.simulate(folder / size, devices=1, bursts=alone, **settings)
+    rfprint.train(rfprint.load(folder / "fleet-large")).save(folder / "model")
+    for size in SIZES:
         capture = next((folder / size).rglob("*.sigmf-meta"))
-        list(rfprint.watch(folder / f"{size}.model", capture, state=folder / f"{size}.state"))
+        list(rfprint.watch(folder / "model", capture, state=folder / f"{size}.state"))
 
 
-def _row(folder, name):
-    sizes = ["usual"] if name in ONCE else list(SIZES)
+def _rows(folder, signal, names, sizes):
     # Python goes first, so that the commands find the compiled code cached.
-    called = measure_python("-m", "benchmarks.system_commands", folder, name, *sizes)
-    calls = [json.loads(line) for line in called.lines]
-    commands = []
-    for size in sizes:
-        runs = [measure_python("-m", "rfprint", *line) for line in _lines(folder, name, size)]
-        commands.append((sum(run.seconds for run in runs), max(run.peak_mb for run in runs)))
-    what = f"`{name}`" if name not in METHODS else f"`train` and `identify` with `{name}`"
-    usual = DEVICES * SIZES["usual"]
-    counts = "" if name in ONCE else f" on 1 / {usual} / {10 * usual} bursts"
-    detail = f"command {_listed(commands)}; Python {_listed(calls)}"
-    return Row(f"{what}{counts} (simulated)", commands[-1][0], "s", detail=detail)
+    job = json.dumps([str(folder), signal, names, [*sizes]])
+    calls = map(json.loads, measure_python("-m", "benchmarks.system_commands", job).lines)
+    for name, called_s in zip(names, calls, strict=True):
+        runs = [
+            [measure_python("-m", "rfprint", *line) for line in _lines(folder, signal, name, size)]
+            for size in sizes
+        ]
+        run_s = [sum(each.seconds for each in own) for own in runs]
+        what = f"`train` and `identify` with `{name}`" if name in CASES else f"`{name}`"
+        peak_mb = max(each.peak_mb for each in runs[-1])
+        detail = f"command {_listed(run_s)}, {peak_mb:.0f} MB; Python {_listed(called_s)}"
+        yield Row(f"{what} on {signal} (simulated)", run_s[-1], "s", detail=detail)
 
 
-def _listed(measured):
-    times = " / ".join(f"{seconds:.2f}" for seconds, _ in measured)
-    peaks = " / ".join(f"{peak_mb:.0f}" for _, peak_mb in measured)
-    return f"{times} s, {peaks} MB"
+def _listed(times_s):
+    return " / ".join(f"{each:.2f}" for each in times_s) + " s"
 
 
-def _paths(folder, name, size):
+def _paths(folder, size):
     """The fleet, the lone capture, a model of the default method, and a place for output."""
-    fleet = folder / f"{CASES[name][0] if name in CASES else 'wifi'}-{size}"
     capture = next((folder / size).rglob("*.sigmf-meta"))
-    enrolled = size if name == "forget" else "usual"
-    return fleet, capture, folder / f"{enrolled}.model", Path(tempfile.mkdtemp(dir=folder), "out")
+    out = Path(tempfile.mkdtemp(dir=folder), "out")
+    return folder / f"fleet-{size}", capture, folder / "model", out
 
 
-def _lines(folder, name, size):
+def _lines(folder, signal, name, size):
     """The command lines of one job."""
-    fleet, capture, model, out = _paths(folder, name, size)
+    fleet, capture, model, out = _paths(folder, size)
     if name in CASES:
         settings = [f"--set={key}={json.dumps(value)}" for key, value in CASES[name][1].items()]
-        signal = f"--signal={CASES[name][0]}"
-        train = "train", fleet, "-o", out, "--method", name, signal, *settings
+        train = "train", fleet, "-o", out, "--method", name, f"--signal={signal}", *settings
         return train, ("identify", out, fleet, "--json")
-    simulated = f"--devices={DEVICES}", "--sessions=1", f"--bursts={SIZES[size]}", "--rate=25M"
+    simulated = f"--devices={DEVICES}", "--sessions=1", f"--bursts={SIZES[size]}"
     arguments = {
-        "simulate": (out, *simulated),
+        "simulate": (out, f"--signal={signal}", *simulated),
         "inspect": (capture,),
         "extract": (fleet, "-o", out.with_suffix(".h5")),
         "train": (fleet, "-o", out),
@@ -120,12 +124,11 @@ def _lines(folder, name, size):
     return [(name, *arguments[name])]
 
 
-def _call(folder, name, size):
+def _call(folder, signal, name, size):
     """The same job through Python."""
-    fleet, capture, path, out = _paths(folder, name, size)
+    fleet, capture, path, out = _paths(folder, size)
     if name in CASES:
-        signal, parameters = CASES[name]
-        rfprint.train(rfprint.load(fleet, signal=signal), name, **parameters).save(out)
+        rfprint.train(rfprint.load(fleet, signal=signal), name, **CASES[name][1]).save(out)
         model = rfprint.Model.load(out)
         model.identify(rfprint.load(fleet, front_end=model.front_end))
         return
@@ -134,7 +137,7 @@ def _call(folder, name, size):
         bursts = rfprint.load(capture, front_end=model.front_end, device="newcomer")
     match name:
         case "simulate":
-            rfprint.simulate(out, devices=DEVICES, sessions=1, bursts=SIZES[size], rate=25e6)
+            rfprint.simulate(out, signal=signal, devices=DEVICES, sessions=1, bursts=SIZES[size])
         case "inspect":
             rfprint.inspect(capture)
         case "extract":
@@ -167,14 +170,17 @@ def _call(folder, name, size):
             rfprint.demo.run_demo(out)
 
 
-def _time_calls(folder, name, *sizes):
-    if name not in ONCE:
-        _call(Path(folder), name, sizes[0])
-    for size in sizes:
-        began = time.perf_counter()
-        _call(Path(folder), name, size)
-        print(json.dumps([time.perf_counter() - began, own_peak_mb()]))
+def _time_calls(folder, signal, names, sizes):
+    for name in names:
+        if name not in ONCE:
+            _call(Path(folder), signal, name, sizes[0])
+        times_s = []
+        for size in sizes:
+            began = time.perf_counter()
+            _call(Path(folder), signal, name, size)
+            times_s.append(time.perf_counter() - began)
+        print(json.dumps(times_s))
 
 
 if __name__ == "__main__":
-    _time_calls(*sys.argv[1:])
+    _time_calls(*json.loads(sys.argv[1]))
