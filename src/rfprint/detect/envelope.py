@@ -40,6 +40,16 @@ def find_pulses(power: Array, noise: float, smoothing: int) -> tuple[Pulses, flo
     return None
 
 
+def keyed_power(power: Array, pulses: Pulses, firsts: Array, smoothing: int) -> Array:
+    """The mean power within the pulses, less their edges, from each of ``firsts`` to the next."""
+    first, last = np.ceil(pulses.rises).astype(int), pulses.falls.astype(int) + 1
+    edge = np.minimum(1 + smoothing // 2, (last - first - 1) // 2)
+    bounds = np.minimum([first + edge, last - edge], len(power) - 1)
+    sums, counts = np.add.reduceat(power, bounds.T.ravel())[::2], bounds[1] - bounds[0]
+    means: Array = np.add.reduceat(sums, firsts) / np.add.reduceat(counts, firsts).clip(1)
+    return means
+
+
 def is_noisy(samples: Array, power: Array) -> bool:
     """Whether the envelope varies as noise's does, with no carrier in it as on-off keying has."""
     total = float(power.sum())

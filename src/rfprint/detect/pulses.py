@@ -1,11 +1,11 @@
-"""The pulse slicer: an envelope to a table of edges and heights."""
+"""The pulse slicer: an envelope to a table of edges and heights, in one compiled pass."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from rfprint.dsp.baseband import crossings
 from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
 
 HYSTERESIS = 1 / 8  # of the keyed amplitude, either side of half of it
 SETTLED = 8  # samples: a shorter pulse may be lower because the band is narrow
@@ -35,29 +35,46 @@ def slice_pulses(
 
     With ``own_heights``, one that a change of gain or a fade moved is timed by its own height.
     """
-    amplitude = amplitude.astype(float, copy=False)
-    edges = crossings(amplitude, top / 2, hysteresis * top)[0]
-    edges = np.append(0.0, edges) if amplitude[0] > top / 2 else edges
-    edges = np.append(edges, len(amplitude) - 1) if len(edges) % 2 else edges
-    rises, falls = edges.reshape(-1, 2).T.copy()
-    sums, counts = sums_within(amplitude, rises, falls, (falls - rises).astype(int) // 3)
-    heights = sums / (counts * top)
-    moved = (np.abs(heights - 1) > _OWN_HEIGHT) & (falls - rises > SETTLED) if own_heights else ()
-    for at in np.flatnonzero(moved):
-        old, reach = np.array([rises[at], falls[at]]), (falls[at] - rises[at]) / 4
-        first, last = max(int(old[0] - reach), 0), int(old[1] + reach) + 2
-        own = first + crossings(amplitude[first:last], heights[at] * top / 2, 0.0)[0]
-        own = own[max(own.searchsorted(old.mean()) - 1, 0) :][:2]
-        if len(own) == 2 and np.abs(own - old).max() < reach:
-            rises[at], falls[at] = own
-    return Pulses(rises, falls, heights)
+    table = np.empty((3, len(amplitude) // 2 + 1))
+    count = _slice(amplitude.astype(np.float32, copy=False), top, hysteresis, own_heights, table)
+    return Pulses(*table[:, :count].copy())
 
 
-def sums_within(
-    values: Array, rises: Array, falls: Array, edge: Array | int
-) -> tuple[Array, Array]:
-    """Each pulse's sum and count of values, less up to ``edge`` of them at either end."""
-    first, last = np.ceil(rises).astype(int), falls.astype(int) + 1
-    edge = np.minimum(edge, (last - first - 1) // 2)
-    bounds = np.minimum([first + edge, last - edge], len(values) - 1)
-    return np.add.reduceat(values, bounds.T.ravel())[::2], np.maximum(bounds[1] - bounds[0], 1)
+@kernel
+def _slice(amplitude: Array, top: float, hysteresis: float, own_heights: bool, table: Array) -> int:
+    size, count, index = len(amplitude), 0, 0
+    upper, lower = np.float32(top * (0.5 + hysteresis)), np.float32(top * (0.5 - hysteresis))
+    while True:
+        while index < size and not amplitude[index] > upper:
+            index += 1
+        if index == size:
+            return count
+        first = index
+        while index < size and not amplitude[index] < lower:
+            index += 1
+        last = index - 1
+        while amplitude[last] <= top / 2:
+            last -= 1
+        third, height = (last - first + 1) // 3, 0.0
+        for inner in range(first + third, last + 1 - third):
+            height += amplitude[inner]
+        height /= last + 1 - first - 2 * third
+        rise, fall = _edge(amplitude, first, -1, top / 2), _edge(amplitude, last, 1, top / 2)
+        if own_heights and abs(height / top - 1) > _OWN_HEIGHT and last - first >= SETTLED:
+            early = _edge(amplitude, first + third, -1, height / 2)
+            late = _edge(amplitude, last - third, 1, height / 2)
+            if max(abs(early - rise), abs(late - fall)) < (fall - rise) / 4:
+                rise, fall = early, late
+        table[0, count], table[1, count], table[2, count] = rise, fall, height / top
+        count += 1
+
+
+@kernel
+def _edge(amplitude: Array, index: int, outward: int, level: float) -> float:
+    """Where the amplitude sinks through a level, going outward from a sample within a pulse."""
+    while 0 <= index + outward < len(amplitude):
+        inner, outer = amplitude[index], amplitude[index + outward]
+        if outer <= level:
+            return float(index + outward * max(inner - level, 0) / max(inner - outer, 1e-30))
+        index += outward
+    return float(index)

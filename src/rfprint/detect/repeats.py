@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
-from rfprint.detect.envelope import find_pulses, has_collision, is_noisy
-from rfprint.detect.pulses import Pulses, sums_within
+from rfprint.detect.envelope import find_pulses, has_collision, is_noisy, keyed_power
+from rfprint.detect.pulses import Pulses
 from rfprint.dsp.spectra import power_of
 from rfprint.support.arrays import Array
 
@@ -71,8 +71,7 @@ def find_packets(
         limit = _longest_inner_gap(pulses, smoothing, tones=tones) if gap is None else gap
         firsts, lasts = _grouped(pulses, limit, found)
         starts, ends = pulses.rises[firsts], pulses.falls[lasts - 1]
-        sums, counts = sums_within(power, pulses.rises, pulses.falls, 1 + smoothing // 2)
-        levels = np.add.reduceat(sums, firsts) / np.add.reduceat(counts, firsts) - noise
+        levels = keyed_power(power, pulses, firsts, smoothing) - noise
         tallest = np.maximum.reduceat(pulses.heights, firsts)
         evidence = level / noise * tallest**2 * (ends - starts) ** 0.5
         lows, highs = firsts, lasts
@@ -106,11 +105,8 @@ def _described(
     stronger: list[Packet],
 ) -> Packet:
     start, end, (widths, gaps) = float(pulses.rises[0]), float(pulses.falls[-1]), pulses.runs
-    runs, keyed, inner = (
-        np.sort(np.append(widths, gaps)),
-        float(widths.sum()),
-        float(gaps.max(initial=0)),
-    )
+    keyed, inner = float(widths.sum()), float(gaps.max(initial=0))
+    runs = np.sort(np.concatenate([widths, gaps]))
     short = runs[runs <= 1.5 * runs[len(runs) // 4]]
     noisy = is_noisy(samples[int(start) : int(end) + 1], power[int(start) : int(end) + 1])
     near = max(2 * inner, _DIP) + 2 * smoothing

@@ -125,10 +125,12 @@ class Spectrogram:
         """Up to ``most`` frames, spread over a span."""
         first = min(max(first, 0), self.frames - 1)
         last = max(min(last, self.frames), first + 1)
-        leap, within = np.divmod(np.arange(min(last - first, most)), _RUNNING_FRAMES)
-        span = max(last - first, most) - _RUNNING_FRAMES
-        frames = first + leap * span // (most // _RUNNING_FRAMES - 1) + within
-        power = self.powers.take(frames % len(self.powers), axis=0)
+        if last - first <= most:
+            frames, power = np.arange(first, last), self.rows(first, last)
+        else:
+            starts = np.arange(runs := most // _RUNNING_FRAMES) * (last - first - _RUNNING_FRAMES)
+            frames = (first + starts[:, None] // (runs - 1) + np.arange(_RUNNING_FRAMES)).ravel()
+            power = self.powers.take(frames % len(self.powers), axis=0)
         # The frame next to either end may hold part of the span.
         before = _mean(self.rows(first - 1 - IDLE_FRAMES, first - 1))
         after = _mean(self.rows(last + 1, last + 1 + IDLE_FRAMES))
@@ -150,7 +152,7 @@ def _of_ring(ring: Array, first: int, last: int) -> Array:
 
 def _mean(rows: Array) -> Array:
     """Of no rows it is zero."""
-    mean: Array = np.full(len(rows), 1 / max(len(rows), 1), np.float32) @ rows
+    mean: Array = np.einsum("ij->j", rows) / max(len(rows), 1)
     return mean
 
 

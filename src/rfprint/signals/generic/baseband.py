@@ -213,7 +213,7 @@ class Baseband:
         if (count := len(widths)) < LEAST_PULSES:
             return False
         uneven = (np.abs(heights - 1) > _UNEVEN) & ((heights > 1) | (widths > SETTLED / 2))
-        widths, runs = np.sort(widths), np.sort(np.append(widths, gaps))
+        widths, runs = np.sort(widths), np.sort(np.concatenate([widths, gaps]))
         if np.count_nonzero(uneven) > count // 20 or runs[0] <= _SLIVER * runs[len(runs) // 4]:
             return False
         # About the relative scatter of pulses within their classes, whatever those are.

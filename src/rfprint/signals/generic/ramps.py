@@ -6,6 +6,7 @@ import numpy as np
 
 from rfprint.signals.generic.baseband import Baseband
 from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
 
 _LOW, _HIGH = 0.25, 0.75
 _MOST_STEPS, _MOST_EDGES = 100, 64
@@ -32,10 +33,7 @@ def read_ramps(
         edges = edges[(edges > 2) & (edges < len(seen.samples) - 3)][:_MOST_EDGES]
         if not len(edges):
             continue
-        # Magnitudes are interpolated, as the phase turns fast.
-        whole = (instants := edges[:, None] + inward * offsets).astype(int)
-        before, after = (seen.amplitude.take(at, mode="clip") for at in (whole, whole + 1))
-        power = ((before + (instants - whole) * (after - before)) ** 2).sum(0) / len(edges)
+        power = _mean_power(seen.amplitude, edges, inward * offsets)
         quarter = len(power) // 4
         idle, top = power[:quarter].sum() / quarter, power[-quarter:].sum() / quarter
         if top < 4 * idle or idle > _NOISIEST * len(edges) * top:
@@ -52,6 +50,18 @@ def read_ramps(
             variance += (math.hypot(span_us, 1e6 * jitter_s) - span_us) ** 2
         readings[name] = span_us, variance + ((span_us - seen_us) / 2) ** 2
     return readings
+
+
+@kernel
+def _mean_power(amplitude: Array, edges: Array, offsets: Array) -> Array:
+    """The power at each offset from an edge. Magnitudes are interpolated, as phase turns fast."""
+    power = np.zeros(len(offsets))
+    for edge in edges:
+        for index in range(len(offsets)):
+            instant = min(max(edge + offsets[index], 0.0), len(amplitude) - 1.001)
+            before, after = amplitude[int(instant)], amplitude[int(instant) + 1]
+            power[index] += (before + (instant - int(instant)) * (after - before)) ** 2 / len(edges)
+    return power
 
 
 def _outward_to(envelope: Array, level: float, offsets: Array) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 
 from rfprint.dsp.ranks import inliers, middle
 from rfprint.support.arrays import Array
+from rfprint.support.jit import kernel
 
 # The lengths of pulses and of gaps, in seconds. A burst's own are its `runs`: (2, pulses).
 Nominal: TypeAlias = Sequence[Array]
@@ -86,12 +87,19 @@ def _level_code(both: Array, nominal: Nominal) -> Nominal | None:
 
 def nearest(runs: Array, nominal: Nominal) -> tuple[Array, Array]:
     """Each run's class, and the length of that."""
-    pulse_class, gap_class = (
-        (own[1:] * own[:-1]).searchsorted(side * side)
-        for side, own in zip(runs, nominal, strict=True)
-    )
-    ideal = np.array([nominal[0][pulse_class], nominal[1][gap_class]])
-    return np.array([pulse_class, gap_class]), ideal
+    classes, ideal = np.empty(runs.shape, np.int64), np.empty(runs.shape)
+    _classify(runs[0], nominal[0], classes[0], ideal[0])
+    _classify(runs[1], nominal[1], classes[1], ideal[1])
+    return classes, ideal
+
+
+@kernel
+def _classify(lengths: Array, nominal: Array, classes: Array, ideal: Array) -> None:
+    for index, length in enumerate(lengths):
+        at = 0
+        while at + 1 < len(nominal) and length**2 > nominal[at] * nominal[at + 1]:
+            at += 1
+        classes[index], ideal[index] = at, nominal[at]
 
 
 def roughly_explained(runs: Array, nominal: Nominal) -> float:
@@ -129,7 +137,8 @@ def fit_timing(runs: Array, nominal: Nominal, *, slack: float = _SLACK) -> Timin
     variance *= 1 + (len(sound) - len(runs[0])) * len(runs[0]) / 6
     errors = runs - stretch * ideal
     widening = float(errors[0].sum()) / len(errors[0])
-    errors += [[-widening], [widening]]
+    errors[0] -= widening
+    errors[1] += widening
     classes = np.where(near, classes, -1)
     return Timing(
         stretch, variance, widening, len(late) / len(near), misfit, classes, errors, sound
