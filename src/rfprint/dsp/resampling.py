@@ -103,7 +103,11 @@ def _interpolate(
             real[index], imag[index] = value.real, value.imag
             rotor *= advance
         fraction = origin - math.floor(origin)
-        for output in range(aligned.shape[1]):
+        whole_samples = step == 1 and fraction == 0  # the filter then passes each as it is
+        for output in range(aligned.shape[1] if whole_samples else 0):
+            centre = np.uint64(output + width // 2 - 1)
+            aligned[burst, output] = complex(real[centre], imag[centre])
+        for output in range(0 if whole_samples else aligned.shape[1]):
             instant = fraction + output * step
             whole = int(instant)
             phase = np.uint64((instant - whole) * phases + 0.5)

@@ -11,6 +11,7 @@ import numpy as np
 
 from rfprint.bursts import Bursts
 from rfprint.dsp.phasors import rotation
+from rfprint.dsp.ranks import middle
 from rfprint.dsp.spectra import power_of
 from rfprint.signals.framed.format import AnyFormat, Baseband, Frames
 from rfprint.signals.lora.chirps import DOWN, LEAST_UP, MOST_UP, NETWORK, USUAL_UP, Slots
@@ -18,6 +19,7 @@ from rfprint.support.arrays import Array
 
 LOOK_BACK = 4  # chirps, by which a candidate may be late
 _SLOTS = MOST_UP + NETWORK + 2
+_BATCH_CHIPS = 2**13  # in one chirp of all the candidates that are held at once
 _WANDER_BINS = 2.0  # by which a settling carrier or a fast clock may move a chirp's tone
 _CLEAR = 12.0  # a tone's power over the mean bin's, which the usual chirp of a preamble must have
 _EVEN = 0.5  # of their mean, which each quarter of the chirps must hold
@@ -34,9 +36,10 @@ class Preamble(NamedTuple):
 def lock(form: AnyFormat, bursts: Bursts) -> tuple[Bursts, Array]:
     """The share is that of the level's square in itself and the noise, or 0 for no preamble."""
     size, found = len(form.sync_word) // USUAL_UP, []
-    for row in range(len(bursts)):
-        [samples], per_chip, [origin] = form.baseband(bursts[row], -LOOK_BACK * size, _SLOTS * size)
-        found.append(_locked(samples, origin, per_chip, size))
+    for first in range(0, len(bursts), batch := _BATCH_CHIPS // size):
+        part = bursts[first : first + batch]
+        rows, per_chip, origins = form.baseband(part, -LOOK_BACK * size, _SLOTS * size)
+        found += [_locked(*each, per_chip, size) for each in zip(rows, origins, strict=True)]
     chips, bins, share = np.array(found).T
     carrier_hz, rate = bursts.carrier_hz + bins * form.symbol_rate / size, bursts.sample_rate
     start = bursts.start + chips * rate / form.symbol_rate
@@ -51,7 +54,7 @@ def demodulate(form: AnyFormat, baseband: Baseband) -> Frames:
         read = _preamble(slots, 2)
         ups = read.first + read.ups
         chirps = ups + (NETWORK + DOWN) * np.isfinite(read.apart)
-        whole = read.ups >= LEAST_UP - 1 and _is_even(slots.dechirped[2 : min(ups, USUAL_UP)])
+        whole = read.ups > 0 and _is_even(slots.dechirped[2 : min(ups, USUAL_UP)])
         found.append((chirps * size, ups, whole, read.level, read.noise))
     counts, ups, sound, level, noise = np.array(found).T
     unchecked, unnamed = np.zeros(len(ups), bool), np.full(len(ups), "", object)
@@ -63,21 +66,21 @@ def demodulate(form: AnyFormat, baseband: Baseband) -> Frames:
 def _locked(samples: Array, origin: float, per_chip: float, size: int) -> tuple[float, ...]:
     """The chips and bins by which to move a candidate, and its share."""
     slots = Slots(samples, origin, per_chip, size, 4)
-    tone = slots.bins[slots.spectra(slice(4)).sum(0).argmax()]
+    tones, power = slots.spectra(slice(4))
+    tone = tones[power.sum(0).argmax()]
     sums = np.vecdot(rotation(tone / size * slots.times), slots.dechirped)
     bins = np.angle(np.vdot(sums[:-1], sums[1:])) / (2 * np.pi)
     # What the candidate lacks is likelier to be in its time than in its carrier.
     chips = (bins - tone + size / 2) % size - size / 2
     bins += np.rint((tone + chips - bins) / size) * size
-    samples = samples * rotation(-bins / size / per_chip * np.arange(len(samples)))
     origin += (chips - LOOK_BACK * size) * per_chip
-    slots = Slots(samples, origin, per_chip, size, LOOK_BACK + _SLOTS)
+    slots = Slots(samples, origin, per_chip, size, LOOK_BACK + _SLOTS, bins)
     read = _preamble(slots, LOOK_BACK + 2)
-    # One that runs back to the first slot began earlier, and had a candidate of its own.
-    if read.ups < LEAST_UP - 1 or not read.first:
+    # A run that goes back to the first slot began earlier, and had a candidate of its own.
+    if not read.first:
         return 0.0, 0.0, 0.0
     # One that follows down-chirps is a payload that repeats itself.
-    before = slots.spectra(slice(max(read.first - 2, 0), read.first), down=True)
+    before = slots.spectra(slice(max(read.first - 2, 0), read.first), down=True)[1]
     if np.isnan(read.apart) and before.max() > read.level**2 / 5:
         return 0.0, 0.0, 0.0
     own = slice(read.first + 1, read.first + min(read.ups, USUAL_UP))
@@ -87,19 +90,21 @@ def _locked(samples: Array, origin: float, per_chip: float, size: int) -> tuple[
 
 
 def _preamble(slots: Slots, within: int) -> Preamble:
-    """The run of up-chirps that holds this slot."""
-    near = np.abs(slots.bins) <= _WANDER_BINS
-    spectra = slots.spectra(slice(None))[:, near]
+    """The run of up-chirps that holds this slot. If that is too short, it has none."""
+    bins, spectra = slots.near_spectra()
+    bins, spectra = bins[near := np.abs(bins) <= _WANDER_BINS], spectra[:, near]
     power, about = spectra.max(1), slice(within - 1, within + 2)
-    usual, noise = float(np.median(power[about])), slots.noise(about)
-    least = _CLEAR * power_of(slots.dechirped[about]).mean() / slots.times.shape[1]
-    absent = np.flatnonzero(np.r_[True, power <= max(usual, 2 * least) / 4, True]) - 1
+    usual, noise = middle(power[about]), slots.noise(about)
+    least = _CLEAR * power_of(slots.dechirped[about]).mean() / slots.dechirped.shape[1]
+    absent = (
+        np.flatnonzero(np.concatenate([[True], power <= max(usual, 2 * least) / 4, [True]])) - 1
+    )
     first, end = absent[absent <= within].max() + 1, absent[absent >= within].min()
-    if usual <= least or end <= first:
+    if usual <= least or end - first < LEAST_UP - 1:
         return Preamble(0, 0, 0.0, noise, np.nan)
-    down = slots.spectra(slice(end + NETWORK, end + NETWORK + 2), down=True).sum(0) / 2
-    apart = slots.bins[down.argmax()] - slots.bins[near][spectra[end - 1].argmax()]
-    shown = down.max() > max(usual / 4, least)
+    all_bins, down = slots.spectra(slice(end + NETWORK, end + NETWORK + 2), down=True)
+    apart = all_bins[down.sum(0).argmax()] - bins[spectra[end - 1].argmax()]
+    shown = down.sum(0).max() / 2 > max(usual / 4, least)
     return Preamble(first, end - first, usual**0.5, noise, apart if shown else np.nan)
 
 

@@ -70,7 +70,7 @@ def _fit(
     samples: Array, origin: float, per_chip: float, size: int, ups: int, block: int, rate: float
 ) -> Array:
     """The value and variance of each of _NAMES."""
-    delay, clock = _rough_timing(Slots(samples, origin, per_chip, size, ups))
+    delay, clock = _rough_timing(Slots(samples, origin, per_chip, size, ups), size)
     chips = (np.arange(len(samples)) - origin) / per_chip
     chips += clock * chips - delay
     used = (np.abs(chips % size - size / 2) < size / 2 - _WRAP_CHIPS) & (samples != 0)
@@ -81,7 +81,7 @@ def _fit(
     ends_s = size / rate * np.arange(1, ups + 1)
     knots = np.union1d(_KNOTS_S[ends_s[-1] > _KNOTS_S], ends_s[ends_s > _KNOTS_S[-1] + 1e-9])
     knots = np.union1d(knots, ends_s[-1:])
-    hats = np.array([np.interp(time_s, knots, unit) for unit in np.eye(len(knots))])
+    hats = _hats(knots, time_s)
     terms = np.vstack([hats, sweep, sweep**2, sweep * (chips / (ups * size) - 0.5)])
 
     starts = np.arange(0, max(len(tones) - block // 2, 1), block)
@@ -100,12 +100,12 @@ def _fit(
     fitted = fitted / level + 1j * np.r_[rough, 0, 0]
 
     def term(weights: Array, part: Array = fitted.imag, zero: float = 0.0) -> tuple[float, float]:
-        weights = np.pad(weights, (0, len(design) - len(weights)))
-        return zero + weights @ part, noise * (weights @ inverse.real @ weights)
+        own = slice(len(weights))
+        return zero + weights @ part[own], noise * (weights @ inverse.real[own, own] @ weights)
 
     def hertz(first_s: float, last_s: float) -> Array:
-        ends = np.array([np.interp([first_s, last_s], knots, each) for each in np.eye(len(knots))])
-        return np.asarray(np.diff(ends)[:, 0] / (2 * np.pi * (last_s - first_s)))
+        first, last = _hats(knots, np.array([first_s, last_s])).T
+        return np.asarray((last - first) / (2 * np.pi * (last_s - first_s)))
 
     settled_s = min(_KNOTS_S[-1], knots[-1] / 2)
     carrier, unit = hertz(settled_s, knots[-1]), np.eye(len(design))
@@ -126,13 +126,19 @@ def _fit(
     ])  # fmt: skip
 
 
-def _rough_timing(slots: Slots) -> tuple[float, float]:
+def _hats(knots: Array, times: Array) -> Array:
+    """Each knot's weight in a line drawn straight between them: (knots, times)."""
+    places = np.interp(times, knots, np.arange(len(knots)))
+    return np.asarray(np.maximum(1 - np.abs(places - np.arange(len(knots))[:, None]), 0))
+
+
+def _rough_timing(slots: Slots, size: int) -> tuple[float, float]:
     """The first chirp's delay in chips, and the share by which the clock is fast.
 
     Over a slow preamble, a crystal's error comes to more than the linear fit can follow.
     """
     tones = slots.dechirped[1:]
-    half, size = tones.shape[1] // 2, round(slots.times[0, -1] - slots.times[0, 0] + 0.75)
+    half = tones.shape[1] // 2
     first, second = tones[:, :half].sum(1), tones[:, half:].sum(1)
     within = np.unwrap(np.angle(second * first.conj())) / np.pi
     between = np.angle((first + second)[1:] * (first + second)[:-1].conj()) / (2 * np.pi)
