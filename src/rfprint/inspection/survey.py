@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,14 +105,21 @@ def inspect(path: PathLike, **options: Unpack[InputOptions]) -> Inspection:
     likelier_type = io.likelier_type(capture)
     if likelier_type:  # a finding here, where other commands refuse the file
         options["format"] = capture.sample_type
-    with _suggesting(likelier_type and f"the bytes look like --format {likelier_type}"):
+    with _suggesting(lambda: likelier_type and f"the bytes look like --format {likelier_type}"):
         levels = measure_levels(capture)
-    better = None
-    if not likelier_type and capture.format != "bursts":
-        better = suspects.likelier_rate(capture, levels, signal)
-    with _suggesting(better and f"{better[0]} packets appear at --rate {better[1] / 1e6:g}M"):
+
+    def likelier_rate() -> tuple[str, float] | None:
+        doubted = not likelier_type and capture.format != "bursts"
+        return suspects.likelier_rate(capture, levels, signal) if doubted else None
+
+    def rate_hint() -> str | None:
+        return (own := likelier_rate()) and f"{own[0]} packets appear at --rate {own[1] / 1e6:g}M"
+
+    with _suggesting(rate_hint):
         rate = io.require_rate(source)
         columns, example = _bursts(path, options, drops := Drops())
+    # No checksum holds at a wrong rate.
+    better = None if any(columns.sender) or any(columns.recipient) else likelier_rate()
     found = [findings.on_type(capture.sample_type, likelier_type)] if likelier_type else []
     found += [findings.on_rate(rate, *better)] if better else []
     found += [
@@ -143,11 +150,12 @@ def inspect(path: PathLike, **options: Unpack[InputOptions]) -> Inspection:
 
 
 @contextmanager
-def _suggesting(hint: object) -> Iterator[None]:
+def _suggesting(suggest: Callable[[], str | None]) -> Iterator[None]:
     """Add what the samples suggest, if anything, to a refusal."""
     try:
         yield
     except RfprintError as error:
+        hint = suggest()
         raise (RfprintError(f"{error.args[0]} ({hint})") if hint else error) from None
 
 

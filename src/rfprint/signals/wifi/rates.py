@@ -19,10 +19,7 @@ def likelier_rate(samples: Array, stated: float | None) -> float | None:
         return None
     merit = {}
     if stated and holds_channel(stated):
-        bursts = _found(samples, stated, hasty=False)
-        if (bursts.recipient != "").any():  # no checksum holds at a wrong rate
-            return None
-        merit[stated] = _merit(bursts.snr_db)
+        merit[stated] = _merit(_found(samples, stated, hasty=False).snr_db)
     for rate in set(_COMMON_RATES) - {stated}:
         bursts = _found(samples, rate, hasty=True)
         # A narrower channel is no reason to doubt a stated rate, nor to guess a higher one.
