@@ -1,5 +1,6 @@
 """Attacks on sensors, from samples to events."""
 
+import shutil
 import time
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import rfprint
 from benchmarks import accuracy_drill
-from benchmarks.drill import RATE, TUNED_HZ, House, alarms, events, sent, spaced
+from benchmarks.drill import RATE, TUNED_HZ, House, alarms, events, sent, spaced, watching
 from rfprint import io, simulation
 from rfprint.live.state import database
 from rfprint.live.state.overview import Overview
@@ -200,3 +201,15 @@ def test_no_real_stranger_hides_behind_another(real_data, rng):
     alone = [len(alarms(events(model, spaced(own, rng)))) for own in recordings]
     in_turn = alarms(events(model, spaced([each for own in recordings for each in own], rng)))
     assert len(in_turn) >= sum(alone) >= 6
+
+
+@pytest.mark.skipif(not shutil.which("rtl_433"), reason="rtl_433 is not installed")
+def test_a_button_that_was_never_enrolled_is_guarded_once_it_has_been_heard(real_data):
+    house = House.of("household", rtl433=True)
+    pressed, bursts = house.later["remote"][0], house.transmission("remote", 0)
+    for attack, kind in ((simulation.replay, "replay"), (simulation.software_copy, "mismatch")):
+        air = [(10, pressed), (60, accuracy_drill.padded(attack(bursts).samples))]
+        first, *reports = watching(house.model, air, rtl433=True)
+        assert house.model.owner(first.sender) is None
+        assert first.claimed == "remote"
+        assert told(each for each in reports if hasattr(each, "event")) == [(kind, "remote")]

@@ -30,8 +30,13 @@ def sender_name(message: Message, *, rolling: bool = False) -> str:
 
 def fixed_addresses(bursts: Bursts) -> Array:
     """Each burst's sender, or nothing where that names a button or a make, and not one radio."""
-    loose = {text: bool(text) and _is_loose(json.loads(text)) for text in set(bursts.message)}
+    loose = {text: has_loose_id(text) for text in set(bursts.message)}
     return np.where([loose[text] for text in bursts.message], "", bursts.sender)
+
+
+def has_loose_id(message: str) -> bool:
+    """Whether what rtl_433 decoded, as JSON, names a button or a make, and not one radio."""
+    return bool(message) and _is_loose(json.loads(message))
 
 
 def _identifier(message: Message) -> str | None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from rfprint.bursts import Bursts
+from rfprint.dataset.senders import has_loose_id
 from rfprint.live.alarms.crystal import Crystal
 from rfprint.live.alarms.evidence import FITS, Budget, Heard, Transmission, basis, heard_in
 from rfprint.live.alarms.guards import Guards
@@ -179,7 +180,7 @@ class Monitor:
         return reports
 
     def _pooled(self, assessed: Assessed) -> list[Verdict]:
-        claims = self.model.claims(assessed.bursts, self._claim) if self._verify else None
+        claims = self.model.claims(assessed, self._claim) if self._verify else None
         judge = self.model.judge(
             pool=self._pool, ppm=self.crystal.ppm, in_doubt=self.crystal.in_doubt
         )
@@ -190,7 +191,8 @@ class Monitor:
     ) -> tuple[list[Verdict], list[Heard]]:
         """The verdicts to report, and each burst as held to its address, or else as named."""
         claims = self.model.claims(assessed.bursts, self._claim)
-        firm, singles = self._singly(assessed, claims if self._verify else None)
+        shown_claims = self.model.claims(assessed, self._claim) if self._verify else None
+        firm, singles = self._singly(assessed, shown_claims)
         owners = {name: self.model.owner(name) or "" for name in set(claims)}
         devices = [owners[name] for name in claims]
         held, words = list(firm), [each.verdict for each in singles]
@@ -207,13 +209,15 @@ class Monitor:
         return singles, heard_in(assessed, devices, held, words, began_s=self.began_s, whole=whole)
 
     def _runs(self, assessed: Assessed, heard: list[Heard]) -> Iterator[list[Heard]]:
-        """Each transmission in turn. One with no address claims the device whose bits it bears."""
+        """Each transmission in turn. One with no lasting address claims a device by its bits."""
         for rows in by_transmission(heard):
             run = [heard[at] for at in rows]
             packets = [each.packet for each in run if each.packet][:_READ_REPEATS]
-            device = ""
-            if packets and not (run[0].device or run[0].verdict.sender):
-                device = self.guards.claimed_by_bits(digest(packets), run[0].verdict.best)
+            device, first = "", run[0]
+            decoded = bool(first.verdict.sender)
+            if packets and not first.device and (not decoded or has_loose_id(first.message)):
+                best = first.verdict.best
+                device = self.guards.claimed_by_bits(digest(packets), best, decoded=decoded)
             if device:
                 run = [each._replace(device=device, by_bits=True) for each in run]
                 if any(e.verdict.best != device or e.verdict.verdict == "unknown" for e in run):

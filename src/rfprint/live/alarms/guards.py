@@ -104,14 +104,14 @@ class Guards:
             references[form] = Reference(scorer, device)
         return references.get(form)
 
-    def claimed_by_bits(self, digests: Array, best: str) -> str:
-        """The device whose unchanging bits most of a transmission's repeats bear."""
+    def claimed_by_bits(self, digests: Array, best: str, *, decoded: bool = False) -> str:
+        """The device whose bits most of a transmission's repeats bear."""
         telling = list(islice(filter(says_something, digests), _READ_REPEATS))
         votes = Counter(
             device
             for each in telling
             for device, own in self.of.items()
-            if own.past.is_claimed_by(each)
+            if own.past.is_claimed_by(each, decoded=decoded)
         )
         bearers = [device for device, count in votes.items() if 2 * count >= len(telling)]
         return best if best in bearers else bearers[0] if len(bearers) == 1 else ""

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from rfprint.dataset.senders import has_loose_id
 from rfprint.live.alarms.crystal import Crystal
 from rfprint.live.alarms.evidence import DAY_S, FITS, Heard, Transmission
 from rfprint.live.alarms.likeness import Likeness
@@ -115,7 +116,7 @@ class Presence:
         verdict = heard.verdict
         if heard.device:
             return heard.device
-        if verdict.sender:
+        if verdict.sender and not has_loose_id(heard.message):
             return verdict.best if heard.word == "known" and self._rotates(heard) else None
         return verdict.best if heard.word in ("known", "unproven") else None
 

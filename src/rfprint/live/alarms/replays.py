@@ -87,5 +87,6 @@ class Past:
             self._forms, self._unlearned = forms_of(self._all[self._all["own"]]), 0
         return self._forms
 
-    def is_claimed_by(self, digest: np.void) -> bool:
-        return bears(digest, self.forms) or bears(digest, self._all)
+    def is_claimed_by(self, digest: np.void, *, decoded: bool) -> bool:
+        """An id that was ``decoded`` may differ in bits that its forms leave open."""
+        return bears(digest, self._all) or (not decoded and bears(digest, self.forms))
