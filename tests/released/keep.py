@@ -1,11 +1,14 @@
 """Keep small simulated files as this version writes them: ``python tests/released/keep.py``."""
 
 import json
+import shutil
 from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
+
 import rfprint
-from rfprint.io import write_bursts
+from rfprint.io import Capture, write_bursts
 from rfprint.simulation import Fleet
 
 FLEETS = {
@@ -14,6 +17,8 @@ FLEETS = {
     "fsk": Fleet("fsk", devices=2),
     "bpsk": Fleet("bpsk", devices=2, fixed_symbols=40, payload_symbols=60),
     "ble": Fleet("ble", devices=2),
+    "modes": Fleet("modes", devices=2),
+    "lora": Fleet("lora", devices=2, sample_rate=250e3, payload_symbols=0),
 }
 NETWORK = {"epochs": 3, "window": (160, 16)}
 MODELS = [
@@ -33,6 +38,8 @@ ON_AIR = {
     "fsk": {"gap_s": 3e-3},
     "bpsk": {"fixed_symbols": 40, "payload_symbols": 260, "gap_s": 5e-4},
     "ble": {},
+    "modes": {},
+    "lora": {"sample_rate": 250e3, "payload_symbols": 0},
 }
 
 
@@ -79,14 +86,29 @@ def keep_models(folder):
 def keep_state(folder):
     """A watch that has heard a neighbour and a clone, and the events that it printed."""
     with chdir(Path(__file__).with_name("0.1.0") / "captures"):  # so that no path is stored
-        state = folder.absolute() / "wifi.state"
-        reports = rfprint.watch("wifi.model", "wifi.sigmf-meta", state=state)
+        state, once = folder.absolute() / "wifi.state", rfprint.read("wifi.sigmf-meta")
+        tuning = {"sample_rate": once.sample_rate, "center_frequency": once.center_frequency}
+        # Its two frames of the clone are too few for an alarm.
+        twice = Capture.from_samples(np.tile(once.samples, 2), **tuning)
+        reports = rfprint.watch("wifi.model", twice, state=state)
         events = [each.to_dict() for each in reports if isinstance(each, rfprint.live.Event)]
     state.with_suffix(".jsonl").write_text("".join(json.dumps(each) + "\n" for each in events))
 
 
+def keep_house(folder):
+    """A learning watch that holds the samples of radio03, which captures/ook.model lacks."""
+    folder.mkdir()
+    fleet = Fleet("ook", devices=4, seed=3, **ON_AIR["ook"])
+    turns = [(3.0 * turn + 0.5 * radio + 0.2, radio) for turn in range(8) for radio in range(4)]
+    capture = fleet.record_shared(turns, session=4).capture
+    with chdir(folder):
+        shutil.copy("../captures/ook.model", "house.model")
+        list(rfprint.watch("house.model", capture, learn=True, state="house.state"))
+
+
 if __name__ == "__main__":
-    Path(__file__).with_name(rfprint.__version__).mkdir()
-    keep_models(Path(__file__).with_name(rfprint.__version__))
-    keep_captures(Path(__file__).with_name(rfprint.__version__) / "captures")
-    keep_state(Path(__file__).with_name(rfprint.__version__))
+    (release := Path(__file__).with_name(rfprint.__version__)).mkdir()
+    keep_models(release)
+    keep_captures(release / "captures")
+    keep_state(release)
+    keep_house(release / "house")

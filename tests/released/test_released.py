@@ -1,6 +1,9 @@
 """Files that released versions wrote still open, and give the verdicts that they gave."""
 
 import json
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,7 +11,6 @@ import pytest
 import rfprint
 
 MODELS = sorted(Path(__file__).parent.glob("*/*.model"))
-NOT_YET_RELEASED = {"resnet"}  # keep.py writes its first model
 PROOFS = {"known", "match"}
 # The only proofs that may have become `unproven`: the release, the signal or model, and how the
 # verdict's reason begins. Each is an upgrade step in the changelog.
@@ -39,7 +41,7 @@ def assert_stands(then, verdict, path):
 
 def test_every_method_has_a_kept_model():
     kept = {rfprint.Model.load(path).method.name for path in MODELS}
-    assert kept | NOT_YET_RELEASED == set(rfprint.methods.METHODS)
+    assert kept == set(rfprint.methods.METHODS)
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -72,6 +74,20 @@ def test_a_kept_capture_gives_its_names_and_rejections(path):
             assert named.verdict not in PROOFS
         if then["sender"] != "radio00" and then["verify"] == "unproven":
             assert checked.verdict not in PROOFS
+
+
+HOUSES = sorted(Path(__file__).parent.glob("*/house"))
+
+
+@pytest.mark.parametrize("kept", HOUSES, ids=lambda path: path.parent.name)
+def test_an_emitter_of_a_kept_state_can_still_be_named(kept, tmp_path):
+    shutil.copytree(kept, tmp_path, dirs_exist_ok=True)
+    enroll = "enroll", "house.model", "--from-state", "house.state", "--name", "emitter04=new"
+    subprocess.run([sys.executable, "-m", "rfprint", *enroll], cwd=tmp_path, check=True)
+    captures = kept.with_name("captures")
+    sent = [each["sender"] for each in json.loads((captures / "verdicts.json").read_text())["ook"]]
+    named = rfprint.Model.load(tmp_path / "house.model").identify(captures / "ook.sigmf-meta")
+    assert [each.best == "new" for each in named] == [each == "radio03" for each in sent]
 
 
 def test_a_first_format_model_still_measures_the_width_of_clipped_pulses():
