@@ -64,11 +64,11 @@ sys.exit(status)
 """
 
 
-def measure_python(*arguments):
-    """Run Python with these arguments in a new process, which must succeed."""
+def measure_python(*arguments, statuses=(0,)):
+    """Run Python with these arguments in a new process, which must end with one of ``statuses``."""
     command = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *arguments]
     child = subprocess.run(command, capture_output=True)
-    if child.returncode:
+    if child.returncode not in statuses:
         raise RuntimeError(f"{arguments} failed:\n{child.stderr.decode()}")
     *lines, usage = child.stdout.splitlines()
     seconds, peak = map(float, usage.split())

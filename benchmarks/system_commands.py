@@ -76,15 +76,17 @@ def _rows(folder, signal, names, sizes):
     job = json.dumps([str(folder), signal, names, [*sizes]])
     calls = map(json.loads, measure_python("-m", "benchmarks.system_commands", job).lines)
     for name, called_s in zip(names, calls, strict=True):
-        runs = [
-            [measure_python("-m", "rfprint", *line) for line in _lines(folder, signal, name, size)]
-            for size in sizes
-        ]
+        runs = [[_command(*line) for line in _lines(folder, signal, name, size)] for size in sizes]
         run_s = [sum(each.seconds for each in own) for own in runs]
         what = f"`train` and `identify` with `{name}`" if name in CASES else f"`{name}`"
         peak_mb = max(each.peak_mb for each in runs[-1])
         detail = f"command {_listed(run_s)}, {peak_mb:.0f} MB; Python {_listed(called_s)}"
         yield Row(f"{what} on {signal} (simulated)", run_s[-1], "s", detail=detail)
+
+
+def _command(name, *arguments):
+    statuses = (0, 3) if name == "verify" else (0,)  # a genuine claim may stay unproven
+    return measure_python("-m", "rfprint", name, *arguments, statuses=statuses)
 
 
 def _listed(times_s):

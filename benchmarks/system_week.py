@@ -77,10 +77,12 @@ def week(folder, *, period_s):
 
 
 def _schedule(first_h, last_h, period_s):
-    """Each transmission's time, radio and id."""
+    """Each transmission's time, radio, and the keys by which rtl_433 names it."""
     for at_s in np.arange(first_h * HOUR_S, last_h * HOUR_S, period_s) + 30:
         hour = at_s / HOUR_S
-        ids = ["radio00", "radio01" if hour < FLAT else "Make-77", "radio02", "radio00"]
+        ids = [{"model": name} for name in ("radio00", "radio01", "radio02", "radio00")]
+        if hour >= FLAT:
+            ids[1] = {"model": "Make", "id": 77}
         on = [True, not FLAT <= hour < NEW_BATTERY, True, CLONED[0] <= hour < CLONED[1]]
         yield from ((at_s + 20 * radio, radio, ids[radio]) for radio in range(4) if on[radio])
 
@@ -100,7 +102,7 @@ def _watch(folder, first_h, last_h, period_s):
     idle = sent(FLEET, 0, 1, session=8)[0][:10_000]
     noise = float(idle.real.std())
     schedule = list(_schedule(first_h, last_h, period_s))
-    labels = [{"time": f"@{at_s - origin_s + 0.15}s", "model": name} for at_s, _, name in schedule]
+    labels = [{"time": f"@{at_s - origin_s + 0.15}s", **keys} for at_s, _, keys in schedule]
     (folder / "labels").write_text("".join(json.dumps(each) + "\n" for each in labels))
 
     def put(feed, at_s, samples):
