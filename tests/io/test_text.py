@@ -120,6 +120,31 @@ def test_quoted_settings(mark, tmp_path):
     assert capture.samples.tolist() == [2 + 1j, 4 + 3j]
 
 
+@pytest.mark.parametrize("mark", [".", ",", " ", "\u00a0", "\u202f", "'"])
+def test_settings_with_thousands_separators(mark, tmp_path):
+    header = "Sample rate;250_000\nFrequency;868_300_000 Hz\n".replace("_", mark)
+    capture = read(tmp_path, f"{header}0,5;1,5\n-0,5;2,5\n")
+    assert (capture.sample_rate, capture.center_frequency) == (250e3, 868.3e6)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        *("Frequency;868.300 MHz", "Frequency (MHz);868,300", "Frequency;868 300 kHz"),
+        *("Frequency;868.300.000,00", "Frequency;868,300,000.00", "Frequency;868300000.000"),
+    ],
+)
+def test_decimals_in_a_setting_are_not_taken_for_thousands(setting, tmp_path):
+    assert read(tmp_path, f"{setting}\n0,5;1,5\n-0,5;2,5\n").center_frequency == 868.3e6
+
+
+def test_an_empty_quoted_column_at_the_end(tmp_path):
+    assert read(tmp_path, '"I","Q",""\n"1","2",""\n"3","4",""\n').samples.tolist() == [
+        1 + 2j,
+        3 + 4j,
+    ]
+
+
 @pytest.mark.parametrize("setting", ["# Frequency: 868300000", "Frequency 868.3MHz"])
 def test_a_setting_of_two_words_is_no_heading_of_two_columns(setting, tmp_path):
     capture = read(tmp_path, f"{setting}\n1 2\n3 -4\n")

@@ -144,7 +144,7 @@ def load_recipe(source: PathLike, *, size: str = "quick", trusted: Sequence[Any]
     if not path.is_file() and str(source).removesuffix(".toml") in recipe_names():
         path = _SHIPPED / path.with_suffix(".toml")
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8"))
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         quick = table.pop("quick", {})
         _require("quick", quick, isinstance(quick, dict), "a table")
         full = Recipe().replace(**table)

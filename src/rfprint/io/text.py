@@ -149,9 +149,8 @@ def _samples(path: Path, layout: Layout, columns: tuple[int, ...]) -> Iterator[A
 
 def _parse(text: str, layout: Layout) -> Array:
     """The numeric columns of ``text``, as (rows, columns)."""
-    every = len(layout.numeric) == len(layout.kinds) and not layout.rows[0].rstrip(" ").endswith(
-        layout.dialect.delimiter or "\n"
-    )
+    fields = layout.dialect.normalized(layout.rows[0]).partition("#")[0]
+    every = len(layout.numeric) == len(fields.split(layout.dialect.delimiter))
     with warnings.catch_warnings(action="ignore"):  # on text with no rows
         rows = np.loadtxt(
             layout.dialect.normalized(text).split("\n"),

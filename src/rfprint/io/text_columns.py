@@ -23,7 +23,11 @@ _OTHER_WORDS = {"mag", "magnitude", "amplitude", "phase", "angle", "db", "dbm", 
 _NEUTRAL_WORDS = {"x", "y", "a", "b", "ch", "channel", "col", "column", "var", "adc", "unit", "v"}
 _SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
 
-_STATED = r"\b(?:{}) ?(?:[(\[](\w[\w/]*)[)\]])?[ :=,;]+(\d[\d.,]*(?:e[+-]?\d+)?)[ ,;]*({})?"
+_STATED = (
+    r"\b(?:{}) ?(?:[(\[](\w[\w/]*)[)\]])?[ :=,;]+"
+    r"((?:\d{{1,3}}(?:['\u2019 ]\d{{3}}\b)+|\d)[\d.,]*(?:e[+-]?\d+)?)[ ,;]*({})?"
+)
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,'\u2019 ])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _UNITS = r"[kmg]?(?:hz|sps|sa?/s)|[kmg]\b"
 _RATE = re.compile(_STATED.format(r"samp(?:le|ling)?[ _]?(?:rate|frequency)|fs", _UNITS), re.I)
 _FREQUENCY = re.compile(
@@ -88,10 +92,13 @@ def stated_settings(layout: Layout) -> tuple[float | None, float | None]:
     for index, pattern in enumerate((_RATE, _FREQUENCY)):
         if match := next(filter(None, map(pattern.search, lines)), None):
             number = match[2].rstrip(",.")
-            grouped = re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", number) and not match[3]
             unit = (match[3] or match[1] or "").lower().replace("sa/", "s/")
+            # 2.400 MHz has decimals, while 250.000 Hz, with decimals, would be no radio's.
+            scaled = unit.startswith(("k", "m", "g")) and re.fullmatch(r"\d+[.,]\d+", number)
+            if not scaled and (grouped := _THOUSANDS.fullmatch(number)):
+                number = number.replace(grouped[1], "")
             with suppress(RfprintError):
-                found[index] = parse_hz(number.replace(",", "" if grouped else ".") + unit)
+                found[index] = parse_hz(number.replace(",", ".") + unit)
     return found[0], found[1]
 
 
