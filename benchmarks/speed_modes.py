@@ -5,6 +5,7 @@ import subprocess
 import time
 
 from benchmarks.harness import Row
+from benchmarks.system_frames import on_cores
 from benchmarks.system_watch import _speed, _stored
 from rfprint.model import train
 from rfprint.simulation import Fleet
@@ -17,7 +18,8 @@ def run(passes=40):
     model = train(fleet.bursts(sessions=3, count=40))
     schedule = fleet.turns(count=125, period_s=1 / 1000)
     stream = _stored(fleet.record_shared(schedule, session=5, duration_s=1.0), "cu8")
-    what = "Mode S at 2.4 MS/s, 1,000 frames a second"
+    what = "Mode S at 2.4 MS/s, 1,000 frames a second, one core"
+    on_cores(1)
     yield (ours := _speed(what, model, stream, passes, target=10))
     if shutil.which(PEER):
         stored, command = stream[0] * passes, [PEER, "--ifile", "-", "--raw"]

@@ -65,12 +65,12 @@ def say(message: str, *, stderr: bool = False) -> None:
 
 def print_json(value: Any) -> None:
     """Print one flushed line of strict JSON, in which unknown numbers are null."""
-    print_json_lines([value])
+    print_json_lines([json_value(value)])
 
 
 def print_json_lines(values: Iterable[Any]) -> None:
-    for value in values:
-        sys.stdout.write(_STRICT_JSON.encode(json_value(value)) + "\n")
+    """A line for each of ``values``, which strict JSON must be able to hold as they are."""
+    sys.stdout.write("".join(f"{_STRICT_JSON.encode(value)}\n" for value in values))
     sys.stdout.flush()
 
 

@@ -27,6 +27,7 @@ from rfprint.cli.output import console, print_json_lines, say
 from rfprint.cli.running import check_output, discard_output
 from rfprint.support.errors import RfprintError
 from rfprint.support.interrupts import stopped_by_signals
+from rfprint.support.json_values import json_value
 
 if TYPE_CHECKING:
     from rfprint.live.monitor import Report
@@ -170,7 +171,7 @@ def run_watch(watching: "Watch", *, as_json: bool, passed: list[object] | None =
 
     def show(batch: "list[Report]") -> None:
         if passed is not None:
-            print_json_lines([passed.pop(0) for _ in range(len(passed))])
+            print_json_lines(json_value([passed.pop(0) for _ in range(len(passed))]))
         if as_json and not pass_on:
             print_json_lines(each.to_dict() for each in batch)
         else:

@@ -50,7 +50,7 @@ class Judge:
                 found = self._of_kind(scorer, some, causes[own], claimed)
             else:
                 found = self._foreign(some, causes[own])
-            findings += [each._replace(members=own[each.members]) for each in found]
+            findings += [Finding(own[each.members], *each[1:]) for each in found]
         findings.sort(key=lambda finding: finding.members[0])
         return list(self._verdicts(assessed, findings, causes, claims))
 
@@ -107,6 +107,7 @@ class Judge:
         levels = group_medians(np.stack([bursts.snr_db, bursts.carrier_hz], axis=1), pools).tolist()
         position, length, time_s = bursts.position.tolist(), bursts.length, bursts.time_s.tolist()
         start_s = (bursts.position / bursts.sample_rate).tolist()
+        types, overloads_db = bursts.frame_type, bursts.overload_db.tolist()
         for finding, (snr_db, carrier_hz) in zip(findings, levels, strict=True):
             first, word, reason = finding.members[0], finding.word, finding.reason
             last = first if bursts.tabular[first] else finding.members[-1]
@@ -117,15 +118,17 @@ class Judge:
             elif causes[first] or finding.cause:
                 word, cause = "poor", str(causes[first] or finding.cause)
                 reason = CAUSES.get(cause, f"it is {cause}")
-            over_db = bursts.overload_db[first]
+            over_db = overloads_db[first]
             if reason and cause != "clipped" and over_db > OVERLOADED_DB:
                 reason += f"; the receiver was overloaded by {over_db:.0f} dB, so lower the gain"
+            count = len(finding.members)
+            frame_type = statistics.mode(types[finding.members]) if count > 1 else types[first]
             yield Verdict(
                 file=bursts.file[first],
                 start=position[first],
                 start_s=None if bursts.tabular[first] else start_s[first],
                 length=int(position[last] - position[first] + length[last]),
-                bursts=len(finding.members),
+                bursts=count,
                 transmission=int(bursts.transmission[first]),
                 best=finding.best,
                 verdict=word if claims is None else CLAIM_WORDS.get(word, word),
@@ -135,7 +138,7 @@ class Judge:
                 carrier_hz=carrier_hz,
                 receiver_ppm=self.receiver_ppm,
                 sender=bursts.sender[first] or None,
-                frame_type=statistics.mode(bursts.frame_type[finding.members]) or None,
+                frame_type=frame_type or None,
                 claimed=claim,
                 cause=cause,
                 reason=reason,

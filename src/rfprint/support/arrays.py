@@ -1,5 +1,6 @@
 """Small things for NumPy arrays."""
 
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,9 +19,8 @@ def commonest(column: Array) -> float | None:
 def group_members(groups: Array, order: Array | None = None) -> list[Array]:
     """The indices in each of groups numbered from 0, keeping ``order`` within it."""
     order = np.arange(len(groups)) if order is None else order
-    return np.split(
-        order[np.argsort(groups[order], kind="stable")], np.bincount(groups).cumsum()[:-1]
-    )
+    ordered, ends = order[np.argsort(groups[order], kind="stable")], np.bincount(groups).cumsum()
+    return [ordered[first:last] for first, last in pairwise([0, *ends.tolist()])]
 
 
 def split_by(keys: Array) -> list[Array]:

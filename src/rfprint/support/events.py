@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from rfprint.support.json_values import json_value
+
 
 @dataclass(frozen=True)
 class Event:
@@ -32,7 +34,7 @@ class Event:
         """The line that ``--json`` prints."""
         moment = datetime.fromtimestamp(self.time_s, UTC).isoformat(timespec="milliseconds")
         head = {"event": self.event, "kind": self.kind, "time": moment}
-        return {**head, "message": self.message, **self.details}
+        return {**head, "message": self.message, **json_value(self.details)}
 
 
 def notice(kind: str, message: str, **details: Any) -> Event:

@@ -1,8 +1,9 @@
 """Spreading batches over cores, for work that releases the interpreter lock."""
 
 import os
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
@@ -33,11 +34,33 @@ def one_blas_thread() -> AbstractContextManager[object]:
 def map_batches(work: Callable[[slice], Result], count: int, *, batch: int) -> list[Result]:
     """Call ``work`` on successive slices of ``range(count)``, in threads; results keep order."""
     slices = [slice(first, min(first + batch, count)) for first in range(0, count, batch)]
-    workers = min(thread_count(), len(slices))
-    if workers <= 1:
+    if min(cores := thread_count(), len(slices)) <= 1:
         return [work(part) for part in slices]
-    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(work, slices))
+    waiting, results = enumerate(slices), {}
+
+    def drain() -> None:
+        try:
+            for number, part in waiting:
+                results[number] = work(part)
+        finally:
+            deque(waiting, 0)  # after an error, no more is begun
+
+    # The caller works too, and waits for no helper that is busy elsewhere, so calls may nest.
+    with one_blas_thread():
+        asked = [_helpers(os.getpid(), cores - 1).submit(drain) for _ in slices[1:cores]]
+        try:
+            drain()
+        finally:
+            wait(begun := [each for each in asked if not each.cancel()])
+    for each in begun:
+        each.result()
+    return [results[number] for number in range(len(slices))]
+
+
+@cache
+def _helpers(process: int, count: int) -> ThreadPoolExecutor:
+    """Threads that last, as starting one costs more than many a batch. A fork needs its own."""
+    return ThreadPoolExecutor(count, "rfprint-helper")
 
 
 def map_rows(work: Callable[..., Result], *arrays: Any, batch: int) -> list[Result]:

@@ -30,6 +30,7 @@ _APART = 3.0  # in the scatter that the device showed at enrolment
 _DOF = 3.0  # real measurements have heavy tails
 _SCALES = np.geomspace(1, 64, 19)[:, None]
 _BENDS_FROM = 24  # points, from which a track may curve
+_RIDGE = 1e-9  # all points may lie on one track, or at one time
 
 
 def oscillators(scorer: Scorer) -> list[int]:
@@ -80,10 +81,10 @@ class Track:
             _SELF_PULL_PPM * abs(feature.per_receiver_ppm),
             _SELF_PULL_SHARE * feature.drift,
         )
-        if (np.abs(np.diff(values)) > 0.75 * least).sum() < _LEAST_TURNS - 1:
-            return []
-        found = []
+        steps, found = np.abs(np.diff(values)) > 0.75 * least, []
         for count in {min(window, len(values)) for window in _WINDOWS}:
+            if steps[1 - count :].sum() < _LEAST_TURNS - 1:
+                continue
             times, own = times_s[-count:], values[-count:]
             nats, upper, apart = two_tracks(times, own, variances[-count:])
             # A curve through a staircase leaves a sawtooth, and over hours anything may drift.
@@ -125,7 +126,7 @@ def two_tracks(times_s: Array, values: Array, variances: Array) -> tuple[float, 
     Gives the log ratio, the upper curve's points, and the distance between the two.
     """
     span = (times_s - times_s.mean()) / max(np.ptp(times_s), 1e-9)
-    curve = np.vander(span, 2 + (len(values) >= _BENDS_FROM))
+    curve, values = np.vander(span, 2 + (len(values) >= _BENDS_FROM)), values - values.mean()
     alone = residuals = values - curve @ _fitted(curve, values)
     for _ in range(3):
         upper = _upper_part(residuals)
@@ -149,11 +150,12 @@ def two_tracks(times_s: Array, values: Array, variances: Array) -> tuple[float, 
 
 def _fitted(design: Array, values: Array) -> Array:
     """Least squares, then again with stray points discounted."""
-    weights = np.ones(len(values))
+    weighted, ridge = design.T, _RIDGE * np.eye(design.shape[1])
     for _ in range(3):
-        solved: Array = np.linalg.lstsq(design * weights[:, None], values * weights)[0]
+        solved: Array = np.linalg.solve(weighted @ design + ridge, weighted @ values)
         squares = (values - design @ solved) ** 2
-        weights = 1 / np.sqrt(1 + squares / (2 * _DOF * np.median(squares) + 1e-300))
+        typical = np.sort(squares)[len(squares) // 2]
+        weighted = design.T / (1 + squares / (2 * _DOF * typical + 1e-300))
     return solved
 
 
