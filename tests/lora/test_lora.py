@@ -15,6 +15,7 @@ from rfprint.receiver import find_bursts
 from rfprint.signals import family
 from rfprint.signals.lora.spectrogram import channel_independent_spectrogram
 from rfprint.simulation import Fleet
+from rfprint.support.errors import RfprintError
 
 FAMILY, RATE = family("lora"), 1e6
 
@@ -155,3 +156,53 @@ def test_the_equalised_input_hardly_shows_an_echo(rng):
     assert equalised.shape == plain.shape
     assert np.corrcoef(equalised.real)[0, 1] > 0.95
     assert np.linalg.norm(np.diff(plain, axis=0)) > 0.1
+
+
+def test_a_long_payload_holds_no_preamble(rng):
+    near = np.r_[rng.integers(128, size=9), 60 + rng.integers(3, size=7), rng.integers(128, size=9)]
+    sent = [
+        packet(rng, payload=near),
+        *(packet(rng, payload=rng.integers(128, size=350)) for _ in range(20)),
+    ]
+    assert len(find_bursts(on_air(rng, sent))) == len(sent)
+
+
+@pytest.mark.parametrize(("ups", "lost"), [(8, 800), (8, 2000), (8, 2048), (16, 1400), (16, 5000)])
+def test_a_turn_on_that_the_capture_missed_is_not_measured(rng, ups, lost):
+    sent = flawed(packet(rng, ups=ups), pull_hz=500, gain_db=0.5)
+    capture = Capture.from_samples(received(rng, sent[lost:], hz=4e3), sample_rate=RATE)
+    found = estimates(find_bursts(capture, FrontEnd("lora")))
+    assert np.isnan([found[name] for name in ("turn_on_hz", "settling_hz", "droop_db")]).all()
+    assert found["carrier_hz"] == pytest.approx(4e3, abs=10)
+    assert found["iq_gain_db"] == pytest.approx(0.5, abs=0.1)
+
+
+def node(rng, name, sf=7, *, hz=0.0, count=10):
+    sent = flawed(packet(rng, sf), gain_db={"one": 0.5, "other": -0.5, "new": 0}[name])
+    return find_bursts(on_air(rng, [sent] * count, hz=hz), FrontEnd("lora")).replace(device=name)
+
+
+def test_a_waveform_method_judges_only_the_format_that_it_learned(rng, tmp_path, caplog):
+    slow = node(rng, "new", 9, count=12)
+    bursts = Bursts.concatenate([node(rng, "one"), node(rng, "other"), slow[:5]])
+    rfprint.train(bursts, "dtcwt", equalize=True).save(tmp_path / "model")
+    assert "left out: 5, and with them new" in caplog.text
+    model, own = rfprint.Model.load(tmp_path / "model"), node(rng, "one", count=3)
+    mixed = model.verify(Bursts.concatenate([own, slow]), claim="one")
+    assert [each.cause for each in mixed] == [None] * 3 + ["format"] * 12
+    alone = [each.score for each in model.verify(own, claim="one")]
+    assert [each.score for each in mixed[:3]] == pytest.approx(alone, rel=1e-3)
+    with pytest.raises(RfprintError, match="its format"):
+        model.enroll(slow.replace(device="one"))
+
+
+def test_a_model_of_unknown_tuning_knows_a_node_on_another_channel(rng):
+    model = rfprint.train(Bursts.concatenate([node(rng, "one", hz=3e3), node(rng, "other")]))
+    moved = node(rng, "one", hz=-127e3, count=3).replace(center_frequency=868.23e6)
+    assert "mismatch" not in {each.verdict for each in model.verify(moved, claim="one")}
+    assert {each.verdict for each in model.verify(moved, claim="other")} == {"mismatch"}
+
+
+def test_a_survey_is_sure_of_clean_nodes(rng):
+    nodes = [node(rng, "one", hz=9e3), node(rng, "other", hz=-9e3)]
+    assert [each.sure for each in rfprint.survey(Bursts.concatenate(nodes)).emitters] == [True] * 2

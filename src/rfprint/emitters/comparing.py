@@ -107,10 +107,14 @@ class Comparer:
         return Clouds(self.values[rows], self.noise[rows], np.isfinite(self.values[rows]) * 1)
 
     def is_smeared(self, rows: Array) -> bool:
-        """Whether these rows' carriers scatter further than one radio's drifts in a day."""
+        """Whether these rows' carriers scatter further than noise, or a day's drift, explains."""
         values = self.values[rows]
-        low, _, high = _quantiles(values, np.isfinite(values).sum(0), _ONE_SIGMA)
-        return bool((((high - low) / 2) ** 2 > self._drift)[self.imitable].any())
+        low, _, high = _quantiles(values, count := np.isfinite(values).sum(0), _ONE_SIGMA)
+        (noise,) = _quantiles(self.noise[rows], count, (0.5,))
+        # The scatter of a few rows is itself uncertain, so noise is allowed twice its deviation.
+        return bool(
+            (((high - low) / 2) ** 2 > np.fmax(self._drift, 4 * noise))[self.imitable].any()
+        )
 
     def tracking_ratio(self, rows: Array, nearest: Array) -> float:
         """The log ratio that rows share an oscillator with those ``nearest`` to them in time."""

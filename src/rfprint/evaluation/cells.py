@@ -23,7 +23,7 @@ from rfprint.evaluation.scatter import feature_scatters
 from rfprint.evaluation.splits import Fold
 from rfprint.evaluation.variants import Variant
 from rfprint.methods import make_method
-from rfprint.methods.base import Method
+from rfprint.methods.base import Method, of_one_format
 from rfprint.methods.physical import Physical
 from rfprint.signals import family
 from rfprint.support.arrays import Array
@@ -152,6 +152,10 @@ class _Trial:
                 raise
             self.facts["error"] = f"it raised {type(error).__name__}: {error}".splitlines()[0]
 
+    @property
+    def _compares_waveforms(self) -> bool:
+        return not (self.is_control or isinstance(self.method, Physical))
+
     def fit(self, train: Bursts) -> None:
         from rfprint import model
 
@@ -167,7 +171,7 @@ class _Trial:
             )
             self.method = self.model.method
         elif not self.cell.enrolments:
-            self.method.fit(train)
+            self.method.fit(of_one_format(train) if self._compares_waveforms else train)
         self.facts |= {
             "train_cpu_s": time.process_time() - began_cpu_s,
             "train_s": time.perf_counter() - began_s,
@@ -207,6 +211,8 @@ class _Trial:
             )
         else:
             known, scores = self.method.classes_, self.method.log_likelihoods(test)
+        if self._compares_waveforms:
+            scores = np.where(self.method.comparable(test)[:, None], scores, np.nan)
         columns = np.searchsorted(self.devices, known)
         named = np.where(np.isnan(scores).any(1), NO_VERDICT, columns[scores.argmax(1)])
         found = {"named": named.astype(np.int32)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
+import statistics
 import types
 import typing
 from abc import ABC, abstractmethod
@@ -15,11 +16,13 @@ import numpy as np
 
 from rfprint.bursts import Bursts, FrontEnd
 from rfprint.dataset.arrays import from_array, is_array
+from rfprint.hardware.estimates import CAUSES
 from rfprint.methods.packing import packed, unpacked
 from rfprint.receiver import synchronized
 from rfprint.signals import family
 from rfprint.support.arrays import Array, commonest
 from rfprint.support.errors import RfprintError, require_choice
+from rfprint.support.progress import log
 
 
 class NotFittedError(RfprintError, AttributeError):
@@ -81,7 +84,7 @@ class Method(ABC):
         self.expect(
             bursts.front_end, commonest(bursts.sample_rate), commonest(bursts.center_frequency)
         )
-        self.classes_ = classes
+        self.classes_, self.mode_ = classes, statistics.mode(bursts.mode)
         self._fit(bursts, labels)
         self.classes_ = classes
         return self
@@ -97,6 +100,10 @@ class Method(ABC):
         self.classes_  # noqa: B018 (an untrained method says so)
         recording: dict[str, Any] = self._recording
         return from_array(given, labels="", **recording)
+
+    def comparable(self, bursts: Bursts) -> Array:
+        """Which bursts are of the format that it was trained on."""
+        return family(bursts.signal).comparable(bursts, vars(self).get("mode_", ""))
 
     @abstractmethod
     def _fit(self, bursts: Bursts, labels: Array) -> None:
@@ -176,6 +183,21 @@ class Method(ABC):
         from sklearn.utils import ClassifierTags, Tags, TargetTags
 
         return Tags("classifier", TargetTags(required=False), classifier_tags=ClassifierTags())
+
+
+def of_one_format(bursts: Bursts, comparable: Array | None = None) -> Bursts:
+    """The ``comparable`` bursts, by default the commonest format's. It warns of the rest."""
+    if comparable is None:
+        mode = statistics.mode(bursts.mode) if len(bursts) else ""
+        comparable = family(bursts.signal).comparable(bursts, mode)
+    if comparable.all():
+        return bursts
+    if not comparable.any():
+        raise RfprintError(f"no burst can be used: {CAUSES['format']}")
+    lost = sorted(set(bursts.device) - set(bursts.device[comparable]))
+    whom = f", and with them {', '.join(lost)}" if lost else ""
+    log.warning("Bursts left out: %d%s; %s.", (~comparable).sum(), whom, CAUSES["format"])
+    return bursts[comparable]
 
 
 def _numerals(count: int) -> Array:

@@ -33,6 +33,7 @@ class Physical(Method):
     def _fit(self, bursts: Bursts, labels: Array) -> None:
         if self.equalize or self.random_channels:
             log.info("The physical method projects the channel out, so it needs no help with it.")
+        vars(self).pop("roster_", None)  # an earlier fit's
         self.center_frequency_ = commonest(bursts.center_frequency)
         self.front_end_ = bursts.front_end
         self.estimator_ = family(bursts.signal).estimator(self.window).fit(bursts)
@@ -70,15 +71,28 @@ class Physical(Method):
     def _measure(self, bursts: Bursts, features: tuple[Feature, ...]) -> Estimates:
         measured = self.estimator_.measure(bursts)
         columns = {feature.name: at for at, feature in enumerate(self.estimator_.features)}
-        if self.center_frequency_:
-            carriers = measured.values[:, columns["carrier_hz"]]
-            carriers[:] = family(bursts.signal).carrier_offsets(
-                carriers, bursts.center_frequency, self.center_frequency_
-            )
+        carriers_hz = measured.values[:, columns["carrier_hz"]]
+        carriers_hz[:] = self._as_enrolled_hz(bursts, carriers_hz)
         # What is no longer measured under a stored name is missing from every burst.
         chosen = [columns.get(feature.name, -1) for feature in features]
         values = np.where(np.less(chosen, 0), np.nan, measured.values[:, chosen])
         return replace(measured, values=values, variances=measured.variances[:, chosen])
+
+    def _as_enrolled_hz(self, bursts: Bursts, carriers_hz: Array) -> Array:
+        """Carriers from each capture's centre, as the enrolment's tuning would show them."""
+        signal, tuned_hz = family(bursts.signal), bursts.center_frequency
+        if self.center_frequency_:
+            return signal.carrier_offsets(carriers_hz, tuned_hz, self.center_frequency_)
+        if not ("roster_" in vars(self) and self.roster_.kinds):
+            return carriers_hz
+        # That tuning is unknown. It was as these captures', or else on the signal's channel.
+        true_hz = np.nan_to_num(tuned_hz) + carriers_hz
+        centred_hz = true_hz - signal.channels_hz(true_hz)
+        scorer = next(iter(self.roster_.kinds.values()))
+        usual_hz = scorer.profiles.fleet_mean[[f.name for f in scorer.features].index("carrier_hz")]
+        return np.where(
+            abs(centred_hz - usual_hz) < abs(carriers_hz - usual_hz), centred_hz, carriers_hz
+        )
 
     def log_likelihoods(self, bursts: Bursts) -> Array:
         bursts = self.as_bursts(bursts)

@@ -104,6 +104,10 @@ class WaveformMethod(Method):
     def waveforms(self, bursts: Bursts) -> Array:
         """The conditioned window of each burst: complex64 (bursts, length)."""
         window, bursts = Window(*self.window_), self._timed(bursts)
+        if not (comparable := self.comparable(bursts)).all():  # they must not sway the others
+            bursts = bursts.replace(
+                mode=np.where(comparable, bursts.mode, vars(self).get("mode_", ""))
+            )
         if self.equalize:
             return family(self.signal_).equalized(bursts, window=window)
         return family(self.signal_).condition(bursts, rate=self.rate_, window=window)

@@ -20,7 +20,7 @@ from rfprint.dataset.senders import fixed_addresses
 from rfprint.hardware.estimates import Estimates
 from rfprint.io import Capture
 from rfprint.methods import restore_method
-from rfprint.methods.base import Method
+from rfprint.methods.base import Method, of_one_format
 from rfprint.methods.physical import Physical
 from rfprint.model import schema
 from rfprint.model.addresses import announcers_of, owners_of, require_own_addresses
@@ -138,7 +138,7 @@ class Model:
             if voting:
                 votes = np.nan_to_num(scores[:, np.isin(self.method.classes_, self.devices)])
             estimates = self.projection.estimates(vectors, bursts.snr_db)
-            causes = np.where(family(bursts.signal).comparable(bursts), estimates.cause, "format")
+            causes = np.where(self.method.comparable(bursts), estimates.cause, "format")
             estimates = dataclasses.replace(estimates, causes=causes)
         return Assessed(bursts.without_samples(), estimates, votes)
 
@@ -195,6 +195,8 @@ class Model:
             devices[rows] = self.claims(self.assess(bursts[rows]))
         bursts = bursts.replace(device=devices)
         bursts = bursts if force else vetted(bursts)
+        if self.projection is not None:
+            bursts = of_one_format(bursts, self.method.comparable(bursts))
         new = sorted(set(bursts.device) - set(self.method.classes_))
         if new and self.projection is not None and not self.method.embeds:
             raise RfprintError(
@@ -233,7 +235,7 @@ class Model:
         tables = [each.enrolment for each in self.roster.kinds.values()]
         own = {name for table in tables for name in table.session[table.device == device]}
         if session is not None:
-            require_choice(f"session of {device}", session, sorted(own))
+            require_choice(f"session of {device}", session := str(session), sorted(own))
         roster = self.roster.without(device, session)
         if not roster.kinds:
             raise RfprintError(f"{device!r} is the model's only device; delete the model instead")
@@ -394,7 +396,7 @@ class Model:
         return np.array([owners[name] for name in names], object)
 
     def _enrolled_name(self, name: str) -> str:
-        if (device := self.owner(name)) is None:
+        if (device := self.owner(str(name))) is None:  # an array's labels may have been numbers
             listed = ", ".join(self.devices[:8]) + (", ..." if len(self.devices) > 8 else "")
             raise RfprintError(f"{name!r} is not enrolled; the model has {listed}")
         return device

@@ -9,8 +9,8 @@ import numpy as np
 from rfprint.bursts import Bursts
 from rfprint.dataset import load
 from rfprint.dataset.arrays import ARRAY_OPTIONS, from_array, is_array
-from rfprint.hardware.estimates import CAUSES
 from rfprint.methods import make_method
+from rfprint.methods.base import of_one_format
 from rfprint.methods.physical import Physical
 from rfprint.model.addresses import announcers_of, owners_of
 from rfprint.model.model import Model
@@ -60,10 +60,7 @@ def train(
     bursts = synchronized(bursts if isinstance(bursts, Bursts) else load(bursts))
     fitted = make_method(method, **parameters)
     bursts = bursts if force else vetted(bursts)
-    if not isinstance(fitted, Physical) and len(bursts):
-        if not (comparable := family(bursts.signal).comparable(bursts)).any():
-            raise RfprintError(f"no burst can be used: {CAUSES['format']}")
-        bursts = bursts[comparable]
+    bursts = bursts if isinstance(fitted, Physical) else of_one_format(bursts)
     fitted = fitted.fit(bursts)
     projection = None
     if isinstance(fitted, Physical):

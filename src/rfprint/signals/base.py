@@ -88,12 +88,17 @@ class Family:
         """What to try on features of these names before a claim is refused."""
         return ()
 
+    def channels_hz(self, true_hz: Array) -> Array:
+        """The nominal frequency nearest to each, or NaN where the signal has none."""
+        raster_hz = self.raster_hz or math.nan
+        return np.asarray(np.round(true_hz / raster_hz) * raster_hz)
+
     def carrier_offsets(self, carrier_hz: Array, tuned_hz: Array, enrolled_hz: float) -> Array:
         """Carriers from each capture's centre, as a capture at ``enrolled_hz`` would show them."""
         true_hz: Array = np.nan_to_num(tuned_hz, nan=enrolled_hz) + carrier_hz
         if self.raster_hz is None:
             return true_hz - enrolled_hz
-        channel_hz = np.round(true_hz / self.raster_hz) * self.raster_hz
+        channel_hz = self.channels_hz(true_hz)
         scale = np.where(channel_hz > 0, enrolled_hz / np.maximum(channel_hz, 1), 1)
         scaled: Array = (true_hz - channel_hz) * scale
         return scaled
@@ -106,8 +111,8 @@ class Family:
         """The frames in one burst's row whose checksums hold, laid out for ``link_type``."""
         return []
 
-    def comparable(self, bursts: Bursts) -> Array:
-        """Which bursts open with the one waveform that :meth:`condition` is for."""
+    def comparable(self, bursts: Bursts, mode: str) -> Array:
+        """Which bursts open with the one waveform that a method learned on bursts of ``mode``."""
         return np.ones(len(bursts), bool)
 
     def working_rate(self, bursts: Bursts) -> float:

@@ -88,13 +88,14 @@ def write_onnx(method: NetworkMethod, networks: list[nn.Sequential], path: PathL
 
 def _steps(method: NetworkMethod) -> list[str]:
     start, length = method.window_
+    work, call = "Filter them and set their level and common phase", "condition"
+    if method.equalize:
+        work, call = "Make them independent of the channel", "equalized"
     steps = [
         f"Find the start and the carrier frequency offset of a {method.signal_} burst.",
         f"Remove DC and that offset, resample to {method.rate_:.10g} samples a second, and take "
         f"{length} samples from sample {start}.",
-        "Divide out the channel, as fitted to the known preamble." * method.equalize,
-        f"Filter them and set their level and common phase, as "
-        f"rfprint.signals.family({family(method.signal_).name!r}).condition does.",
+        f"{work}, as rfprint.signals.family({family(method.signal_).name!r}).{call} does.",
         f"Keep the {method.length_} FFT bins around zero frequency, and transform back."
         * (method.length_ != length),
         *method.input_steps(),

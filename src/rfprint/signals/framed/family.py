@@ -99,6 +99,9 @@ class FramedFamily(Family):
             raise RfprintError(f"on {self.title} the physical method fits it all; drop --window")
         return self._estimator()
 
+    def comparable(self, bursts: Bursts, mode: str) -> Array:
+        return np.asarray((bursts.mode == mode) | (len(self.formats) == 1))
+
     def working_rate(self, bursts: Bursts) -> float:
         return self._usual_format(bursts).working_rate
 

@@ -79,9 +79,11 @@ def _locked(samples: Array, origin: float, per_chip: float, size: int) -> tuple[
     # A run that goes back to the first slot began earlier, and had a candidate of its own.
     if not read.first:
         return 0.0, 0.0, 0.0
-    # One that follows down-chirps is a payload that repeats itself.
-    before = slots.spectra(slice(max(read.first - 2, 0), read.first), down=True)[1]
-    if np.isnan(read.apart) and before.max() > read.level**2 / 5:
+    # One that follows other chirps, and has no down-chirps, is a stretch of some payload.
+    before = slice(max(read.first - 2, 0), read.first)
+    if np.isnan(read.apart) and any(
+        slots.spectra(before, down=down)[1].max() > read.level**2 / 5 for down in (True, False)
+    ):
         return 0.0, 0.0, 0.0
     own = slice(read.first + 1, read.first + min(read.ups, USUAL_UP))
     whole = np.rint(read.apart / 2) if np.isfinite(read.apart) else _wrap(slots, own, size)

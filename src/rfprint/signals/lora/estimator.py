@@ -26,6 +26,7 @@ _KNOTS_S = 1.024e-3 * np.array([0, 0.25, 0.5, 1, 2, 3])  # and one at each later
 _WRAP_CHIPS = 2  # either side of a wrap, which every filter rounds
 _BLOCK_SNR, _LEAST_BLOCK = 16.0, 8  # at which a block's phase can be unwrapped; in chips
 _MOST_CLIPPED = 0.03  # of the samples. With more, the envelope is the receiver's
+_NOISE_PEAK = 5.0  # of its mean power, which noise passes once in 150
 _PPM_HZ = 868.0
 
 # Spreads and drifts are engineering assumptions. One crystal of ±10 or ±20 ppm, often outdoors,
@@ -49,6 +50,7 @@ FEATURES = (
 )  # fmt: skip
 _NAMES = ("shift_hz", *(each.name for each in FEATURES[1:]))
 _ENVELOPE = _NAMES.index("droop_db")  # it and those after it read the envelope
+_TURN_ON = slice(_NAMES.index("turn_on_hz"), _ENVELOPE + 1)  # these count from the first chirp
 
 
 def measure(form: AnyFormat, bursts: Bursts, frames: Frames) -> Measurements:
@@ -57,13 +59,26 @@ def measure(form: AnyFormat, bursts: Bursts, frames: Frames) -> Measurements:
     size = len(form.sync_word) // USUAL_UP
     found = np.full((len(bursts), len(_NAMES), 2), np.nan)
     found[:, 0] = 0, form.bandwidth_hz**2
-    for row in np.flatnonzero(frames.found):
+    for row in np.flatnonzero(frames.found).tolist():
         ups = min(int(frames.symbols[row, 0]), USUAL_UP)
         chip_snr = frames.level[row] ** 2 / (frames.misfit[row] + 1e-30) * per_chip
         block = round(per_chip * np.clip(_BLOCK_SNR / chip_snr, _LEAST_BLOCK, size / 4))
         found[row] = _fit(samples[row], origin[row], per_chip, size, ups, block, form.symbol_rate)
+        if not _turns_on(frames, row, size):
+            found[row, _TURN_ON] = np.nan
     found[bursts.clipped > _MOST_CLIPPED, _ENVELOPE:] = np.nan
     return {name: (found[:, at, 0], found[:, at, 1]) for at, name in enumerate(_NAMES)}
+
+
+def _turns_on(frames: Frames, row: int, size: int) -> bool:
+    """Whether the first chirp that was heard is the packet's first: a capture may begin later."""
+    samples, per_chip, origin = frames.baseband
+    tone = Slots(samples[row], origin[row] - size * per_chip, per_chip, size, 1).dechirped[0]
+    tone = tone[: -round(_WRAP_CHIPS * per_chip)]
+    if not len(tone := tone[tone != 0]):
+        return bool(frames.symbols[row, 0] == USUAL_UP)
+    noise = _NOISE_PEAK * frames.misfit[row] / len(tone)
+    return bool(abs(tone.mean()) ** 2 < frames.level[row] ** 2 / 4 + noise)
 
 
 def _fit(

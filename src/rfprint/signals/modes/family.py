@@ -68,6 +68,9 @@ class ModeS(FramedFamily):
     waveforms: ClassVar = {"modes": Reply}
     addressed = True
 
+    def channels_hz(self, true_hz: Array) -> Array:
+        return np.where(true_hz > frames.CARRIER_HZ / 2, frames.CARRIER_HZ, np.nan)
+
     def search(self, sample_rate: float, longest: float = np.inf) -> EnvelopeSearch:
         return EnvelopeSearch(sample_rate)
 

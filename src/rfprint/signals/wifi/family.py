@@ -53,7 +53,7 @@ class Wifi(Family):
     def packets(self, burst: Bursts) -> list[bytes]:
         return [_RADIOTAP + frame for frame in checked_frames(at_full_clock(burst))]
 
-    def comparable(self, bursts: Bursts) -> Array:
+    def comparable(self, bursts: Bursts, mode: str) -> Array:
         return ~is_dsss(bursts)
 
     def example(self, sample_rate: float, front_end: FrontEnd) -> Array:
