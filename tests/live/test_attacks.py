@@ -1,5 +1,6 @@
 """Attacks on sensors, from samples to events."""
 
+import json
 import shutil
 import time
 
@@ -47,6 +48,17 @@ def test_a_replay_is_an_alarm_that_dates_its_original_also_after_a_restart(
     assert alarm.details["original_time_s"] == pytest.approx(original_s, abs=1)
     assert time.strftime("%H:%M", time.localtime(original_s)) in alarm.message
     assert "radio00" in alarm.details["advice"]
+
+
+def test_a_replay_is_not_passed_on_as_a_match(sensor_model, spoken, tmp_path):
+    parts = [spoken[0], spoken[1], spoken[2], attacked(simulation.replay, spoken[0], sensor_model)]
+    air, sent_s = np.concatenate(parts), np.cumsum([0, *map(len, parts)])[:-1] / RATE
+    firsts_s = sent_s + [bursts_in(each, sensor_model).position[0] / RATE for each in parts]
+    lines = (json.dumps({"time": f"@{at_s:.6f}s", "model": "radio00"}) for at_s in firsts_s)
+    (labels := tmp_path / "labels").write_text("\n".join(lines))
+    capture, passed = io.Capture.from_samples(air, sample_rate=RATE, center_frequency=TUNED_HZ), []
+    list(rfprint.watch(sensor_model, capture, labels=labels, pass_on=passed.append))
+    assert [each["rfprint_verdict"] for each in passed] == ["match"] * 3 + ["mismatch"]
 
 
 def test_a_replay_of_the_enrolment_is_one_and_the_enrolment_itself_is_none(spoken, tmp_path):
@@ -213,3 +225,9 @@ def test_a_button_that_was_never_enrolled_is_guarded_once_it_has_been_heard(real
         assert house.model.owner(first.sender) is None
         assert first.claimed == "remote"
         assert told(each for each in reports if hasattr(each, "event")) == [(kind, "remote")]
+
+
+def test_a_real_recording_that_is_watched_again_and_again_draws_no_second_track(real_data, rng):
+    house = House.of("thermometers", rtl433=True)
+    recordings = [each for own in house.later.values() for each in own]
+    assert not alarms(events(house.model, spaced(recordings * 6, rng), rtl433=True))

@@ -246,3 +246,40 @@ def test_stored_bursts_come_back_whole_and_damaged_ones_are_refused(recording, t
         database.execute("UPDATE samples SET bursts = substr(bursts, 1, 900)")
     with pytest.raises(RfprintError, match="damaged"):
         live.enroll_emitters(None, tmp_path / "state", {"emitter01": "porch"})
+
+
+@pytest.mark.parametrize(("action", "change"), [("forget", "forgetting"), ("replace", "replacing")])
+def test_undoing_a_change_raises_the_alarm_that_it_cleared(owner, tmp_path, action, change):
+    train(HOUSE.bursts(count=18, devices=["porch"])).save(tmp_path / "model")
+    mine = owner(learn=True)
+    mine.hear(["clone-of-porch"], 8)
+    mine.emitter("clone-of-porch", 8)
+    assert (mine.post(action, "porch", sure="yes"), mine.status()["alarms"]) == (303, [])
+    assert mine.post("undo", f"{change} porch") == 303
+    assert (mine.status()["state"], mine.status()["alarms"][0]["device"]) == ("alarm", "porch")
+
+
+def test_a_model_that_goes_missing_takes_nothing_from_the_state(owner, recording, tmp_path):
+    train(HOUSE.bursts(count=18, devices=["porch"])).save(tmp_path / "model")
+    mine = owner(learn=True)
+    mine.hear(["clone-of-porch"], 8)
+    eventually(lambda: mine.status()["alarms"])
+    mine.model.unlink()
+    eventually(lambda: "model_refused" in mine.status()["faults"])
+    mine.end()
+    with pytest.raises(RfprintError, match="guards porch, but there is no"):
+        live.watch(mine.model, recording, learn=True, state=tmp_path / "state")
+    assert [each["device"] for each in overview(tmp_path / "state").alarms] == ["porch"]
+
+
+def test_a_device_that_drifts_away_and_back_is_no_twin_of_itself():
+    listing, model = (
+        catalogue.Catalogue({}, {}, ()),
+        train(HOUSE.bursts(count=6, devices=["porch"])),
+    )
+    named = catalogue.Entry("named", 0, at_s=50, times_s=[0, 5, 45, 50], device="porch")
+    other = catalogue.Entry("other", 20, at_s=30, sure=True, fitted=["porch"])
+    listing.entries = {"named": named, "other": other}
+    assert not listing.is_listed(other, model)
+    named.times_s.append(25)
+    assert listing.is_listed(other, model)

@@ -131,3 +131,10 @@ def test_the_rate_that_arrives_is_named_and_a_pause_is_no_rate(rate, pause_s, na
         seen.add(pace.other_rate is not None)
     assert max(seen) == bool(named)
     assert (pace.other_rate or 0) == pytest.approx(named or 0, rel=0.01)
+
+
+def test_a_wider_band_holds_more_noise_and_is_no_jammer(sensor_model):
+    earlier = ReceiverHealth(Health(), sensor_model, RATE, None).usual_db
+    wider = ReceiverHealth(Health(), sensor_model, 10 * RATE, None)
+    wider.resume({"usual_floor_db": earlier, "sample_rate": RATE})
+    assert wider.usual_db == pytest.approx(earlier + 10)

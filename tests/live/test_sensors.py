@@ -185,3 +185,16 @@ def test_every_strangers_alarm_can_be_ignored_however_many_there_are(sensor_mode
     assert gist(events).count(("alarm", "unknown")) == 5
     assert [name for _, name in monitor.alarms.standing] == list(monitor.census.strangers)
     assert len(monitor.census.strangers) == 3
+
+
+def test_a_clocked_device_is_missed_though_no_watch_has_heard_it(sent):
+    by_hand = [presses(sent[1], 1, start_s=start_s) for start_s in (10, 12, 14.02, 16.05, 18)]
+    enrolled = Bursts.concatenate([presses(sent[0], 5), *by_hand])
+    model = train(enrolled.replace(transmission=1 + np.arange(30) // 3))
+    monitor = Monitor(model)
+    assert not [*monitor.advance(0), *monitor.advance(590)]
+    assert [(e.kind, e.details["device"]) for e in monitor.advance(610)] == [("silent", "radio00")]
+
+    elsewhere = Monitor(model)
+    elsewhere.presence.out_of_band = {"radio00"}
+    assert not [*elsewhere.advance(0), *elsewhere.advance(610)]

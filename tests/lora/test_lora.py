@@ -203,6 +203,7 @@ def test_a_model_of_unknown_tuning_knows_a_node_on_another_channel(rng):
     assert {each.verdict for each in model.verify(moved, claim="other")} == {"mismatch"}
 
 
-def test_a_survey_is_sure_of_clean_nodes(rng):
-    nodes = [node(rng, "one", hz=9e3), node(rng, "other", hz=-9e3)]
-    assert [each.sure for each in rfprint.survey(Bursts.concatenate(nodes)).emitters] == [True] * 2
+def test_a_survey_is_sure_of_clean_nodes():
+    fleet = Fleet("lora", devices=3)
+    air = fleet.record_shared(fleet.turns(count=20), snr_db=30).capture
+    assert [each.doubt for each in rfprint.survey(air).emitters] == [""] * 3

@@ -76,7 +76,7 @@ def _view(watch: Watch, events: Sequence[Event], *, rows: int | None) -> Rendera
         if alarm := alarms.get(name) or alarms.get(seen.ssid):
             note = Text(f"ALARM, {counted(alarm.transmissions, 'transmission')}", _STYLES["alarm"])
         quiet_s = now_s - seen.at_s if watch.source.capture else time.time() - seen.time_s
-        ago = f"{format_duration(max(quiet_s, 0))} ago"
+        ago = f"{format_duration(max(quiet_s, 0))} ago" if seen.bursts else "never"
         return [name, ago, f"{seen.bursts:,}", number(seen.snr_db), verdict, note]
 
     own = {name or "(not enrolled)": seen for name, seen in census.devices.items()}

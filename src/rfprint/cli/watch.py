@@ -192,6 +192,8 @@ def run_watch(watching: "Watch", *, as_json: bool, passed: list[object] | None =
             show_table(watching)
     except BrokenPipeError:
         discard_output()
+        if watching.outlets:
+            say("rfprint: the output was closed, so the watch has ended.", stderr=True)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ _BATCH = 256
 _MOST_MEASUREMENTS = 256
 # An annotation with this key spans a burst's row, margins and all, and holds these of its columns.
 _EXCERPT = "rfprint:burst"
-_EXCERPT_TEXTS = "mode", "frame_type", "sender"
+_EXCERPT_TEXTS = "mode", "frame_type"
 _EXCERPT_COLUMNS = (
     "start",
     "length",

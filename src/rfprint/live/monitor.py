@@ -119,7 +119,7 @@ class Monitor:
             *reports,
             *self.impostors.advance(self.now_s),
             *self.guards.advance(self.now_s),
-            *self.presence.advance(self.now_s),
+            *self.presence.advance(self.now_s, self.guards.periods_s),
             *self.health.news(),
         ]
 
@@ -176,7 +176,7 @@ class Monitor:
         self.guards.take(model)
         for alarm in list(self.alarms.standing.values()):
             if alarm.kind in POSING and alarm.subject not in model.devices:
-                reports.append(self.alarms.clear(alarm, f"{alarm.subject} is no longer enrolled."))
+                reports.append(self.alarms.shelve(alarm, f"{alarm.subject} is no longer enrolled."))
         return reports
 
     def _pooled(self, assessed: Assessed) -> list[Verdict]:
@@ -257,7 +257,7 @@ class Monitor:
         original = self.guards.replayed(transmission, digests)
         if original and not original.same_recording:
             return self.guards.sound_replay(transmission, original)
-        events = [] if poor else self.impostors.add(transmission)
+        events = [] if poor else self.impostors.add(transmission, new=not original)
         events += self.guards.add(transmission, digests, new=not original)
         events += self.presence.add(transmission)
         if self.on_transmission and not poor:

@@ -134,7 +134,7 @@ def watch(
                 mqtt=mqtt,
                 webhook=webhook,
                 notify=notify,
-                editor=ModelEditor(file.path, method, may_be_absent=learn) if file else None,
+                editor=ModelEditor(file, may_be_absent=learn) if file else None,
             )
             catalogue, live = watching.outlets.journal.catalogue, opened.capture is None
             watching.learner = Learner(monitor, catalogue, lossy=opened.feed.lossy, live=live)

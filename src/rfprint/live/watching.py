@@ -213,6 +213,10 @@ class Watch:
         if self.position and (band := (center_hz, monitor.model)) != self._band_checked:
             self._band_checked, rate = band, self.source.sample_rate
             self._carriers_hz = check_band(self.health, monitor.model, center_hz, rate)
+            placed = {
+                name for name, own in monitor.model.frequencies_hz.items() if own and center_hz
+            }
+            monitor.presence.out_of_band = placed - self._carriers_hz.keys()
 
     def _jammed(self) -> list[Event]:
         monitor, noise = (

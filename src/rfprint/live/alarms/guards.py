@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -39,6 +39,7 @@ _READ_REPEATS = 3  # whose bits stand for a transmission's
 _SAME_CARRIER_HZ = 3e3  # a resonator moves by less from one transmission to the next
 _MOST_FORMS = 8  # of message, for each device
 _FRAME_INTERVAL_S = 0.1  # of a flood of frames, a reference takes one in so long
+_REMEMBERED_REPLAYS = 256
 _BRIEF_S, _SUSPECT_INTERVAL_S = 5.0, 600.0
 _SUSPECTS_A_DAY = 0.2  # of each device, that are only its own noise
 
@@ -69,6 +70,7 @@ class Guards:
             alarms,
             budget,
         )
+        self.replays: deque[int] = deque(maxlen=_REMEMBERED_REPLAYS)  # the transmissions' numbers
         self._repeats = family(model.front_end.signal).repeats
         self.take(model)
 
@@ -88,6 +90,12 @@ class Guards:
                 )
                 if old.enrolment == guard.enrolment:
                     guard.schedule, guard.references = old.schedule, old.references
+
+    @property
+    def periods_s(self) -> dict[str, float]:
+        """Of the devices that a clock sends."""
+        schedules = ((name, guard.schedule) for name, guard in self.of.items())
+        return {name: each.period_s or 0.0 for name, each in schedules if each.is_timed}
 
     def reference(self, device: str, form: str) -> Reference | None:
         references, scorer = (
@@ -130,6 +138,7 @@ class Guards:
             where = time.strftime("on %Y-%m-%d at %H:%M:%S", time.localtime(original.time_s))
         reason = f"its carrier's phase repeats, pulse for pulse, a transmission heard {where}"
         device = heard.device or heard.verdict.best
+        self.replays.extend({each.verdict.transmission for each in transmission.repeats})
         return self._sound(
             "replay", device, transmission.repeats, reason, 1, original_time_s=original.time_s
         )

@@ -75,15 +75,19 @@ class Impostors:
         self._traffic = Traffic()
         self._reviewed_s = self._receiver_blamed_s = -math.inf
 
-    def add(self, transmission: Transmission) -> list[Event]:
-        return [*self.unknown.welcome(transmission), *self._suspected(transmission)]
+    def add(self, transmission: Transmission, *, new: bool) -> list[Event]:
+        """Only a ``new`` one is tracked: a recording that starts again would seem a jump back."""
+        events = [*self.unknown.welcome(transmission)]
+        suspected, claimed = self._suspected(transmission), transmission.typical.device
+        return events + (
+            suspected or (self._follow(claimed, transmission) if claimed and new else [])
+        )
 
     def _suspected(self, transmission: Transmission) -> list[Event]:
         heard = transmission.typical
         verdict = heard.verdict
         if claimed := heard.device:
-            weighed = self._weigh(Who(claimed, True), transmission)
-            return weighed or self._follow(claimed, transmission)
+            return self._weigh(Who(claimed, True), transmission)
         if verdict.sender and (ssid := imitated(heard.ssid, self._model.ssids)):
             return self.unknown.announced(heard, ssid)
         if verdict.sender or self._addressed:

@@ -6,7 +6,7 @@ import math
 import shlex
 import statistics
 from collections import OrderedDict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -65,15 +65,15 @@ class Sighting:
         self.ssid = heard.ssid or self.ssid
 
     @property
-    def longest_silence_s(self) -> float:
-        """After which it is missed; infinite unless it speaks regularly."""
+    def period_s(self) -> float | None:
+        """Its usual gap, if it speaks regularly."""
         if len(self.gaps_s) < _LEAST_GAPS:
-            return math.inf
+            return None
         usual_s, long_s = statistics.median_low(self.gaps_s), sorted(self.gaps_s)[-2]
         punctual = sum(abs(gap_s / usual_s - 1) < _PUNCTUAL for gap_s in self.gaps_s)
         if 2 * punctual < len(self.gaps_s) or long_s > _MISSED / 2 * usual_s:
-            return math.inf
-        return max(_MISSED * usual_s, _SHORTEST_SILENCE_S)
+            return None
+        return usual_s
 
 
 @dataclass
@@ -93,10 +93,12 @@ class Presence:
     def __init__(self, census: Census, model: Model, crystal: Crystal, model_name: str) -> None:
         self.census, self._model_name = census, model_name
         self.recognised: dict[str, Heard] = {}  # each device's latest burst that fitted, this run
+        self.out_of_band: Collection[str] = ()
         self._crystal = crystal
         self._family = family(model.front_end.signal)
         self._unproven: dict[str, list[Heard]] = {}  # each address's latest since its last proof
         self._unproven_since: dict[str, tuple[float, int]] = {}
+        self._audible_s: dict[str, float] = {}  # since when it is guarded, and within the band
         self._told_s: dict[str, float] = {}
         self.take(model, keep=False)
 
@@ -106,6 +108,7 @@ class Presence:
         for name in set(census.devices) - {None, *model.devices}:
             del census.devices[name]
             self.recognised.pop(name or "", None)
+        self._audible_s = {n: s for n, s in self._audible_s.items() if n in model.devices}
         for name in [each for each in self._unproven if not (keep and each in model.devices)]:
             del self._unproven[name], self._unproven_since[name]
         for address in [each for each in census.neighbours if model.owner(each)]:
@@ -164,7 +167,7 @@ class Presence:
     def expected(self) -> list[str]:
         """The devices that are known to speak regularly, or else all."""
         seen = self.census.devices.items()
-        regular = [name for name, own in seen if name and own.longest_silence_s < math.inf]
+        regular = [name for name, own in seen if name and own.period_s]
         return regular or self._model.devices
 
     def add(self, transmission: Transmission) -> Iterator[Event]:
@@ -178,15 +181,23 @@ class Presence:
                 seen.likeness = likeness.after(seen.likeness)
                 yield from self._new_id(seen, heard)
 
-    def advance(self, now_s: float) -> Iterator[Event]:
-        for device, seen in self.census.devices.items():
+    def advance(self, now_s: float, periods_s: Mapping[str, float]) -> Iterator[Event]:
+        """``periods_s`` are known from enrolment on, so one that never spoke is missed too."""
+        devices = self.census.devices
+        self._audible_s |= dict.fromkeys(self.out_of_band, now_s)
+        for name in periods_s.keys() - devices.keys():
+            self._audible_s.setdefault(name, now_s)
+        for device in dict.fromkeys(filter(None, [*devices, *periods_s])):
+            audible_s = self._audible_s.get(device, 0.0)
+            seen = devices.get(device) or Sighting(audible_s, at_s=audible_s)
             if now_s - seen.notices.get("suspect", now_s) > DAY_S / 24:
                 del seen.notices["suspect"]
-            quiet_s = now_s - max(seen.at_s, self.census.listening_since_s)
+            quiet_s = now_s - max(seen.at_s, audible_s, self.census.listening_since_s)
             if quiet_s < _SHORTEST_SILENCE_S or "silent" in seen.notices:
                 continue
-            if quiet_s > seen.longest_silence_s:
-                seen.notices["silent"], period_s = now_s, statistics.median(seen.gaps_s)
+            period_s = seen.period_s or periods_s.get(device)
+            if period_s and quiet_s > _MISSED * period_s:
+                seen.notices["silent"], devices[device] = now_s, seen
                 message = (
                     f"{device} has not been heard for {format_duration(now_s - seen.at_s)}; "
                     f"it spoke at least every {format_duration(period_s)}."
@@ -295,7 +306,7 @@ class Presence:
             seen.streak = seen.streak + 1 if same else int(heard.word == "known")
             seen.resembles = device if heard.word == "known" else ""
         old = self.census.devices.get(device)
-        if seen.streak < _NEW_ID_TRANSMISSIONS or (old and old.at_s > seen.first_s):
+        if seen.streak < _NEW_ID_TRANSMISSIONS or (old and old.bursts and old.at_s > seen.first_s):
             return
         if "new_id" not in seen.notices and sender not in self.census.ignored:
             seen.notices["new_id"] = heard.at_s

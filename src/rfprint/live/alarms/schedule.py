@@ -41,6 +41,7 @@ def period_of(gaps_s: Sequence[float], least: int = _LEAST_GAPS) -> tuple[float,
 class Schedule:
     def __init__(self, enrolled_gaps_s: Sequence[float]) -> None:
         self._enrolled = period_of(enrolled_gaps_s, _LEAST_ENROLLED_GAPS)
+        self._enrolled_gaps = len(enrolled_gaps_s)
         self._gaps_s: deque[float] = deque(maxlen=_GAPS)
         self._period: tuple[float, float] | None = None
         self._habit, self._span_s = 0, 0.0  # extra transmissions that were harmless, in so long
@@ -53,6 +54,13 @@ class Schedule:
         """As it has been heard, or else as it was enrolled."""
         period = self._period if len(self._gaps_s) >= _LEAST_GAPS else self._enrolled
         return period[0] if period else None
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether a clock sends it. A hand may press a few times evenly, but not so exactly."""
+        if max(len(self._gaps_s), self._enrolled_gaps) >= _LEAST_GAPS or not self._enrolled:
+            return self.period_s is not None
+        return self._enrolled[1] <= _LEAST_SLACK * self._enrolled[0]
 
     @property
     def punctual(self) -> bool:

@@ -6,7 +6,7 @@ import math
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -30,6 +30,7 @@ from rfprint.support.json_values import json_value
 
 CLEAR_AFTER_S = 600.0
 _CLEAR_AFTER_GAPS = 5
+_OF_BURSTS = ("sender", "frame_type", "first_start", "start", "stream_s", "score", "p_value")
 POSING = ("mismatch", "replay", "schedule")  # the kinds whose subject is the device posed as
 
 
@@ -85,6 +86,7 @@ class Alarms:
         self.standing: dict[tuple[str, str], Alarm] = {}  # by kind and subject
         self.raised = 0
         self.bursts: dict[int, Bursts] = {}  # of new ones, until they are saved
+        self._shelved: dict[tuple[str, str], Alarm] = {}
         self._crystal, self._presence = crystal, presence
 
     def against(self, device: str | None, kind: str | None = None) -> Alarm | None:
@@ -185,6 +187,23 @@ class Alarms:
         details = alarm.names | {"transmissions": alarm.transmissions}
         message = why or WORDS[alarm.kind].gone.format(subject=alarm.subject)
         return Event("cleared", alarm.kind, message, details)
+
+    def shelve(self, alarm: Alarm, why: str) -> Event:
+        """Clear an alarm for a change of the model, which may yet be undone."""
+        self._shelved[alarm.kind, alarm.subject] = alarm
+        return self.clear(alarm, why)
+
+    def restore(self, device: str, now_s: float) -> Iterator[Event]:
+        """Raise again what was shelved of a device's alarms, unless it would be over by now."""
+        for key in [(kind, device) for kind in POSING]:
+            alarm = self._shelved.pop(key, None)
+            if alarm and now_s < alarm.clears_s and key not in self.standing:
+                self.raised += 1
+                self.standing[key] = alarm = replace(
+                    alarm, number=self.raised, time_s=time.time(), acknowledged=False
+                )
+                kept = ("best", "transmissions", "level_db", "decoded")
+                yield _event(alarm, dict.fromkeys(_OF_BURSTS) | {k: vars(alarm)[k] for k in kept})
 
 
 def _event(alarm: Alarm, details: dict[str, Any]) -> Event:

@@ -233,7 +233,7 @@ class Catalogue:
         if device not in model.devices or (entry.announced and not _owner(entry, model)):
             return True
         return (entry.sure or entry.announced) and any(
-            other.at_s > entry.first_s
+            any(entry.first_s < at_s < entry.at_s for at_s in other.times_s)
             and (other.device == device or (other.fits == device and other.first_s < entry.first_s))
             for other in self.entries.values()
             if other is not entry

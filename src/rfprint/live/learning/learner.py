@@ -115,6 +115,8 @@ class Learner:
             yield from self._heed(request.name, ignore=request.action == "ignore")
         elif request.action == "undone":
             self._unnamed(name, claims=device)
+        elif request.action == "restored":
+            yield from self._monitor.alarms.restore(request.name, self._monitor.now_s)
         else:
             yield from self._replaced(device) if request.action == "replaced" else ()
             yield from self._named(name, device)
@@ -161,7 +163,7 @@ class Learner:
         monitor, model = self._monitor, self._monitor.model
         for alarm in list(monitor.alarms.standing.values()):
             if alarm.kind != "unknown" and alarm.subject == device:
-                yield monitor.alarms.clear(alarm, f"{device} was replaced, and is enrolled anew.")
+                yield monitor.alarms.shelve(alarm, f"{device} was replaced, and is enrolled anew.")
         if device in model.devices:
             with suppress(RfprintError):  # a monitor cannot do without the device of --claim
                 reports = [*monitor.take(without(model, device)), *monitor.take(model)]

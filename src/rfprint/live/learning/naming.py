@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from rfprint.dataset import assign_sessions
 from rfprint.live.state.database import opened, read_records
 from rfprint.live.state.overview import Facts, emitter_called
 from rfprint.live.state.samples import Sample, read_samples
+from rfprint.live.stream.reloading import ModelFile
 from rfprint.methods.physical import Physical
 from rfprint.model import Model, train
 from rfprint.model.storage import MODEL
@@ -114,8 +115,8 @@ class ModelEditor:
     Where the model ``may_be_absent``, a model of no devices is no file.
     """
 
-    def __init__(self, path: PathLike, method: Any, *, may_be_absent: bool) -> None:
-        self.path, self._method, self._may_be_absent = Path(path), method, may_be_absent
+    def __init__(self, file: ModelFile, *, may_be_absent: bool) -> None:
+        self.path, self._file, self._may_be_absent = Path(file.path), file, may_be_absent
         real = self.path.resolve()
         self._undo = real.with_name(f".{real.name}.undo")
 
@@ -132,7 +133,7 @@ class ModelEditor:
     def forget(self, device: str) -> None:
         with self._changing(f"forgetting {device}") as model:
             if model and model.devices == [device] and self._may_be_absent:
-                self.path.resolve().unlink()
+                self._remove()
             elif model:
                 model.forget(device)
                 model.save(self.path)
@@ -158,7 +159,7 @@ class ModelEditor:
                 with replacing(self.path, MODEL) as scratch:
                     scratch.write_bytes(earlier)
             else:
-                self.path.resolve().unlink()
+                self._remove()
             self._undo.unlink()
         return "=".join(json.loads(note)["emitter"])
 
@@ -166,7 +167,7 @@ class ModelEditor:
     def _changing(self, change: str, emitter: Facts | None = None) -> Iterator[Model | None]:
         with locked(self.path):
             absent = self._may_be_absent and not self.path.exists()
-            model = None if absent else Model.load(self.path, method=self._method)
+            model = None if absent else Model.load(self.path, method=self._file.method)
             earlier = self._content()
             with replacing(self._undo) as scratch:
                 scratch.write_bytes(earlier)  # so that a full disk refuses the change beforehand
@@ -174,6 +175,10 @@ class ModelEditor:
                 note = {"change": change, "sha256": self._digest(), "existed": bool(earlier)}
                 note["emitter"] = [emitter["name"], emitter["claims"]] if emitter else []
                 scratch.write_bytes(json.dumps(note).encode() + b"\n" + earlier)
+
+    def _remove(self) -> None:
+        self._file.expect_removal()
+        self.path.resolve().unlink()
 
     def _content(self) -> bytes:
         return self.path.read_bytes() if self.path.exists() else b""

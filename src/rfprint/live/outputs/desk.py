@@ -54,6 +54,7 @@ class Desk:
             self._name(emitter_called(self.journal.records, name), checked_name(device), sure=sure)
         elif action == "undo":
             self._ask(Request("undone", self.editor.undo(name)))
+            self._ask(Request("restored", name.partition(" ")[2]))
         elif name not in [each["name"] for each in overview.devices]:
             raise RfprintError(f"{name} is not enrolled")
         elif action == "forget":

@@ -81,8 +81,10 @@ class Relay:
         # Of two radios under one message, the one that does not fit must not pass as the other.
         heard = min(own, key=lambda each: (each.word == "poor", each.verdict.p_value), default=None)
         device = (heard and heard.device) or self._monitor.model.owner(name)
+        word = heard and (heard.word if heard.device else "unclaimed")
+        replayed = any(each.verdict.transmission in self._monitor.guards.replays for each in own)
         return message | {
-            "rfprint_verdict": heard and (heard.word if heard.device else "unclaimed"),
+            "rfprint_verdict": "mismatch" if replayed else word,
             "rfprint_device": device,
             "rfprint_alarm": bool(self._monitor.alarms.against(device)),
         }

@@ -56,6 +56,11 @@ class Memory:
         monitor, census = self._monitor, self._monitor.census
         if (signal := self.earlier.get("signal")) not in (None, monitor.model.front_end.signal):
             raise RfprintError(f"is of a watch on {signal}; give another --state")
+        if roles["enrolled"] and not monitor.model.devices:
+            raise RfprintError(
+                f"is of a watch that guards {', '.join(roles['enrolled'])}, but there is no "
+                f"{monitor.model_name}; check the model's name, or give a new --state"
+            )
         monitor.began_s = monitor.now_s = self.earlier.get("clock_s", 0.0)
         monitor.alarms.raised = self.earlier.get("alarms_raised", 0)
         census.strangers_named = self.earlier.get("strangers_named", 0)

@@ -48,6 +48,7 @@ class Overview:
         for name, facts in sorted(roles["enrolled"].items()):
             seen = aged(roles["device"][name]) if name in roles["device"] else {}
             word = "alarm" if name in posed_as else _standing(seen)
+            seen = seen if seen.get("bursts") else {}  # it may be missed and never have been heard
             devices.append({**facts, **seen, "name": name, "status": word})
         others = [
             aged(facts)

@@ -70,7 +70,8 @@ class ReceiverHealth:
     def resume(self, stored: Mapping[str, Any]) -> None:
         """Expect what an earlier watch heard, which knew this place better than the model."""
         if stored.get("usual_floor_db") is not None:
-            self._usual_db, self._seen_here = stored["usual_floor_db"], True
+            wider_db = 10 * math.log10(self._rate / stored.get("sample_rate", self._rate))
+            self._usual_db, self._seen_here = stored["usual_floor_db"] + wider_db, True
             self._accepting = _differ(self._gain_db, stored.get("gain_db"))
         self._usual_snr_db |= {k: v for k, v in stored.get("usual_snr_db", {}).items() if v}
 

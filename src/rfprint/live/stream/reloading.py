@@ -12,14 +12,20 @@ from rfprint.support.files import PathLike
 class ModelFile:
     def __init__(self, path: PathLike, method: Any = None) -> None:
         self.blank: Model | None = None  # what stands for no file, where there need be none
-        self.path, self._method = path, method
+        self._removal_expected = False
+        self.path, self.method = path, method
         self._edition = edition(path)
 
     def load(self) -> Model:
         self._edition = edition(self.path)
-        if self.blank and self._edition is None:
+        expected, self._removal_expected = self._removal_expected, False
+        if self.blank and self._edition is None and expected:
             return self.blank
-        return Model.load(self.path, method=self._method)
+        return Model.load(self.path, method=self.method)
+
+    def expect_removal(self) -> None:
+        """The owner is forgetting the last device. A file that goes in any other way is lost."""
+        self._removal_expected = True
 
     @property
     def changed(self) -> bool:
