@@ -214,3 +214,12 @@ def test_slow_fsk_is_one_burst_though_a_whistle_holds_its_bins_open(bench):
     senders = [(0.1, 0, meter(bench, 60, 1e-3, 35e3)), (0.1, 35e3, whistle), (0.1, -35e3, whistle)]
     found = bench.detect(air(bench, senders, seconds=1.4, noise=1e-4), FrontEnd())
     assert found.carrier_hz[found.signal_power > 0.1] == pytest.approx([0], abs=300)
+
+
+@pytest.mark.parametrize(("rate", "baud"), [(250e3, 17_241), (1e6, 38_400)])
+def test_both_tones_of_a_packet_of_a_few_frames_are_found(bench, rate, baud):
+    bench.rate = rate
+    senders = [(0.2 * at + 0.1, 7e3, meter(bench, 64, 1 / baud, 55e3)) for at in range(60)]
+    found = bench.detect(air(bench, senders, seconds=12.1))
+    assert len(found) == 60
+    assert np.mean(np.abs(found.carrier_hz - 7e3) < 5e3) >= 0.98

@@ -16,6 +16,9 @@ NEARBY_BINS = 32
 _DEPTH = 0.01  # a band ends 20 dB below its peak
 _RELATED = 0.25  # the correlation of two bins' changes that shows one keying behind both
 _SURE_SIGMAS = 2.5
+# A short packet has too few frames for those. Its tones mirror each other, and do so more than
+# once: one sender that ends as another begins changes over two frames, which gives √2 at most.
+_MIRRORED, _MIRRORED_SIGMAS = 0.9, 1.45
 _TELLING_FRAMES = 24
 _RISE_BINS = np.arange(-16, 16)  # round a peak, over which the noise is seen to have risen
 _NULL_BINS = 3
@@ -66,7 +69,8 @@ def _own_bins(
         alike, sigmas = _likeness(power, frames, peak, column)
         twin = level > excess[peak] / _VALLEY and beyond[column] < 0.1 * level
         twin = twin and _shares_span(power, excess, beyond, peak, column)
-        enough = 2 * _SURE_SIGMAS if abs(at - peak) > NEARBY_BINS else 0 if twin else _SURE_SIGMAS
+        near = 0 if twin else _MIRRORED_SIGMAS if alike <= -_MIRRORED else _SURE_SIGMAS
+        enough = 2 * _SURE_SIGMAS if abs(at - peak) > NEARBY_BINS else near
         if alike <= -_RELATED and sigmas > enough:
             # What is much weaker than the other tone may be its harmonics.
             least, toned = least if toned else max(least, level / _VALLEY), True
