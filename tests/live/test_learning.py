@@ -257,6 +257,27 @@ def test_undoing_a_change_raises_the_alarm_that_it_cleared(owner, tmp_path, acti
     assert (mine.post(action, "porch", sure="yes"), mine.status()["alarms"]) == (303, [])
     assert mine.post("undo", f"{change} porch") == 303
     assert (mine.status()["state"], mine.status()["alarms"][0]["device"]) == ("alarm", "porch")
+    assert [each["posing_as"] for each in mine.status()["emitters"]] == ["porch"]
+
+
+def test_the_shell_replaces_a_device_and_another_model_changes_nothing(owner, tmp_path):
+    train(HOUSE.bursts(count=18, devices=["porch"])).save(tmp_path / "model")
+    mine = owner(learn=True)
+    mine.hear(["clone-of-porch"], 8)
+    clone, path = mine.emitter("clone-of-porch", 8), tmp_path / "state"
+    eventually(lambda: [each for each in overview(path).emitters if each["kept"] >= 8])
+    naming = "--from-state", path, "--name", f"{clone}=porch"
+    rfprint("enroll", tmp_path / "mistyped", *naming, status=2)
+    rfprint("enroll", mine.model, *naming, "--replace", "-o", tmp_path / "trial")
+    rfprint("enroll", mine.model, *naming[:3], f"{clone}=shed", "--replace", status=2)
+    mine.end()
+    assert (len(overview(path).alarms), overview(path).emitters[0]["posing_as"]) == (1, "porch")
+
+    rfprint("enroll", mine.model, *naming, "--replace")
+    samples = turns(Air(RATE, seed=2, first_packet=600), ["clone-of-porch"], 6)
+    air = write_sigmf(tmp_path / "air", samples, sample_rate=RATE, center_frequency=CENTER_HZ)
+    events = events_in(live.watch(mine.model, air, state=path))
+    assert [each.event for each in events] == ["cleared", "health"]
 
 
 def test_a_model_that_goes_missing_takes_nothing_from_the_state(owner, recording, tmp_path):
@@ -266,6 +287,8 @@ def test_a_model_that_goes_missing_takes_nothing_from_the_state(owner, recording
     eventually(lambda: mine.status()["alarms"])
     mine.model.unlink()
     eventually(lambda: "model_refused" in mine.status()["faults"])
+    mine.hear(["doorbell"], 6)
+    assert mine.post("name", mine.emitter("doorbell", 6), device="bell") == 409
     mine.end()
     with pytest.raises(RfprintError, match="guards porch, but there is no"):
         live.watch(mine.model, recording, learn=True, state=tmp_path / "state")

@@ -11,6 +11,7 @@ from rfprint.live.alarms import presence
 from rfprint.live.alarms.tracking import two_tracks
 from rfprint.model import train
 from rfprint.simulation import Fleet
+from rfprint.simulation.household import Household
 from tests.live.air import events_of, gist
 
 TYRES_HZ = (-2670, -1900, 690, 1190)
@@ -198,3 +199,24 @@ def test_a_clocked_device_is_missed_though_no_watch_has_heard_it(sent):
     elsewhere = Monitor(model)
     elsewhere.presence.out_of_band = {"radio00"}
     assert not [*elsewhere.advance(0), *elsewhere.advance(610)]
+
+
+def test_a_decoder_leaves_a_device_guarded_that_was_enrolled_without_one():
+    house = Household().with_clone("porch")
+    model = train(house.bursts(count=18, devices=["porch"]))
+    own, clone = (
+        house.bursts(sessions=[1], count=48, devices=[name]) for name in ("porch", "clone-of-porch")
+    )
+    minutes = np.r_[2 * (np.arange(48) // 3), 2 * (np.arange(48) // 3) + 21]
+    air = Bursts.concatenate([own, clone]).replace(sender="Make-7", file="air")
+    air = in_order(air.replace(position=air.position + minutes * 60 * air.sample_rate))
+    events = events_of(Monitor(model, verify=True), air)
+    alarms = [each.details for each in events if each.event == "alarm"]
+    assert [(each["device"], each["stream_s"] > 21 * 60) for each in alarms] == [("porch", True)]
+
+
+def test_a_new_id_is_noticed_though_it_once_goes_unread(sensor_model, sent):
+    bursts = presses(sent[1], 10)
+    senders = np.repeat(["radio01"] * 3 + ["Make 42", ""] + ["Make 42"] * 5, 3)
+    events = events_of(Monitor(sensor_model, verify=True), bursts.replace(sender=senders))
+    assert gist(events) == [("notice", "new_id")]

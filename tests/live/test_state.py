@@ -16,6 +16,7 @@ from benchmarks import system_week
 from rfprint import Model, RfprintError, live
 from rfprint.cli import app
 from rfprint.live import Monitor
+from rfprint.live.learning.naming import without
 from rfprint.live.state import database as state
 from rfprint.live.state.overview import Overview
 from rfprint.model import Verdict
@@ -206,3 +207,14 @@ def test_a_clock_that_is_set_makes_no_day_and_hides_none(wifi, wifi_model, model
         with Model.editing(model_path) as model:
             added.append(sorted(set(live.enroll_from_state(model, tmp_path / "state").session)))
     assert added == [["watch-2025-01-08"], ["watch-2035-01-06"], ["watch-2025-01-10"]]
+
+
+def test_the_days_of_a_replaced_radio_are_not_enrolled_as_its_successors(
+    wifi, wifi_model, tmp_path
+):
+    sent = [wifi.bursts(sessions=[7], count=24, devices=[1])]
+    live_through(wifi_model, tmp_path / "state", dated(sent, [0] * 24, period_s=60))
+    successor = wifi.with_clone(1).bursts(sessions=[9], count=24, devices=[-1])
+    model = without(wifi_model, "radio01")
+    model.enroll(successor.replace(device="radio01"))
+    assert not len(live.enroll_from_state(model, tmp_path / "state", force=True))

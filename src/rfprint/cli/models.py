@@ -137,6 +137,10 @@ def enroll(
             help="With --from-state: enrol this emitter as a device instead. Repeatable.",
         ),
     ] = None,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="With --name: the emitter takes that device's place."),
+    ] = False,
     address: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Add this address or id to the device named by --device."),
@@ -152,12 +156,21 @@ def enroll(
     """Add devices, or more sessions of known ones, to a model."""
     from rfprint import dataset
 
+    if replace and not name:
+        raise RfprintError("--replace is for a watch's emitters; give --from-state and --name")
     if name:
         if data or address or not from_state:
             raise RfprintError("--name is for a watch's emitters; give it with --from-state alone")
         names = dict(map(parse_naming, name))
         return _enroll_emitters(
-            model_path, method, output, from_state, names, force=force, as_json=as_json
+            model_path,
+            method,
+            output,
+            from_state,
+            names,
+            force=force,
+            replace=replace,
+            as_json=as_json,
         )
     if not (data or address or from_state):
         raise RfprintError("there is nothing to enrol; give DATA, --from-state or --address")
@@ -200,9 +213,10 @@ def _enroll_emitters(
     names: dict[str, str],
     *,
     force: bool,
+    replace: bool,
     as_json: bool,
 ) -> None:
-    """The model is made if need be. The state's watch is told, so that it lists them no more."""
+    """The model is made if need be. Its watch is told, so that it lists them no more."""
     from rfprint.dataset import grouping
     from rfprint.live import enroll_emitters
     from rfprint.live.state.database import Request, leave_request
@@ -212,12 +226,15 @@ def _enroll_emitters(
     check_output(output or path, MODEL, inputs=[state])
     with locked(output or path):
         earlier = Model.load(path, method=method) if path.exists() else None
-        model, bursts = enroll_emitters(earlier, state, names, force=force)
+        model, bursts = enroll_emitters(earlier, state, names, force=force, replace=replace)
         print_grouping(groups := grouping(bursts), stderr=as_json)
         _save(model, output or path, {"bursts": len(bursts), "grouping": groups}, as_json=as_json)
+    if output and output.resolve() != path.resolve():
+        return
     with suppress(RfprintError):  # a state that is only readable
         for emitter, device in names.items():
-            leave_request(state, Request("named", f"{emitter}={device.strip()}"))
+            action = "replaced" if replace else "named"
+            leave_request(state, Request(action, f"{emitter}={device.strip()}"))
 
 
 def forget(

@@ -209,15 +209,18 @@ class Monitor:
         return singles, heard_in(assessed, devices, held, words, began_s=self.began_s, whole=whole)
 
     def _runs(self, assessed: Assessed, heard: list[Heard]) -> Iterator[list[Heard]]:
-        """Each transmission in turn. One with no lasting address claims a device by its bits."""
+        """Each transmission in turn. One with no enrolled address claims a device by its bits."""
         for rows in by_transmission(heard):
             run = [heard[at] for at in rows]
             packets = [each.packet for each in run if each.packet][:_READ_REPEATS]
             device, first = "", run[0]
-            decoded = bool(first.verdict.sender)
-            if packets and not first.device and (not decoded or has_loose_id(first.message)):
-                best = first.verdict.best
-                device = self.guards.claimed_by_bits(digest(packets), best, decoded=decoded)
+            if packets and not first.device:
+                device = self.guards.claimed_by_bits(
+                    digest(packets),
+                    first.verdict.best,
+                    decoded=bool(first.verdict.sender),
+                    loose=has_loose_id(first.message),
+                )
             if device:
                 run = [each._replace(device=device, by_bits=True) for each in run]
                 if any(e.verdict.best != device or e.verdict.verdict == "unknown" for e in run):

@@ -112,14 +112,21 @@ class Guards:
             references[form] = Reference(scorer, device)
         return references.get(form)
 
-    def claimed_by_bits(self, digests: Array, best: str, *, decoded: bool = False) -> str:
-        """The device whose bits most of a transmission's repeats bear."""
+    def claimed_by_bits(
+        self, digests: Array, best: str, *, decoded: bool = False, loose: bool = False
+    ) -> str:
+        """The device whose bits most of a transmission's repeats bear.
+
+        A ``decoded`` id that is not ``loose`` rules out the devices with another, but says nothing
+        of one that was enrolled with none.
+        """
+        others = set(filter(self._presence.has_id, self.of)) if decoded and not loose else set()
         telling = list(islice(filter(says_something, digests), _READ_REPEATS))
         votes = Counter(
             device
             for each in telling
             for device, own in self.of.items()
-            if own.past.is_claimed_by(each, decoded=decoded)
+            if device not in others and own.past.is_claimed_by(each, decoded=decoded and loose)
         )
         bearers = [device for device, count in votes.items() if 2 * count >= len(telling)]
         return best if best in bearers else bearers[0] if len(bearers) == 1 else ""

@@ -48,6 +48,7 @@ class Sighting:
     gaps_s: list[float] = field(default_factory=list)
     spoke_s: float | None = None  # where the next gap begins
     proven_s: float | None = None
+    id_s: float | None = None  # when its own id was last decoded
     usual_snr_db: float | None = None
     suspects: list[dict[str, Any]] = field(default_factory=list)  # the latest that posed as it
     # Of any other sender:
@@ -63,6 +64,7 @@ class Sighting:
         self.time_s = heard.time_s
         self.bursts += 1
         self.ssid = heard.ssid or self.ssid
+        self.id_s = heard.at_s if heard.device and not heard.by_bits else self.id_s
 
     @property
     def period_s(self) -> float | None:
@@ -122,6 +124,11 @@ class Presence:
         if verdict.sender and not has_loose_id(heard.message):
             return verdict.best if heard.word == "known" and self._rotates(heard) else None
         return verdict.best if heard.word in ("known", "unproven") else None
+
+    def has_id(self, device: str) -> bool:
+        """Whether a decoder's id for it is known: from its enrolment, or as its name."""
+        seen = self.census.devices.get(device)
+        return bool(seen and seen.id_s is not None) or device in self._model.senders.values()
 
     def note(self, heard: Heard) -> None:
         """Count one burst."""
@@ -306,7 +313,8 @@ class Presence:
             seen.streak = seen.streak + 1 if same else int(heard.word == "known")
             seen.resembles = device if heard.word == "known" else ""
         old = self.census.devices.get(device)
-        if seen.streak < _NEW_ID_TRANSMISSIONS or (old and old.bursts and old.at_s > seen.first_s):
+        old_s = old and old.bursts and (old.id_s if self.has_id(device) else old.at_s)
+        if seen.streak < _NEW_ID_TRANSMISSIONS or (old_s or 0) > seen.first_s:
             return
         if "new_id" not in seen.notices and sender not in self.census.ignored:
             seen.notices["new_id"] = heard.at_s

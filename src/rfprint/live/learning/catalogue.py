@@ -82,6 +82,7 @@ class Entry:
     sure: bool = False
     announced: bool = False
     claims: str = ""
+    claimed: str = ""  # a device that has since been forgotten, which may yet be undone
     fitted: list[str] = field(default_factory=list)  # whom its latest transmissions may have been
     device: str = ""  # that it was named as; it counts only while that is enrolled
     kept: list[Sample] = field(default_factory=list)  # replaced whole, for other threads
@@ -218,7 +219,14 @@ class Catalogue:
     def take(self, model: Model) -> None:
         """A radio that posed as a device that is gone is an emitter like any other."""
         for entry in self.entries.values():
-            entry.claims = entry.claims if entry.claims in model.devices else ""
+            if entry.claims and entry.claims not in model.devices:
+                entry.claims, entry.claimed = "", entry.claims
+        self.edition += 1
+
+    def restore(self, device: str) -> None:
+        for entry in self.entries.values():
+            if entry.claimed == device:
+                entry.claims, entry.claimed = device, ""
         self.edition += 1
 
     def is_listed(self, entry: Entry, model: Model) -> bool:

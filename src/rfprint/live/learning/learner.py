@@ -116,8 +116,9 @@ class Learner:
         elif request.action == "undone":
             self._unnamed(name, claims=device)
         elif request.action == "restored":
+            self._catalogue.restore(request.name)
             yield from self._monitor.alarms.restore(request.name, self._monitor.now_s)
-        else:
+        elif device in self._monitor.model.devices:  # else another model was changed
             yield from self._replaced(device) if request.action == "replaced" else ()
             yield from self._named(name, device)
 
@@ -164,10 +165,9 @@ class Learner:
         for alarm in list(monitor.alarms.standing.values()):
             if alarm.kind != "unknown" and alarm.subject == device:
                 yield monitor.alarms.shelve(alarm, f"{device} was replaced, and is enrolled anew.")
-        if device in model.devices:
-            with suppress(RfprintError):  # a monitor cannot do without the device of --claim
-                reports = [*monitor.take(without(model, device)), *monitor.take(model)]
-                yield from (each for each in reports if isinstance(each, Event))
+        with suppress(RfprintError):  # a monitor cannot do without the device of --claim
+            reports = [*monitor.take(without(model, device)), *monitor.take(model)]
+            yield from (each for each in reports if isinstance(each, Event))
 
     def _heed(self, name: str, *, ignore: bool) -> list[Event]:
         """Ignore an emitter under all its names, or heed it again."""

@@ -60,19 +60,35 @@ def without(model: Model, device: str) -> Model:
 
 
 def enroll_emitters(
-    model: Model | None, state: PathLike, names: Mapping[str, str], *, force: bool = False
+    model: Model | None,
+    state: PathLike,
+    names: Mapping[str, str],
+    *,
+    force: bool = False,
+    replace: bool = False,
 ) -> tuple[Model, Bursts]:
     """Enrol the emitters of a watch's state as these devices, in ``model`` or else in a new one.
 
-    Emitters under one name are one device. One that is posing as a device needs ``force``.
-    Gives the model, and the bursts that were added.
+    Emitters under one name are one device. One that is posing as a device needs ``force``. With
+    ``replace`` they take the place of the enrolled devices of those names. Gives the model, and
+    the bursts that were added.
     """
     with opened(state) as database:
         records, namings = read_records(database), []
         for name, device in names.items():
             emitter = emitter_called(records, name)
             samples = read_samples(database, emitter["name"]).get(emitter["name"], [])
-            namings.append(Naming(emitter, samples, device))
+            namings.append(Naming(emitter, samples, checked_name(device)))
+    guarded = [name for role, name in records if role == "enrolled"]
+    if model is None and guarded and not force:
+        raise RfprintError(
+            f"{state}: is of a watch that guards {', '.join(guarded)}, but the model does not "
+            "exist; check its name, or give --force to begin another"
+        )
+    for device in {each.device for each in namings} if replace else ():
+        if not (model and device in model.devices):
+            raise RfprintError(f"{device} is not enrolled, so it cannot be replaced")
+        model = without(model, device)
     return _enrolled(model, namings, force=force)
 
 
@@ -92,10 +108,10 @@ def _enrolled(
         if model and emitter["posing_as"] in model.devices and not force:
             raise RfprintError(
                 f"{emitter['name']} is posing as {emitter['posing_as']}. Nothing was enrolled; if "
-                "it has replaced that device, forget that first, or else give --force"
+                "it has replaced that device, give it that name with --replace, or else --force"
             )
         bursts = Bursts.concatenate([each.bursts for each in samples])
-        parts.append(bursts.replace(device=checked_name(device), session=""))
+        parts.append(bursts.replace(device=device, session=""))
     bursts = assign_sessions(Bursts.concatenate(parts))
     # They are grouped already, and to give two one name is to say that they are one device.
     if not (model and model.devices):
@@ -166,7 +182,7 @@ class ModelEditor:
     @contextmanager
     def _changing(self, change: str, emitter: Facts | None = None) -> Iterator[Model | None]:
         with locked(self.path):
-            absent = self._may_be_absent and not self.path.exists()
+            absent = self._may_be_absent and not (self._file.has_devices or self.path.exists())
             model = None if absent else Model.load(self.path, method=self._file.method)
             earlier = self._content()
             with replacing(self._undo) as scratch:

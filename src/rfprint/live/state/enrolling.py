@@ -17,6 +17,7 @@ from rfprint.hardware.estimates import Estimates
 from rfprint.live.alarms.evidence import DAY_S, basis
 from rfprint.live.state.database import opened
 from rfprint.model import Model
+from rfprint.model.assessed import Assessed
 from rfprint.support.files import PathLike
 
 _LEAST_PROVEN = 3
@@ -28,7 +29,8 @@ _Row = dict[str, Any]
 def enroll_from_state(model: Model, state: PathLike, *, force: bool = False) -> Bursts:
     """Enrol each day that the model lacks, and on which a watch mostly proved a device.
 
-    Nothing heard around an alarm is taken. Gives the bursts that were added, without samples.
+    The model must prove it too, since the name may have passed to another radio. Nothing heard
+    around an alarm is taken. Gives the bursts that were added, without samples.
     """
     kinds = model.roster.kinds
     enrolled: dict[str, dict[str, float]] = defaultdict(dict)  # each device's sessions' times
@@ -45,28 +47,43 @@ def enroll_from_state(model: Model, state: PathLike, *, force: bool = False) -> 
             if sessions and not row["disputed"] and bases.get(row["kind"]) == row["basis"]:
                 near = any(abs(row["time_s"] - at_s) < SESSION_GAP_S for at_s in sessions.values())
                 if not (near or day in sessions):
-                    days[row["device"], day].append(row)
+                    days[row["device"], day].append(row | {"day": day})
     # A proven day's unproven bursts belong to it too: without them it would seem too steady.
     chosen = [
-        (day, row)
-        for (_, day), rows in days.items()
-        if sum(row["verdict"] in _PROVEN for row in rows) >= max(_LEAST_PROVEN, len(rows) / 2)
+        row
+        for rows in days.values()
+        if _proofs(model, rows) >= max(_LEAST_PROVEN, len(rows) / 2)
         for row in rows
         if row["verdict"] in _FITTING
     ]
+    added = _assessed(model, chosen)
+    if chosen:
+        model.enroll_measured(added.bursts, added.estimates, force=force)
+    return added.bursts
+
+
+def _proofs(model: Model, rows: list[_Row]) -> int:
+    """How many of one device's rows were proven when they were heard, and are so today."""
+    proven, judge = _assessed(model, [e for e in rows if e["verdict"] in _PROVEN]), model.judge()
+    verdicts = zip(judge(proven, None), judge(proven, proven.bursts.device), strict=True)
+    return sum(
+        any(e.verdict in _PROVEN and e.best == rows[0]["device"] for e in v) for v in verdicts
+    )
+
+
+def _assessed(model: Model, rows: list[_Row]) -> Assessed:
     columns: dict[str, Any] = {
-        name: [row[name] for _, row in chosen] for name in ("device", "time_s", "snr_db")
+        name: [row[name] for row in rows] for name in ("device", "time_s", "snr_db")
     }
     bursts = Bursts.from_rows(
-        np.empty((len(chosen), 0), np.complex64), session=[day for day, _ in chosen], **columns
+        np.empty((len(rows), 0), np.complex64), session=[row["day"] for row in rows], **columns
     )
-    if chosen:
-        measured = (json.loads(row["features"]) for _, row in chosen)
-        pairs = [[own.get(f.name, [np.nan] * 2) for f in model.roster.features] for own in measured]
-        values, variances = np.moveaxis(np.array(pairs), 2, 0)
-        own_kinds = np.array([row["kind"] for _, row in chosen], object)
-        model.enroll_measured(bursts, Estimates(values, variances, own_kinds), force=force)
-    return bursts
+    features = model.roster.features
+    measured = (json.loads(row["features"]) for row in rows)
+    pairs = [[own.get(each.name, [np.nan] * 2) for each in features] for own in measured]
+    values, variances = np.moveaxis(np.reshape(pairs, (len(rows), len(features), 2)), 2, 0)
+    kinds = np.array([row["kind"] for row in rows], object)
+    return Assessed(bursts, Estimates(values, variances, kinds), np.empty((len(rows), 0)))
 
 
 def _dated(rows: Iterable[_Row]) -> Iterator[tuple[str, _Row]]:

@@ -30,6 +30,7 @@ _ALARM = (
 _SIGHTING = (
     *("first_s", "at_s", "time_s", "bursts", "snr_db", "verdict", "ssid", "notices"),
     *("gaps_s", "spoke_s", "proven_s", "resembles", "streak", "saved", "usual_snr_db", "suspects"),
+    "id_s",
 )
 _LIKENESS = ("kind", "carrier_hz", "duration_s", "features", "step_s", "head", "transmissions")
 

@@ -15,13 +15,17 @@ class ModelFile:
         self._removal_expected = False
         self.path, self.method = path, method
         self._edition = edition(path)
+        self.has_devices = False  # in the model that was last loaded
 
     def load(self) -> Model:
         self._edition = edition(self.path)
         expected, self._removal_expected = self._removal_expected, False
         if self.blank and self._edition is None and expected:
-            return self.blank
-        return Model.load(self.path, method=self.method)
+            model = self.blank
+        else:
+            model = Model.load(self.path, method=self.method)
+        self.has_devices = bool(model.devices)
+        return model
 
     def expect_removal(self) -> None:
         """The owner is forgetting the last device. A file that goes in any other way is lost."""
