@@ -1,6 +1,8 @@
 import multiprocessing
 import threading
+import weakref
 
+import numpy as np
 import pytest
 
 from rfprint.support import threads
@@ -53,3 +55,18 @@ def test_a_forked_process_has_threads_of_its_own():
     (child := multiprocessing.get_context("fork").Process(target=meeting)).start()
     child.join()
     assert child.exitcode == 0
+
+
+def test_a_nested_call_lets_go_of_its_data_while_the_helpers_are_busy():
+    barrier = threading.Barrier(3, timeout=20)
+
+    def work(_):
+        barrier.wait()
+        alive = weakref.ref(data := np.arange(4))
+        map_batches(data.__getitem__, 4, batch=1)
+        del data
+        gone = alive() is None
+        barrier.wait()
+        return gone
+
+    assert map_batches(work, 3, batch=1) == [True] * 3

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -36,14 +36,15 @@ def map_batches(work: Callable[[slice], Result], count: int, *, batch: int) -> l
     slices = [slice(first, min(first + batch, count)) for first in range(0, count, batch)]
     if min(cores := thread_count(), len(slices)) <= 1:
         return [work(part) for part in slices]
-    waiting, results = enumerate(slices), {}
+    # A cancelled request stays queued while its helper is busy, so it must hold on to nothing.
+    waiting, results = deque(enumerate(partial(work, part) for part in slices)), {}
 
     def drain() -> None:
         try:
-            for number, part in waiting:
-                results[number] = work(part)
+            while job := _taken(waiting):
+                results[job[0]] = job[1]()
         finally:
-            deque(waiting, 0)  # after an error, no more is begun
+            waiting.clear()  # after an error, no more is begun
 
     # The caller works too, and waits for no helper that is busy elsewhere, so calls may nest.
     with one_blas_thread():
@@ -54,7 +55,14 @@ def map_batches(work: Callable[[slice], Result], count: int, *, batch: int) -> l
             wait(begun := [each for each in asked if not each.cancel()])
     for each in begun:
         each.result()
-    return [results[number] for number in range(len(slices))]
+    return [results.pop(number) for number in range(len(slices))]
+
+
+def _taken(waiting: deque[Result]) -> Result | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 @cache
