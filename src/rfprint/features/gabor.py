@@ -1,10 +1,12 @@
 """The circular Gabor transform, and its grey image."""
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rfprint.features.gabor_harmonics import grey, harmonic_images, harmonic_plan
 from rfprint.support.arrays import Array
@@ -17,6 +19,7 @@ WINDOW_WIDTH = 0.03
 _DB_RANGE = 50  # below the peak; further down, a good capture holds only noise
 MAX_PIXELS = 2**26
 _WORKING_SAMPLES = 2**21
+_CACHED_SAMPLES = 2**17  # that stay in a processor's cache from one step to the next
 
 
 def gabor_window(length: int, *, width: float = WINDOW_WIDTH) -> Array:
@@ -36,19 +39,18 @@ def gabor_transform(
     """
     bursts = _checked(bursts, hop, width, bin_step, xp)
     length, device = bursts.shape[-1], bursts.device
-    fft = scipy.fft.fft if xp is np else xp.fft.fft
-    window = xp.asarray(gabor_window(length, width=width), dtype=bursts.real.dtype, device=device)
+    fft = partial(scipy.fft.fft, overwrite_x=True) if xp is np else xp.fft.fft
+    window = xp.asarray(gabor_window(length, width=width), dtype=bursts.dtype, device=device)
+    twice = xp.concatenate([window, window])
+    rolled = sliding_window_view(twice, length) if xp is np else twice.unfold(0, length, 1)
     bins = xp.asarray(frequency_bins(length, bin_step) % length, device=device)
-    samples = xp.arange(length, device=device)
-    shifts = samples[::hop, None] - length // 2
+    rolls = (length // 2 - xp.arange(0, length, hop, device=device)) % length
     at_once = max(1, _WORKING_SAMPLES // length)
     columns = [
-        fft(bursts[..., None, :] * window[(samples - shifts[first : first + at_once]) % length])[
-            ..., bins
-        ]
-        for first in range(0, len(shifts), at_once)
+        fft(bursts[..., None, :] * rolled[rolls[first : first + at_once]])[..., bins]
+        for first in range(0, len(rolls), at_once)
     ]
-    return xp.concatenate(columns, axis=-2).swapaxes(-1, -2)
+    return (xp.concatenate(columns, axis=-2) if columns[1:] else columns[0]).swapaxes(-1, -2)
 
 
 def gabor_image(
@@ -87,7 +89,8 @@ def gabor_image(
         coefficients = gabor_transform(scaled, hop=hop, width=width, bin_step=bin_step, xp=xp)
         images[part] = grey(_shown(abs(coefficients), image, xp), xp=xp)
 
-    batch = 64 if plan is not None else max(1, _WORKING_SAMPLES // (length * shape[1]))
+    working = _CACHED_SAMPLES if xp is np else _WORKING_SAMPLES
+    batch = 64 if plan is not None else max(1, working // (length * shape[1]))
     map_batches(fill, len(rows), batch=batch)
     return images.reshape(*bursts.shape[:-1], *shape)
 
