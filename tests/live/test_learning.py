@@ -306,3 +306,16 @@ def test_a_device_that_drifts_away_and_back_is_no_twin_of_itself():
     assert not listing.is_listed(other, model)
     named.times_s.append(25)
     assert listing.is_listed(other, model)
+
+
+def test_an_undo_that_leaves_a_device_forgotten_restores_nothing_of_it(owner, tmp_path):
+    train(HOUSE.bursts(count=18, devices=["porch"])).save(tmp_path / "model")
+    mine = owner(learn=True)
+    mine.hear(["clone-of-porch", "doorbell"], 8)
+    mine.emitter("clone-of-porch", 8)
+    bell = mine.emitter("doorbell", 8)
+    assert mine.post("forget", "porch", sure="yes") == 303
+    assert mine.post("name", bell, device="porch") == 303
+    assert (mine.post("undo", "naming porch"), mine.devices()) == (303, [])
+    status = mine.status()
+    assert (status["alarms"], [e for e in status["emitters"] if e["posing_as"]]) == ([], [])

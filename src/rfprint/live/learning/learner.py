@@ -116,8 +116,7 @@ class Learner:
         elif request.action == "undone":
             self._unnamed(name, claims=device)
         elif request.action == "restored":
-            self._catalogue.restore(request.name)
-            yield from self._monitor.alarms.restore(request.name, self._monitor.now_s)
+            yield from self._restored(request.name)
         elif device in self._monitor.model.devices:  # else another model was changed
             yield from self._replaced(device) if request.action == "replaced" else ()
             yield from self._named(name, device)
@@ -158,6 +157,12 @@ class Learner:
         if entry := self._catalogue.entries.get(name):
             entry.device, entry.claims = "", claims
             self._catalogue.edition += 1
+
+    def _restored(self, device: str) -> Iterator[Event]:
+        """An undo brings back who posed as a device, unless it has left that device forgotten."""
+        if device in self._monitor.model.devices:
+            self._catalogue.restore(device)
+            yield from self._monitor.alarms.restore(device, self._monitor.now_s)
 
     def _replaced(self, device: str) -> Iterator[Event]:
         """Nothing that was learned of the old radio holds for the new one."""
